@@ -1,0 +1,38 @@
+"""What every kind of encoder offers.
+
+The ELMo environment imports this package, so it must run on Python 3.10 without pydantic.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neighborprobe.sentences import Sentences
+
+# Which other words can reach a word's vector.
+Context = Literal["none", "left", "both"]
+
+
+class Batch(NamedTuple):
+    """Vectors of some rows of a sentence table. Each layer's array is (rows, positions, width)."""
+
+    rows: NDArray[np.int64]
+    vectors: dict[int, NDArray[np.float32]]
+
+
+class Encoder(Protocol):
+    context: Context
+    width: int
+    layers: list[int]  # every layer that it has
+    precision: str  # the one that it computes in
+
+    def count_pieces(self, words: list[str]) -> list[int]:
+        """How many tokens each word takes inside a sentence; 0 for a word that it cannot read."""
+
+    def check(self, sentences: Sentences) -> None:
+        """Raise `InputError` for any sentence that cannot be embedded, without embedding any."""
+
+    def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
+        """Yield every row exactly once, in any order, in batches of bounded size."""

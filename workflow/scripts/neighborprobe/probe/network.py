@@ -1,0 +1,97 @@
+"""A stack of independent ReLU networks, one for each run, with their gradients and Adam.
+
+The backward pass is written out so that it reuses its buffers and can leave rows out.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+
+class Networks:
+    """Each layer is one tensor, (runs, inputs + 1, outputs), whose last row is the bias."""
+
+    def __init__(
+        self, widths: Sequence[int], generators: Sequence[torch.Generator], relu_on_logits: bool
+    ) -> None:
+        self.relu_on_logits = relu_on_logits
+        self.layers = []
+        for inputs, outputs in pairwise(widths):
+            layer = torch.empty(len(generators), inputs + 1, outputs, device=generators[0].device)
+            for weights, generator in zip(layer, generators, strict=True):
+                # The default of torch.nn.Linear.
+                weights.uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator)
+            self.layers.append(layer)
+
+    def forward(self, inputs: Tensor, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        """The input of every layer and then the logits, each (runs, rows, width)."""
+        activations = [inputs.to(dtype)]
+        for layer in self.layers:
+            weights = layer.to(dtype)
+            outputs = torch.bmm(activations[-1], weights[:, :-1]).add_(weights[:, -1:])
+            is_plain = layer is self.layers[-1] and not self.relu_on_logits
+            activations.append(outputs if is_plain else outputs.relu_())
+        return activations
+
+
+class Optimizer:
+    """Adam, with a rate of its own for each layer and run."""
+
+    def __init__(self, networks: Networks, rates: Sequence[float], betas: tuple[float, float]) -> None:
+        self.networks = networks
+        self.rates = rates
+        self.betas = betas
+        self.gradients = [torch.zeros_like(layer) for layer in networks.layers]
+        self._means = [torch.zeros_like(layer) for layer in networks.layers]
+        self._squares = [torch.zeros_like(layer) for layer in networks.layers]
+        self._steps = torch.zeros((), device=networks.layers[0].device)
+
+    def backward(self, activations: Sequence[Tensor], errors: Tensor) -> None:
+        """Set the gradients from the loss's derivative by the logits, (runs, rows, classes)."""
+        layers = self.networks.layers
+        errors = errors.to(activations[0].dtype)
+        if self.networks.relu_on_logits:
+            errors = _through_relu(errors, activations[-1])
+        for index in reversed(range(len(layers))):
+            inputs, gradient = activations[index], self.gradients[index]
+            if inputs.dtype == gradient.dtype and gradient[:, :-1].is_contiguous():
+                torch.bmm(inputs.mT, errors, out=gradient[:, :-1])
+            else:
+                gradient[:, :-1] = torch.bmm(inputs.mT, errors)
+            gradient[:, -1] = errors.sum(1, dtype=gradient.dtype)
+            if index:
+                errors = _through_relu(torch.bmm(errors, layers[index][:, :-1].to(errors.dtype).mT), inputs)
+
+    def step(self, factors: Sequence[float]) -> None:
+        """Move each run at its own multiple of the rates; a run at zero stays as it is."""
+        self._steps += 1
+        state = zip(self.networks.layers, self.gradients, self._means, self._squares, strict=True)
+        for rate, tensors in zip(self.rates, state, strict=True):
+            for factor in set(factors) - {0.0}:
+                runs = [run for run, own in enumerate(factors) if own == factor]
+                weights, gradients, means, squares = ([tensor[run] for run in runs] for tensor in tensors)
+                # The kernel of torch.optim.Adam(fused=True), whose wrapper takes seconds to import.
+                torch._fused_adam_(
+                    weights, gradients, means, squares, [], [self._steps] * len(runs),
+                    lr=rate * factor, beta1=self.betas[0], beta2=self.betas[1],
+                    weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
+                )  # fmt: skip
+
+
+def cross_entropy(logits: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """Each run's mean weighted loss, (runs,), and its derivative by the logits."""
+    log_probabilities = logits.float().log_softmax(-1)
+    losses = -(counts * log_probabilities).sum(-1).mean(-1)
+    errors = log_probabilities.exp_().mul_(counts.sum(-1, keepdim=True)).sub_(counts)
+    return losses, errors.div_(logits.shape[1])
+
+
+def require_finite(losses: Tensor) -> None:
+    if not losses.isfinite().all():
+        raise FloatingPointError("A probe's training loss is not finite. Check the scale of the vectors.")
+
+
+def _through_relu(errors: Tensor, outputs: Tensor) -> Tensor:
+    return torch.ops.aten.threshold_backward(errors, outputs, 0)

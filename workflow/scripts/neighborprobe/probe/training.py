@@ -1,0 +1,136 @@
+"""From labelled vectors to trained probes, one for each seed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neighborprobe.probe.adaptive import train_adaptive
+from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
+from neighborprobe.probe.fixed import train_full_batch, train_minibatch
+from neighborprobe.probe.network import Networks
+from neighborprobe.probe.whitening import Whitening, fit_whitening
+
+SCHEDULES = {"adaptive": train_adaptive, "minibatch": train_minibatch, "authors": train_full_batch}
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Trained runs, in the order of their seeds."""
+
+    groups: list[Networks]
+    whitening: Whitening | None
+    width: int
+    steps: list[int]
+
+    def log_probabilities(self, vectors: np.ndarray) -> np.ndarray:
+        """(runs, n, classes) for vectors of shape (n, width)."""
+        inputs = _as_tensor(vectors, self.groups[0].layers[0].device)
+        if inputs.shape[1] != self.width:
+            raise ValueError(f"The probes were trained on width {self.width}, not {inputs.shape[1]}.")
+        if self.whitening:
+            inputs = self.whitening(inputs)
+        logits = [
+            torch.cat([_logits(group, block) for block in inputs.split(512)], dim=1) for group in self.groups
+        ]
+        return torch.cat(logits).log_softmax(-1).cpu().numpy()
+
+    def predict(self, vectors: np.ndarray) -> np.ndarray:
+        """The likeliest class, (runs, n)."""
+        return self.log_probabilities(vectors).argmax(-1)
+
+
+def train_probes(
+    vectors: np.ndarray,
+    labels: np.ndarray,
+    *,
+    classes: int,
+    hidden: Sequence[int],
+    seeds: Sequence[int],
+    schedule: str = "adaptive",
+    relu_on_logits: bool = False,
+    device: str | torch.device = "cpu",
+    precision: str = "float32",
+    group_size: int | None = None,
+) -> Probes:
+    """Train one independent run for each seed on vectors (n, width) with labels (n,) in range(classes).
+
+    `group_size` runs train as one batched product: by default all of them on a GPU, and one on a CPU,
+    where a single run's weights stay in the cache.
+    """
+    _check_arguments(vectors, labels, classes, seeds, schedule, precision)
+    inputs = _as_tensor(vectors, device)
+    examples = _collect(inputs, torch.tensor(labels, dtype=torch.int64, device=device), classes, schedule)
+    whitening = None
+    if schedule == "adaptive":
+        if examples.are_uninformative():
+            return _prior_only(examples, len(seeds))
+        whitening = fit_whitening(examples)
+        examples = Examples(whitening(examples.vectors), examples.counts)
+
+    widths = [examples.vectors.shape[1], *hidden, classes]
+    size = group_size or (len(seeds) if inputs.is_cuda else 1)
+    groups, steps = [], []
+    with _denormals_flushed():
+        for start in range(0, len(seeds), size):
+            generators = [torch.Generator(device).manual_seed(int(s)) for s in seeds[start : start + size]]
+            groups.append(Networks(widths, generators, relu_on_logits))
+            steps += SCHEDULES[schedule](groups[-1], examples, generators, PRECISIONS[precision])
+    return Probes(groups, whitening, inputs.shape[1], steps)
+
+
+def _collect(vectors: Tensor, labels: Tensor, classes: int, schedule: str) -> Examples:
+    if schedule == "minibatch":
+        return every_row(vectors, labels, classes)
+    return distinct_rows(vectors, labels, classes, ROUNDING if schedule == "adaptive" else 0.0)
+
+
+def _prior_only(examples: Examples, runs: int) -> Probes:
+    """The exact optimum when the vectors say nothing of the labels: no weights, and the prior as bias."""
+    width, prior = examples.vectors.shape[1], examples.prior()
+    networks = Networks([width, len(prior)], [torch.Generator(prior.device)], relu_on_logits=False)
+    networks.layers[0].zero_()
+    networks.layers[0][:, -1] = prior.clamp(min=1e-12).log()
+    return Probes([networks] * runs, None, width, [0] * runs)
+
+
+def _logits(group: Networks, inputs: Tensor) -> Tensor:
+    return group.forward(inputs.expand(len(group.layers[0]), -1, -1))[-1]
+
+
+def _as_tensor(vectors: np.ndarray, device: str | torch.device) -> Tensor:
+    if vectors.ndim != 2:
+        raise ValueError(f"Vectors must have shape (n, width), not {vectors.shape}.")
+    if not np.isfinite(vectors).all():
+        raise ValueError("The vectors hold values that are not finite.")
+    return torch.from_numpy(np.require(vectors, np.float32, ["C", "W"])).to(device)
+
+
+def _check_arguments(
+    vectors: np.ndarray, labels: np.ndarray, classes: int, seeds: Sequence[int], schedule: str, precision: str
+) -> None:
+    if schedule not in SCHEDULES:
+        raise ValueError(f"Unknown schedule {schedule!r}. Choose from {', '.join(SCHEDULES)}.")
+    if precision not in PRECISIONS:
+        raise ValueError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
+    if not len(seeds) or not len(vectors):
+        raise ValueError("Training needs at least one seed and one vector.")
+    if labels.shape != (len(vectors),):
+        raise ValueError(f"There are {len(vectors)} vectors, but the labels have shape {labels.shape}.")
+    if labels.min() < 0 or labels.max() >= classes:
+        raise ValueError(f"Labels must lie between 0 and {classes - 1}.")
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Adam's averages for idle units decay into denormal numbers, on which some processors crawl."""
+    was_flushing = float(torch.tensor(1e-30) * 1e-10) == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)

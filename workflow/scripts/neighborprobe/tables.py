@@ -1,0 +1,219 @@
+"""Users' tables (lexicons and datasets), as Excel, R and Google Sheets save them.
+
+A file gives the table that its author meant, or an error that names the row. No row is lost on the way.
+"""
+
+import csv
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from neighborprobe.errors import InputError
+
+MAX_MEGABYTES = 50
+MAX_LINES = 2**20  # as many as a sheet in Excel has
+MAX_COLUMNS = 1_000
+HEADER_WITHIN_LINES = 100
+
+DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon"}
+
+Rows = dict[int, list[str]]  # cells by 1-based line number
+
+
+def read_table(path: str | Path, required: Sequence[str], *, headerless: bool = False) -> pd.DataFrame:
+    """Read a table of strings, with lower-case column names and the file's line numbers as its index.
+
+    The header is the first line that names every `required` column. With `headerless`, a file may instead
+    have no header and exactly those columns, in that order. `attrs["has_header"]` tells which it was.
+    """
+    required = [clean_text(name).lower() for name in required]
+    lines = _read_lines(path)
+    if found := _find_header(lines, required):
+        header_line, delimiter = found
+        rows = _split_rows(path, lines, delimiter, first=header_line)
+        header = [name.lower() for name in rows.pop(header_line)]
+        _check_title(path, lines[: header_line - 1], delimiter, header, required)
+        if _has_bare_row_names(path, header, rows, required):
+            header = ["", *header]
+    else:
+        _check_may_lack_header(path, lines, required, headerless)
+        delimiter = _delimiter_without_header(path, lines, required)
+        header, rows = required, _split_rows(path, lines, delimiter, first=1)
+    table = _tabulate(path, header, rows, delimiter)
+    table.attrs["has_header"] = found is not None
+    return table
+
+
+def clean_text(text: str) -> str:
+    """Compose accents, and reduce white space of every kind to single spaces between words."""
+    # Zero-width characters come along when text is pasted from the web. Inside a word they may be meant.
+    words = (word.strip("\ufeff\u200b") for word in unicodedata.normalize("NFC", text).split())
+    return " ".join(filter(None, words))
+
+
+def _read_lines(path: str | Path) -> list[str]:
+    remedy = 'Save it as "CSV UTF-8" (in R: fileEncoding = "UTF-8").'
+    try:
+        if Path(path).stat().st_size > MAX_MEGABYTES * 10**6:
+            raise InputError(f"{path} is larger than the limit of {MAX_MEGABYTES} MB. Use fewer rows.")
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, row {line}: the file is not UTF-8 text. {remedy}") from None
+    if "\0" in text:
+        raise InputError(f"{path}: the file is not UTF-8 text. {remedy}")
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{path} has more than the limit of {MAX_LINES:,} lines. Use fewer rows.")
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    return text.split("\n")
+
+
+def _peek(line: str, delimiter: str) -> list[str]:
+    """The cells of one line, read leniently, for lines that may not belong to the table."""
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+    return [clean_text(cell).lower() for cell in cells]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
+
+
+def _find_header(lines: list[str], required: list[str]) -> tuple[int, str] | None:
+    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1):
+        for delimiter in DELIMITERS:
+            if set(required) <= set(_peek(line, delimiter)):
+                return number, delimiter
+    return None
+
+
+def _check_may_lack_header(path: str | Path, lines: list[str], required: list[str], headerless: bool) -> None:
+    """Explain why no header was found, unless the file may have none and shows no trace of one."""
+    numbered = [(number, line) for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1) if line.strip()]
+    # Below the first row of a file without a header, "sentence" or "label" is just a word.
+    candidates = [
+        (n, _peek(line, d)) for n, line in numbered[: 1 if headerless else None] for d in DELIMITERS
+    ]
+    number, cells = max(candidates, key=lambda row: len(set(required) & set(row[1])), default=(0, []))
+    missing = [name for name in required if name not in cells]
+    if len(missing) < len(required):
+        raise InputError(
+            f"{path}, row {number}: the header has no column {', '.join(map(repr, missing))}. "
+            f"It has {', '.join(map(repr, filter(None, cells[:20])))}. Add or rename a column."
+        )
+    if not headerless:
+        raise InputError(
+            f"{path}: none of the first {HEADER_WITHIN_LINES} rows is a header with the columns "
+            f"{', '.join(required)}. Add one, and separate the columns by commas, tabs or semicolons."
+        )
+
+
+def _delimiter_without_header(path: str | Path, lines: list[str], required: list[str]) -> str:
+    sample = [line for line in lines if line.strip()][:1000]
+    fits = {d: sum(len(_trimmed(_peek(line, d))) == len(required) for line in sample) for d in DELIMITERS}
+    best = [delimiter for delimiter in DELIMITERS if fits[delimiter] == max(fits.values())]
+    if not fits[best[0]]:
+        raise InputError(
+            f"{path}: found neither a header with the columns {', '.join(required)}, nor rows of just those "
+            f"{len(required)} cells. Add a header, and separate the columns by commas, tabs or semicolons."
+        )
+    # Sentences have commas and semicolons of their own, but no tabs.
+    if len(best) > 1 and best[0] != "\t":
+        raise InputError(
+            f"{path}: either commas or semicolons could separate the columns. "
+            f"Add a header with the columns {', '.join(required)}."
+        )
+    return best[0]
+
+
+def _split_rows(path: str | Path, lines: list[str], delimiter: str, first: int) -> Rows:
+    """The rows from line `first` on that are not blank."""
+    source = (line + "\n" for line in lines[first - 1 :])
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+    remedy = 'Close it, or write a cell that has quotes in it like this: "She said ""no"" twice."'
+    rows: Rows = {}
+    number = first
+    try:
+        for cells in reader:
+            # A quote that is closed only in a later row takes in a whole row's worth of delimiters.
+            if any("\n" in cell and cell.count(delimiter) >= len(cells) - 1 for cell in cells):
+                raise InputError(
+                    f"{path}, row {number}: a quote opens here and runs on to row "
+                    f"{first + reader.line_num - 1}, which would merge those rows. {remedy}"
+                )
+            cells = [cell and clean_text(cell) for cell in cells]
+            if any(cells):
+                rows[number] = cells
+            number = first + reader.line_num
+    except csv.Error:
+        if len(lines[number - 1]) > csv.field_size_limit():
+            raise InputError(
+                f"{path}, row {number}: a cell is longer than the limit of "
+                f"{csv.field_size_limit():,} characters. Shorten it."
+            ) from None
+        raise InputError(
+            f"{path}, row {number}: a cell opens with a quote but does not end with one. {remedy}"
+        ) from None
+    return rows
+
+
+def _check_title(
+    path: str | Path, title: list[str], delimiter: str, header: list[str], required: list[str]
+) -> None:
+    """Refuse data above the header, as sorting a sheet together with its header leaves it."""
+    needed = [header.index(name) for name in required]
+    for number, line in enumerate(title, 1):
+        cells = _peek(line, delimiter)
+        if len(cells) >= len(_trimmed(header)) and all(cells[i] for i in needed):
+            raise InputError(
+                f"{path}, row {number}: this looks like data, but the header is below it, in row "
+                f"{len(title) + 1}. Move the header to the top, or delete this row if it is a title."
+            )
+
+
+def _has_bare_row_names(path: str | Path, header: list[str], rows: Rows, required: list[str]) -> bool:
+    """R's write.table numbers the rows and gives that column no cell in the header."""
+    if not rows or not all(len(cells) == len(header) + 1 and cells[0].isdecimal() for cells in rows.values()):
+        return False
+    if len({cells[0] for cells in rows.values()}) < len(rows) or not header[0]:
+        return False
+    if header[0] not in required and not any(cells[-1] for cells in rows.values()):
+        raise InputError(
+            f"{path}, row {min(rows)}: the rows have one cell more than the header, so the first may be "
+            f"a row name or the column {header[0]!r}. Give the header a cell for every column."
+        )
+    return True
+
+
+def _tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) -> pd.DataFrame:
+    header = _trimmed(header)
+    named = {name: i for i, name in enumerate(header) if name}
+    if len(named) > MAX_COLUMNS:
+        raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns. Remove some.")
+    for name, count in Counter(filter(None, header)).items():
+        if count > 1:
+            raise InputError(f"{path}: the header has {count} columns named {name!r}. Keep or rename one.")
+    for number, cells in rows.items():
+        # A short row is not padded: the missing cell may be any of them.
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            count = len(cells) if len(cells) < len(header) else len(_trimmed(cells))
+            separator = DELIMITERS[delimiter]
+            remedy = (
+                f"Give it every cell, empty ones too, with a {separator} between them, or delete it."
+                if count < len(header)
+                else f"Name every column in the header, and put quotes around a cell with a {separator} in it."
+            )
+            raise InputError(
+                f"{path}, row {number}: expected {len(header)} cells ({', '.join(list(named)[:20])}) "
+                f"but found {count}. {remedy}"
+            )
+        if all(cells[i].lower() == name for name, i in named.items()):
+            raise InputError(f"{path}, row {number}: the header is repeated here. Delete this row.")
+    # Columns without a name are row names or spacers, and nothing can refer to them.
+    columns = {name: [cells[i] for cells in rows.values()] for name, i in named.items()}
+    return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype=object)

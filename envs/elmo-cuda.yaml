@@ -4,11 +4,11 @@ channels:
   - nodefaults
 dependencies:
   - python=3.10.22
-  - pip=26.2.1
+  - pip=25.3
   - setuptools=80.9.0
   - numpy=1.26.4
   - h5py=3.16.0
-  - tqdm=4.70.1
+  - tqdm=4.67.1
   - pip:
       - torch==2.10.0
       - torchvision==0.25.0

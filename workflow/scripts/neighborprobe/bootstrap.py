@@ -87,7 +87,7 @@ def ensure_environment(tools: Path, env_file: Path) -> Path:
     variables = ensure_tools(tools)
     digest = file_digest(env_file)[:16]
     prefix = _plain_cache() / "envs" / f"{env_file.stem}-{digest}"
-    command = ["conda", "env", "create", "--quiet", "--no-default-packages", "--file", env_file, "--prefix"]
+    command = ["conda", "env", "create", "--quiet", "--no-default-packages", f"--file={env_file}", "-p"]
     build_once(prefix, digest, lambda _: _step(f"Building {env_file.name}", [*command, prefix], variables))
     return prefix
 

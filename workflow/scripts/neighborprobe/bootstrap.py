@@ -172,6 +172,8 @@ def _install_snakemake(prefix: Path) -> None:
 def _install_conda(prefix: Path, python: Path) -> None:
     _step("Installing conda", [python, "-I", "-c", INSTALL_CONDA, prefix, prefix / "download", *CONDA_PINS])
     shutil.rmtree(prefix / "download")
+    # rattler writes no bytecode, and conda starts several times a job. Some sample files never compile.
+    subprocess.run([prefix / "bin/python", "-I", "-m", "compileall", "-qq", prefix / "lib/python3.13"])
     (prefix / ".condarc").write_text(CONDARC)
     launcher = prefix / "launcher/conda"
     launcher.parent.mkdir()

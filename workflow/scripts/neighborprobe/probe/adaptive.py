@@ -1,7 +1,8 @@
-"""The fast schedule: minibatch Adam on whitened inputs, for as long as the training loss asks."""
+"""The fast schedule: minibatch Adam on partly whitened inputs, for as long as the training loss asks."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,60 +11,83 @@ from neighborprobe.probe.examples import Examples, shuffled_epochs
 from neighborprobe.probe.network import Networks, Optimizer, cross_entropy, require_finite
 
 BATCH = 128
-BETAS = (0.8, 0.99)
-HIDDEN_RATE = 0.1
-OUTPUT_RATE = 0.1
-INIT = 1.0
-OUT_INIT = 0.0
+# Short memories, because a whole run is a few dozen steps.
+BETAS = (0.7, 0.9)
 WARM_UP = 3
-FITTED = 0.05
-ANNEAL = 0.5
-EPOCHS = 4
-THIN = 1.0
+# The running loss averages over about this many batches.
+MEMORY = 3
+# The rate falls to zero over this share of the steps taken before the fall began.
+ANNEAL = 0.7
+# Smaller training sets may take as many steps as one of this size.
+FULL_SIZE = 4000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    whitening: float  # 0 keeps the variances along the principal axes, 1 makes them equal
+    gain: float  # on the hidden layers' default initial weights
+    hidden_rate: float  # both rates are divided by the square root of the layer's inputs
+    output_rate: float
+    fitted: float  # the loss above its floor, in nats, at which the rate begins to fall
+    max_epochs: int  # doubled for more than two classes
+    thins: bool
+
+
+# Stronger whitening fits sooner, but does worse on target words unseen in training.
+WIDE = Recipe(0.5, math.sqrt(6), hidden_rate=0.08, output_rate=0.07, fitted=0.06, max_epochs=4, thins=True)
+# A narrow network has few random features to start from, and its steps cost little.
+NARROW = Recipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
+
+
+def choose_recipe(hidden: Sequence[int]) -> Recipe:
+    return WIDE if min(hidden, default=0) >= 128 else NARROW
 
 
 class Pace:
     """One run's learning rate: warm up, hold until the training data are fitted, then fall to zero."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, fitted: float, limit: int) -> None:
         self.steps = 0
+        self._fitted = fitted
         self._end = limit
-        self._anneal_from = round(limit / (1 + ANNEAL))
+        self._anneal_from = int(limit / (1 + ANNEAL))
         self._excess = 0.0
-
-    def advance(self, excess: float) -> float:
-        """The factor on the rate for a batch whose loss lies `excess` above its floor; zero once done."""
-        if self.steps >= self._end:
-            return 0.0
-        self.steps += 1
-        self._excess += (excess - self._excess) / min(self.steps, 3)
-        if WARM_UP < self.steps < self._anneal_from and self._excess < FITTED:
-            self._anneal_from, self._end = self.steps, math.ceil(self.steps * (1 + ANNEAL))
-        falling = (self._end - self.steps + 1) / (self._end - self._anneal_from + 1)
-        return min(self.steps / WARM_UP, 1.0, falling)
 
     @property
     def is_done(self) -> bool:
         return self.steps >= self._end
+
+    def advance(self, excess: float) -> float:
+        """The factor on the rate for a batch whose loss lies `excess` above its floor; zero once done."""
+        if self.is_done:
+            return 0.0
+        self.steps += 1
+        self._excess += (excess - self._excess) / min(self.steps, MEMORY)
+        if WARM_UP < self.steps < self._anneal_from and self._excess < self._fitted:
+            self._anneal_from, self._end = self.steps, math.ceil(self.steps * (1 + ANNEAL))
+        falling = (self._end - self.steps + 1) / (self._end - self._anneal_from + 1)
+        return min(self.steps / WARM_UP, 1.0, falling)
 
 
 def train_adaptive(
     networks: Networks, examples: Examples, generators: Sequence[torch.Generator], dtype: torch.dtype
 ) -> list[int]:
     """Train on whitened examples. Returns each run's number of steps."""
+    recipe = choose_recipe([layer.shape[2] for layer in networks.layers[:-1]])
     for layer in networks.layers[:-1]:
-        layer *= INIT
-    networks.layers[-1] *= OUT_INIT
-    networks.layers[-1][:, -1] = 1.0
-    optimizer = Optimizer(networks, _rates(networks), BETAS)
-    paces = [Pace(_step_limit(examples)) for _ in generators]
+        layer *= recipe.gain
+    networks.reset_output(examples.prior())
+    optimizer = Optimizer(networks, _rates(networks, recipe), BETAS)
+    fitted, limit = _fitted_loss(examples, recipe), _step_limit(examples, recipe)
+    paces = [Pace(fitted, limit) for _ in generators]
     floors = examples.floors()
     for rows in _batches(len(examples), generators):
-        activations = networks.forward(examples.vectors[rows], dtype)
-        losses, errors = cross_entropy(activations[-1], examples.counts[rows])
+        vectors, counts = examples.take(rows)
+        activations = networks.forward(vectors, dtype)
+        losses, errors = cross_entropy(activations[-1], counts)
         excesses = (losses - floors[rows].mean(1)).cpu()
         require_finite(excesses)
-        if len(examples) > BATCH and THIN:
+        if recipe.thins and len(examples) > BATCH:
             activations, errors = _thin(activations, errors)
         optimizer.backward(activations, errors)
         optimizer.step([pace.advance(excess) for pace, excess in zip(paces, excesses.tolist(), strict=True)])
@@ -72,14 +96,20 @@ def train_adaptive(
     return [pace.steps for pace in paces]
 
 
-def _rates(networks: Networks) -> list[float]:
+def _rates(networks: Networks, recipe: Recipe) -> list[float]:
     *hidden, last = (layer.shape[1] ** -0.5 for layer in networks.layers)
-    return [HIDDEN_RATE * scale for scale in hidden] + [OUTPUT_RATE * last]
+    return [recipe.hidden_rate * scale for scale in hidden] + [recipe.output_rate * last]
 
 
-def _step_limit(examples: Examples) -> int:
-    classes = examples.counts.shape[1]
-    return round(EPOCHS * math.sqrt(math.log2(classes)) * max(len(examples), 4000) / BATCH)
+def _fitted_loss(examples: Examples, recipe: Recipe) -> float:
+    """Lower for unbalanced labels, where guessing the commonest already has a low loss."""
+    bits = float(torch.special.entr(examples.prior()).sum()) / math.log(2)
+    return recipe.fitted * min(bits, 1.0)
+
+
+def _step_limit(examples: Examples, recipe: Recipe) -> int:
+    epochs = recipe.max_epochs * (2 if examples.counts.shape[1] > 2 else 1)
+    return epochs * math.ceil(max(len(examples), FULL_SIZE) / BATCH)
 
 
 def _batches(rows: int, generators: Sequence[torch.Generator]) -> Iterator[Tensor]:
@@ -88,14 +118,18 @@ def _batches(rows: int, generators: Sequence[torch.Generator]) -> Iterator[Tenso
 
 
 def _thin(activations: list[Tensor], errors: Tensor) -> tuple[list[Tensor], Tensor]:
-    """Keep rows of below-average error only in proportion to it, reweighted to leave the gradient unbiased."""
+    """Keep a row of below-average error with a chance in proportion to it, and weight it up to match.
+
+    The gradient stays the same on average, and the backward pass is spared most rows.
+    """
     sizes = errors.abs().sum(-1)
-    chances = (sizes / (THIN * sizes.mean(1, keepdim=True))).clamp_(max=1)
+    chances = (sizes / sizes.mean(1, keepdim=True)).clamp_(max=1)
     # A batch is in random order, so a row's place in it serves as its random number.
     rows = sizes.shape[1]
     is_kept = chances > (torch.arange(rows, device=sizes.device) + 0.5) / rows
     errors = errors * torch.where(is_kept, 1 / chances, 0).unsqueeze(-1)
     if len(errors) > 1:
+        # Runs keep different rows, so a batched product carries the others along as zeros.
         return activations, errors
     kept = is_kept[0].nonzero()[:, 0]
     return [values[0].index_select(0, kept)[None] for values in activations], errors[:, kept]

@@ -18,6 +18,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.vectors)
 
+    def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The vectors and counts of each run's own batch of rows, (runs, batch)."""
+        return self.vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape), self.counts[rows]
+
     def floors(self) -> Tensor:
         """Each row's lowest possible weighted loss, which is above zero if it carries several labels."""
         return -torch.xlogy(self.counts, self.counts / self.counts.sum(1, keepdim=True)).sum(1)
@@ -44,13 +48,13 @@ def distinct_rows(vectors: Tensor, labels: Tensor, classes: int, tolerance: floa
     slack = tolerance * float(vectors[0].abs().median())
     is_new = torch.ones_like(order, dtype=torch.bool)
     for start in range(0, len(order) - 1, 256):
-        block = vectors[order[start : start + 257]]
+        block = vectors.index_select(0, order[start : start + 257])
         excess = (block[1:] - block[:-1]).abs_().sub_(block[1:].abs(), alpha=tolerance)
         is_new[start + 1 : start + 257] = excess.amax(1) > slack
     rows = int(is_new.sum())
     cells = (is_new.cumsum(0) - 1) * classes + labels[order]
     counts = torch.bincount(cells, minlength=rows * classes).view(rows, classes)
-    return Examples(vectors[order[is_new]], counts.float() * (rows / len(vectors)))
+    return Examples(vectors.index_select(0, order[is_new]), counts.float() * (rows / len(vectors)))
 
 
 def shuffled_epochs(rows: int, generators: Sequence[torch.Generator]) -> Iterator[Tensor]:

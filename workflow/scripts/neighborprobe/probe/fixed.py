@@ -29,7 +29,7 @@ def train_minibatch(
     """Ten shuffled epochs. Returns each run's number of steps."""
     epochs = islice(shuffled_epochs(len(examples), generators), EPOCHS)
     batches = (rows for order in epochs for rows in order.split(BATCH, dim=1))
-    return _train(networks, ((examples.vectors[rows], examples.counts[rows]) for rows in batches), dtype)
+    return _train(networks, map(examples.take, batches), dtype)
 
 
 def _train(networks: Networks, batches: Iterable[tuple[Tensor, Tensor]], dtype: torch.dtype) -> list[int]:

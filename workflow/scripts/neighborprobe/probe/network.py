@@ -1,6 +1,6 @@
 """A stack of independent ReLU networks, one for each run, with their gradients and Adam.
 
-The backward pass is written out so that it reuses its buffers and can leave rows out.
+The backward pass is written out so that it can leave rows out and reuse the gradients' memory.
 """
 
 from collections.abc import Sequence
@@ -24,6 +24,13 @@ class Networks:
                 # The default of torch.nn.Linear.
                 weights.uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator)
             self.layers.append(layer)
+
+    def reset_output(self, prior: Tensor) -> None:
+        """Make every network answer with the class shares `prior`, whatever its input."""
+        bias = prior.clamp(min=1e-12).log()
+        self.layers[-1].zero_()
+        # A shift changes no probability, and a ReLU on the logits passes gradient only above zero.
+        self.layers[-1][:, -1] = bias - bias.min() + (1 if self.relu_on_logits else 0)
 
     def forward(self, inputs: Tensor, dtype: torch.dtype = torch.float32) -> list[Tensor]:
         """The input of every layer and then the logits, each (runs, rows, width)."""

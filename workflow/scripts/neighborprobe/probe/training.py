@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import train_adaptive
+from neighborprobe.probe.adaptive import choose_recipe, train_adaptive
 from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
 from neighborprobe.probe.network import Networks
@@ -69,7 +69,7 @@ def train_probes(
     if schedule == "adaptive":
         if examples.are_uninformative():
             return _prior_only(examples, len(seeds))
-        whitening = fit_whitening(examples)
+        whitening = fit_whitening(examples, choose_recipe(hidden).whitening)
         examples = Examples(whitening(examples.vectors), examples.counts)
 
     widths = [examples.vectors.shape[1], *hidden, classes]
@@ -93,8 +93,7 @@ def _prior_only(examples: Examples, runs: int) -> Probes:
     """The exact optimum when the vectors say nothing of the labels: no weights, and the prior as bias."""
     width, prior = examples.vectors.shape[1], examples.prior()
     networks = Networks([width, len(prior)], [torch.Generator(prior.device)], relu_on_logits=False)
-    networks.layers[0].zero_()
-    networks.layers[0][:, -1] = prior.clamp(min=1e-12).log()
+    networks.reset_output(prior)
     return Probes([networks] * runs, None, width, [0] * runs)
 
 

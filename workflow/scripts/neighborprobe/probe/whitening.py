@@ -12,7 +12,6 @@ from neighborprobe.probe.examples import Examples
 
 # Directions with less than this share of the mean variance are scaled as if they had this much.
 RIDGE = 0.05
-STRENGTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,15 +23,15 @@ class Whitening:
         return torch.cat([(block - self.mean) @ self.matrix for block in vectors.split(1024)])
 
 
-def fit_whitening(examples: Examples) -> Whitening:
-    """Centre, turn to the principal axes and even out their variances part of the way."""
+def fit_whitening(examples: Examples, strength: float) -> Whitening:
+    """Centre, even out the principal variances by `strength` (0 to 1), and scale their mean to 1."""
     weights = examples.counts.sum(1, keepdim=True) / len(examples)
     mean = (examples.vectors * weights).sum(0)
     variances, axes = _principal_axes((examples.vectors - mean).mul_(weights.sqrt()))
     variances = variances.clamp(min=0)
-    scales = (variances + RIDGE * variances.mean()) ** (-STRENGTH / 2)
+    scales = (variances + RIDGE * variances.mean()) ** (-strength / 2)
     scales /= (variances * scales**2).mean().sqrt()
-    return Whitening(mean, (axes * scales).float())
+    return Whitening(mean, (axes * scales) @ _rotation(axes))
 
 
 def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,3 +41,12 @@ def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
         return torch.linalg.eigh(centred.T @ centred)
     _, deviations, axes = torch.linalg.svd(centred, full_matrices=False)
     return deviations[: rows - 1] ** 2, axes[: rows - 1].T
+
+
+def _rotation(axes: Tensor) -> Tensor:
+    """A turn away from the principal axes, along which Adam's own scaling would whiten a second time."""
+    width, rank = axes.shape
+    if rank == width:
+        return axes.T
+    noise = torch.randn(rank, rank, generator=torch.Generator().manual_seed(0))
+    return torch.linalg.qr(noise.to(axes.device)).Q

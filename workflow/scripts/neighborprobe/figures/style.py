@@ -1,0 +1,161 @@
+"""What all figures share: page width, type, colours that survive grey print, and saving."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+import seaborn as sns
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Transform, offset_copy
+
+from neighborprobe.files import whole_file
+
+WIDTH = 6.3  # inches: both columns of an ACL page
+MARGIN = 0.06  # inches
+INK = "#1a1a1a"
+FONT_SIZE = 7.5
+TITLE_SIZE = 9.0
+
+_SETTINGS: dict[str, Any] = {
+    "font.family": "DejaVu Sans",  # comes with matplotlib, so every machine draws the same
+    "font.size": FONT_SIZE,
+    "text.color": INK,
+    "text.parse_math": False,  # a user's "$" is a dollar sign
+    "axes.edgecolor": INK,
+    "axes.linewidth": 0.6,
+    "ytick.major.width": 0.6,
+    "ytick.major.size": 2.5,
+    "hatch.linewidth": 0.5,
+    "pdf.fonttype": 42,  # TrueType: publishers refuse Type 3
+}
+
+
+@contextmanager
+def print_style() -> Iterator[None]:
+    """Draw in our style, whatever the user's matplotlibrc says, and leave theirs as it was."""
+    with matplotlib.style.context(["default", sns.axes_style("ticks"), _SETTINGS]):
+        yield
+
+
+def save_figure(figure: Figure, pdf: str | Path, png: str | Path) -> None:
+    """Write a PDF and its PNG twin. They carry no date, so the same figure gives the same bytes."""
+    with print_style(), whole_file(pdf) as partial_pdf, whole_file(png) as partial_png:
+        figure.savefig(partial_pdf, format="pdf", metadata={"CreationDate": None})
+        figure.savefig(partial_png, format="png", dpi=300)
+
+
+class Colour(NamedTuple):
+    """A colour in HUSL space, where `lightness` (0 to 100) is the grey that it prints as."""
+
+    hue: int
+    saturation: float
+    lightness: float
+
+    @property
+    def rgb(self) -> tuple[float, float, float]:
+        return sns.husl_palette(1, h=self.hue / 360, s=self.saturation, l=self.lightness / 100)[0]
+
+
+# Even steps of lightness, with dark and light taking turns in the paper's order.
+_FIXED_COLOURS = {
+    "bert": Colour(255, 0.85, 32),
+    "elmo": Colour(50, 0.90, 74),
+    "gpt": Colour(15, 0.75, 46),
+    "glove": Colour(95, 0.20, 88),
+    "bert_static": Colour(175, 0.75, 60),
+}
+
+
+def encoder_colours(encoders: Iterable[str]) -> dict[str, Colour]:
+    """The built-in encoders keep their colours. Each other one gets the hue and the grey most unlike the rest."""
+    encoders = list(encoders)
+    colours = {name: _FIXED_COLOURS[name] for name in encoders if name in _FIXED_COLOURS}
+    for name in encoders:
+        if name not in colours:
+            taken = colours.values()
+            hue = max(
+                (h % 360 for h in range(230, 590, 5)),
+                key=lambda h: min((abs((h - c.hue + 180) % 360 - 180) for c in taken), default=0),
+            )
+            lightness = max(
+                range(32, 81), key=lambda value: min((abs(value - c.lightness) for c in taken), default=0)
+            )
+            colours[name] = Colour(hue, 0.6, lightness)
+    return colours
+
+
+def layer_colours(colour: Colour, count: int) -> list[Colour]:
+    """Shades of an encoder's colour, darker with depth."""
+    if count == 1:
+        return [colour]
+    return [colour._replace(lightness=float(value)) for value in np.linspace(85, 32, count)]
+
+
+def text_width(text: str, size: float = FONT_SIZE, bold: bool = False) -> float:
+    """The width in inches of the longest line."""
+    font = FontProperties(size=size, weight="bold" if bold else "normal")
+    lines = text.split("\n")
+    return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines) / 72
+
+
+def wrap(text: str, inches: float, size: float = FONT_SIZE, bold: bool = False) -> str:
+    """Break text into lines that fit. Nothing is cut off."""
+    wrapped, characters = text, len(text)
+    while (width := text_width(wrapped, size, bold)) > inches and characters > 1:
+        longest = max(map(len, wrapped.split("\n")))
+        characters = max(1, min(characters - 1, int(longest * inches / width)))
+        wrapped = textwrap.fill(text, characters)
+    return wrapped
+
+
+def add_heading(figure: Figure, title: str, legends: Sequence[Sequence[tuple[Artist, str]]]) -> float:
+    """Stack the title and the legends at the top of the page, and return the inches that they take.
+
+    They keep their distance from the top edge when the figure's height is changed afterwards.
+    """
+    usable = WIDTH - 2 * MARGIN
+    used = MARGIN
+
+    def below_top() -> Transform:
+        return offset_copy(figure.transFigure, figure, y=-used)
+
+    if title:
+        title = wrap(title, usable, TITLE_SIZE, bold=True)
+        text = figure.text(
+            0.5, 1, title, size=TITLE_SIZE, weight="bold", ha="center", va="top", transform=below_top()
+        )
+        used += text.get_window_extent().height / figure.dpi + MARGIN
+    for entries in legends:
+        key_width = 3.9 * FONT_SIZE / 72  # handle, padding and column spacing, as set below
+        labels = [wrap(label, usable / 2 - key_width) for _, label in entries]
+        widths = np.array([text_width(label) + key_width for label in labels])
+        columns = max(
+            n
+            for n in range(1, len(labels) + 1)
+            if n == 1 or sum(column.max() for column in np.array_split(widths, n)) <= usable
+        )
+        legend = figure.legend(
+            [handle for handle, _ in entries],
+            labels,
+            ncols=columns,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 1),
+            bbox_transform=below_top(),
+            frameon=False,
+            borderpad=0,
+            borderaxespad=0,
+            handlelength=2.0,
+            handleheight=1.1,
+            handletextpad=0.5,
+            columnspacing=1.4,
+            labelspacing=0.3,
+        )
+        used += legend.get_window_extent().height / figure.dpi + MARGIN
+    return used

@@ -206,7 +206,7 @@ def _tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) -
             remedy = (
                 f"Give it every cell, empty ones too, with a {separator} between them, or delete it."
                 if count < len(header)
-                else f"Name every column in the header, and put quotes around a cell with a {separator} in it."
+                else f"Name every column in the header, and quote a cell with a {separator} in it."
             )
             raise InputError(
                 f"{path}, row {number}: expected {len(header)} cells ({', '.join(list(named)[:20])}) "

@@ -74,7 +74,7 @@ _FIXED_COLOURS = {
 
 
 def encoder_colours(encoders: Iterable[str]) -> dict[str, Colour]:
-    """The built-in encoders keep their colours. Each other one gets the hue and the grey most unlike the rest."""
+    """Built-in encoders keep their colours. Any other gets the hue and the grey most unlike the rest."""
     encoders = list(encoders)
     colours = {name: _FIXED_COLOURS[name] for name in encoders if name in _FIXED_COLOURS}
     for name in encoders:

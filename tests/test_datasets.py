@@ -78,11 +78,12 @@ def test_the_split_by_target_word_is_stratified_and_follows_the_seed_alone(load)
     assert test_words(rows, 0) == test_words(rows[::-1], 0) != test_words(rows, 1)
 
 
-def test_forms_of_a_lemma_stay_on_one_side(load):
+@pytest.mark.parametrize("column", ["target_lemma", "Target lemma"])
+def test_forms_of_a_lemma_stay_on_one_side(load, column):
     rows = [
         f"The n{n}{end} left.,{label},n{n}\n" for n in range(10) for end, label in [("", "sg"), ("s", "pl")]
     ]
-    splits = load(file="sentence,label,target_lemma\n" + "".join(rows)).columns["split"]
+    splits = load(file=f"sentence,label,{column}\n" + "".join(rows)).columns["split"]
     assert splits[::2] == splits[1::2]
     assert splits.count("test") == 4
 
@@ -126,6 +127,9 @@ def with_index(cell):
         ({"train": PAIR, "test": "A b c,dual\n"}, "test.csv, row 1: the test label 'dual'"),
         ({"train": "A b c,sg\n", "test": PAIR}, "train.csv: every training sentence has the label 'sg'"),
         ({"train": PAIR, "test": "A b c,SG\n"}, "test.csv, row 1: .*letter case.*train.csv, row 1"),
+        ({"train": PAIR + "A b c,pl.\n", "test": PAIR}, "train.csv, row 3: .* or form from 'pl'"),
+        ({"file": "A b c,1\nA d c,0\nA e c,1.0\n"}, "file.csv, row 3: .* or form from '1'"),
+        ({"train": PAIR + "A b c,#N/A\n", "test": PAIR}, "train.csv, row 3: .* a formula's error"),
         ({"train": PAIR, "test": HEADER}, "test.csv has a header but no sentences"),
         ({"train": "text,class\n" + PAIR, "test": PAIR}, "train.csv, row 1: .* look like a header"),
         ({"train": "sentence,label,split\nA b c,sg,test\n", "test": PAIR}, "row 2: .* given as `train`"),

@@ -33,6 +33,7 @@ FORMS = {
     "tabs": lambda text: text.replace(",", "\t"),
     "semicolons": lambda text: text.replace(",", ";"),
     "byte-order mark": lambda text: "\ufeff" + text,
+    "Excel's sep line": lambda text: "sep=,\n" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
     "no last newline": str.rstrip,
@@ -57,12 +58,11 @@ def test_saved_forms_give_the_clean_cells(read, form, text):
     [
         " Sentence ,LABEL\n" + BODY,
         'My "best sentences,\n\n' + CLEAN,
-        "sep=,\n" + CLEAN,
         '"","sentence","label"\n"1","The café closed.","null"\n"2",NA,"true"\n',
         '"sentence"\t"label"\n"1"\t"The café closed."\t"null"\n"7"\tNA\t"true"\n',
         "label,,sentence\nnull,,The café closed.\ntrue,,NA\n",
     ],
-    ids=["header case", "title", "Excel's sep line", "write.csv", "write.table", "spacer column"],
+    ids=["header case", "title", "write.csv", "write.table", "spacer column"],
 )
 def test_headers_as_people_write_them(read, text):
     assert read(text).to_dict("list") == CELLS

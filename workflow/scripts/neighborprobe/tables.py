@@ -4,6 +4,7 @@ A file gives the table that its author meant, or an error that names the row. No
 """
 
 import csv
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -66,12 +67,14 @@ def _read_lines(path: str | Path) -> list[str]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, row {line}: the file is not UTF-8 text. {remedy}") from None
     if "\0" in text:
-        raise InputError(f"{path}: the file is not UTF-8 text. {remedy}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, row {line}: a NUL character shows that this is not UTF-8 text. {remedy}")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path} has more than the limit of {MAX_LINES:,} lines. Use fewer rows.")
     if not text.strip():
         raise InputError(f"{path} is empty.")
-    return text.split("\n")
+    # A first line "sep=;" is a hint for Excel, not a row.
+    return re.sub(r"\Asep=[,;\t]+(?=\n)", "", text).split("\n")
 
 
 def _peek(line: str, delimiter: str) -> list[str]:

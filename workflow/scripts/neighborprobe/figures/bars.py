@@ -27,7 +27,7 @@ LAYERS_IN_LEGEND = 6  # of one encoder
 LEFT = 0.5
 PLOT_WIDTH = style.WIDTH - LEFT - style.MARGIN
 NARROWEST_PLAIN_BAR, NARROWEST_HATCHED_BAR, WIDEST_BAR = 0.045, 0.055, 0.4
-WIDEST_UNBROKEN_WORD = 1.1
+WIDEST_UNBROKEN_WORD = 1.05
 WORD_GAP = 0.06
 LAYER_NUMBER_WIDTH = 0.16
 
@@ -194,9 +194,9 @@ def _draw_accuracies(axes: Axes, bars: pd.DataFrame, inches_per_bar: float) -> N
 
 def _draw_chance(axes: Axes, bars: pd.DataFrame, length: float) -> None:
     if bars["chance"].nunique() == 1:
-        line = axes.hlines(bars["chance"].iloc[0], 0, length, linestyles=[DASHES])
+        line = axes.hlines(bars["chance"].iloc[0], 0, length, linestyles=DASHES)
     else:
-        line = axes.hlines(bars["chance"], bars["x"] - 0.5, bars["x"] + 0.5, linestyles=[DASHES])
+        line = axes.hlines(bars["chance"], bars["x"] - 0.5, bars["x"] + 0.5, linestyles=DASHES)
     line.set(color=style.INK, linewidth=0.7, zorder=3, gid="chance")
     line.set_path_effects([withStroke(linewidth=1.3, foreground="white")])
 

@@ -1,6 +1,7 @@
 """Ready-made sentence files, checked and brought into the form of the generated tasks."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from neighborprobe.tables import clean_text, read_table
 
 SPLITS = ("train", "test")
 TEST_SHARE = 0.2
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|ERROR)!)")
 SPLIT_BY_HAND = "add a column 'split' that says train or test"
 
 
@@ -79,6 +81,9 @@ def _read_rows(path: str, positions: dict[str, int | str], target: str | None) -
     positions = {name: clean_text(i).lower() if isinstance(i, str) else i for name, i in positions.items()}
     index_columns = [i for i in dict.fromkeys(positions.values()) if isinstance(i, str)]
     table = read_table(path, ["sentence", "label", *index_columns], headerless=not index_columns)
+    if "target_lemma" not in table:
+        # Overlooking "Target lemma", or R's "target.lemma", would put a lemma's forms on both sides.
+        table = table.rename(columns=lambda name: re.sub(r"^target[ .-]lemma$", "target_lemma", name))
     if table.empty:
         raise InputError(f"{path} has a header but no sentences.")
     if not table.attrs["has_header"]:
@@ -105,6 +110,8 @@ def _parse_row(
     for column in ("sentence", "label"):
         if not cells[column]:
             raise InputError(f"{place}: the {column} is empty. Fill it in or delete the row.")
+        if SPREADSHEET_ERROR.fullmatch(cells[column]):
+            raise InputError(f"{place}: the {column} is {cells[column]}, a formula's error. Correct it.")
     words = words_of(cells["sentence"].lower())
     indices = {}
     for name, source in positions.items():
@@ -154,7 +161,7 @@ def _split_single_file(path: str, rows: list[_Row], target: str | None, seed: in
         if target is None:
             raise InputError(f"{path} cannot be split by target word. Set `target`, or {SPLIT_BY_HAND}.")
         # A slip in a label would otherwise be reported as a label with too few words.
-        _check_label_case(rows)
+        _check_label_spelling(rows)
         return _split_by_target(rows, seed)
     for row in rows:
         if row.split not in SPLITS:
@@ -213,19 +220,21 @@ def _hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
     return held_out
 
 
-def _check_label_case(rows: list[_Row]) -> None:
+def _check_label_spelling(rows: list[_Row]) -> None:
     first: dict[str, _Row] = {}
     for row in rows:
-        other = first.setdefault(row.label.lower(), row)
+        # "Plural", "plural." and "plural" would be three classes to a probe, and "1.0" and "1" two.
+        plain = re.sub(r"(?<=\w)\.0*$", "", unicodedata.normalize("NFKC", row.label).lower())
+        other = first.setdefault(plain, row)
         if other.label != row.label:
             raise InputError(
-                f"{row.place}: the label {row.label!r} differs only in letter case from {other.label!r} "
+                f"{row.place}: the label {row.label!r} differs only in letter case or form from {other.label!r} "
                 f"({other.place}). Spell them alike, or rename one if they are two labels."
             )
 
 
 def _check_labels(rows: list[_Row], training_file: str) -> None:
-    _check_label_case(rows)
+    _check_label_spelling(rows)
     trained = {row.label for row in rows if row.split == "train"}
     if len(trained) == 1:
         raise InputError(

@@ -126,7 +126,7 @@ def with_index(cell):
         ),
         ({"train": PAIR, "test": "A b c,dual\n"}, "test.csv, row 1: the test label 'dual'"),
         ({"train": "A b c,sg\n", "test": PAIR}, "train.csv: every training sentence has the label 'sg'"),
-        ({"train": PAIR, "test": "A b c,SG\n"}, "test.csv, row 1: .*letter case.*train.csv, row 1"),
+        ({"train": PAIR, "test": "A b c,SG\n"}, "test.csv, row 1: .*case or form.*train.csv, row 1"),
         ({"train": PAIR + "A b c,pl.\n", "test": PAIR}, "train.csv, row 3: .* or form from 'pl'"),
         ({"file": "A b c,1\nA d c,0\nA e c,1.0\n"}, "file.csv, row 3: .* or form from '1'"),
         ({"train": PAIR + "A b c,#N/A\n", "test": PAIR}, "train.csv, row 3: .* a formula's error"),

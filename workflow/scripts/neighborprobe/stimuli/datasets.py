@@ -228,7 +228,7 @@ def _check_label_spelling(rows: list[_Row]) -> None:
         other = first.setdefault(plain, row)
         if other.label != row.label:
             raise InputError(
-                f"{row.place}: the label {row.label!r} differs only in letter case or form from {other.label!r} "
+                f"{row.place}: the label {row.label!r} differs only in case or form from {other.label!r} "
                 f"({other.place}). Spell them alike, or rename one if they are two labels."
             )
 

@@ -34,7 +34,7 @@ class Recipe:
 
 
 # Stronger whitening fits sooner, but does worse on target words unseen in training.
-WIDE = Recipe(0.5, math.sqrt(6), hidden_rate=0.08, output_rate=0.07, fitted=0.06, max_epochs=4, thins=True)
+WIDE = Recipe(0.65, math.sqrt(6), hidden_rate=0.08, output_rate=0.02, fitted=0.06, max_epochs=4, thins=True)
 # A narrow network has few random features to start from, and its steps cost little.
 NARROW = Recipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
 

@@ -13,9 +13,7 @@ from torch import Tensor
 class Networks:
     """Each layer is one tensor, (runs, inputs + 1, outputs), whose last row is the bias."""
 
-    def __init__(
-        self, widths: Sequence[int], generators: Sequence[torch.Generator], relu_on_logits: bool
-    ) -> None:
+    def __init__(self, widths: Sequence[int], generators: Sequence[torch.Generator], relu_on_logits: bool) -> None:
         self.relu_on_logits = relu_on_logits
         self.layers = []
         for inputs, outputs in pairwise(widths):

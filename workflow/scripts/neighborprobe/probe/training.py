@@ -34,9 +34,7 @@ class Probes:
             raise ValueError(f"The probes were trained on width {self.width}, not {inputs.shape[1]}.")
         if self.whitening:
             inputs = self.whitening(inputs)
-        logits = [
-            torch.cat([_logits(group, block) for block in inputs.split(512)], dim=1) for group in self.groups
-        ]
+        logits = [torch.cat([_logits(group, block) for block in inputs.split(512)], dim=1) for group in self.groups]
         return torch.cat(logits).log_softmax(-1).cpu().numpy()
 
     def predict(self, vectors: np.ndarray) -> np.ndarray:

@@ -29,9 +29,7 @@ def stub_installers(monkeypatch):
 
     def install(prefix, *_):
         (prefix / "bin").mkdir(parents=True)
-        (prefix / "bin/snakemake").write_text(
-            '#!/bin/sh\nprintf "%s\\n" "$SNAKEMAKE_CONDA_PREFIX" "$@"\nexit 7\n'
-        )
+        (prefix / "bin/snakemake").write_text('#!/bin/sh\nprintf "%s\\n" "$SNAKEMAKE_CONDA_PREFIX" "$@"\nexit 7\n')
         (prefix / "bin/snakemake").chmod(0o755)
 
     monkeypatch.setattr(bootstrap, "_install_snakemake", install)

@@ -80,9 +80,7 @@ def test_the_split_by_target_word_is_stratified_and_follows_the_seed_alone(load)
 
 @pytest.mark.parametrize("column", ["target_lemma", "Target lemma"])
 def test_forms_of_a_lemma_stay_on_one_side(load, column):
-    rows = [
-        f"The n{n}{end} left.,{label},n{n}\n" for n in range(10) for end, label in [("", "sg"), ("s", "pl")]
-    ]
+    rows = [f"The n{n}{end} left.,{label},n{n}\n" for n in range(10) for end, label in [("", "sg"), ("s", "pl")]]
     splits = load(file=f"sentence,label,{column}\n" + "".join(rows)).columns["split"]
     assert splits[::2] == splits[1::2]
     assert splits.count("test") == 4
@@ -97,13 +95,9 @@ def test_identity_tasks_share_the_words_and_split_the_contexts(load):
 
 
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
-@given(
-    st.lists(st.lists(st.integers(1, 30), min_size=2, max_size=6), min_size=2, max_size=3), st.integers(0, 9)
-)
+@given(st.lists(st.lists(st.integers(1, 30), min_size=2, max_size=6), min_size=2, max_size=3), st.integers(0, 9))
 def test_each_label_is_on_both_sides_and_no_word_is(load, frequencies, seed):
-    rows = [
-        f"The w{a}x{b} left.,{a}\n" * n for a, words in enumerate(frequencies) for b, n in enumerate(words)
-    ]
+    rows = [f"The w{a}x{b} left.,{a}\n" * n for a, words in enumerate(frequencies) for b, n in enumerate(words)]
     sentences = load(file="".join(rows), seed=seed)
     labels, words = sentences.columns["label"], sentences.columns["target_lemma"]
     assert len(sentences) == sum(map(sum, frequencies))
@@ -160,9 +154,7 @@ def test_the_authors_files_load_whole():
     for folder in folders:
         train, test = folder / "train.csv", folder / "test.csv"
         last = 10 if folder.parent.name == "distance" else 4
-        sentences = load_dataset(
-            positions={"object": last}, target="object", train=str(train), test=str(test)
-        )
+        sentences = load_dataset(positions={"object": last}, target="object", train=str(train), test=str(test))
         rows = [line.split(",") for path in (train, test) for line in path.read_text().splitlines()]
         assert sentences.columns["label"] == [label for _, label in rows]
         assert sentences.texts == [" ".join(sentence.split()) for sentence, _ in rows]

@@ -102,15 +102,11 @@ def test_an_encoders_colour_is_the_same_in_every_figure(drawn):
     def colour(name, series, names):
         return legend_of(draw(make_summary(TASKS, series), names=names))[name].get_facecolor()
 
-    assert (
-        colour("GPT", [("gpt", 12)], {"x": "X", "gpt": "GPT"}) == legend_of(drawn[1])["GPT"].get_facecolor()
-    )
+    assert colour("GPT", [("gpt", 12)], {"x": "X", "gpt": "GPT"}) == legend_of(drawn[1])["GPT"].get_facecolor()
     assert colour("Mine", [("mine", 1)], NAMES) == colour("Mine", [("bert", 1), ("mine", 1)], NAMES)
 
 
-@pytest.mark.parametrize(
-    "encoders", [["bert", "elmo", "gpt", "glove", "bert_static"], ["a", "bert", "b", "c"]]
-)
+@pytest.mark.parametrize("encoders", [["bert", "elmo", "gpt", "glove", "bert_static"], ["a", "bert", "b", "c"]])
 def test_encoders_differ_in_grey(encoders):
     greys = sorted(np.dot(to_rgb(c.rgb), [0.299, 0.587, 0.114]) for c in encoder_colours(encoders).values())
     assert min(b - a for a, b in pairwise(greys)) > 0.08

@@ -17,9 +17,7 @@ EXPECTED = [[0.5, -1], [2, 3], [4, 0.5], [6, 7]]
 
 def sentences_of(*texts):
     count = len(texts[0].split())
-    return Sentences(
-        list(texts), list(map(str, range(count))), np.tile(np.arange(count), (len(texts), 1)), {}
-    )
+    return Sentences(list(texts), list(map(str, range(count))), np.tile(np.arange(count), (len(texts), 1)), {})
 
 
 def embed(path, text="The null, nan café.", **settings):
@@ -92,9 +90,7 @@ def test_a_missing_word_is_reported_with_its_sentence(write):
             attempt(sentences)
 
 
-@pytest.mark.parametrize(
-    "row", ["null 2.0", "null 2.0 3.0 4.0", "null 2.0 nan", "null 1e99 1", "null 2,0 3,0"]
-)
+@pytest.mark.parametrize("row", ["null 2.0", "null 2.0 3.0 4.0", "null 2.0 nan", "null 1e99 1", "null 2,0 3,0"])
 def test_a_bad_row_is_reported(write, row):
     with pytest.raises(InputError, match=r"vectors\.txt, row 2: "):
         embed(write(CLEAN.replace("null 2.0 3.0", row)))

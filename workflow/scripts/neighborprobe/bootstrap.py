@@ -130,8 +130,7 @@ def build_once(prefix: Path, recipe: str, build: Callable[[Path], None]) -> None
             stamp.write_text(wanted)
     except OSError as error:
         raise InputError(
-            f"Cannot set up {prefix}: {error}. "
-            "NEIGHBORPROBE_TOOLS and NEIGHBORPROBE_CACHE choose other folders."
+            f"Cannot set up {prefix}: {error}. NEIGHBORPROBE_TOOLS and NEIGHBORPROBE_CACHE choose other folders."
         ) from error
 
 

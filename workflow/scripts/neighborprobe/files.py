@@ -7,7 +7,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from neighborprobe.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @contextmanager
@@ -27,6 +32,11 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 def write_json(path: str | Path, content: Any) -> None:
     with whole_file(path) as partial:
         partial.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_table(table: "pandas.DataFrame", path: str | Path) -> None:
+    with whole_file(path) as partial:
+        table.to_csv(partial, sep="\t", index=False, float_format="%.3f", lineterminator="\n")
 
 
 def read_json(path: str | Path) -> Any:
@@ -50,3 +60,9 @@ def fingerprint(*parts: Any) -> str:
 def derive_seed(*identity: Any) -> int:
     """A seed that depends on `identity` alone, so no result depends on the order of the work."""
     return int(fingerprint(*identity)[:12], 16)
+
+
+def check_format(path: str | Path, found: Any, known: int) -> None:
+    if found is None or found > known:
+        cause = "has no format version" if found is None else f"has format {found}, from a newer neighborprobe"
+        raise InputError(f"{path} {cause}. This release reads formats up to {known}.")

@@ -99,9 +99,7 @@ def _check_may_lack_header(path: str | Path, lines: list[str], required: list[st
     """Explain why no header was found, unless the file may have none and shows no trace of one."""
     numbered = [(number, line) for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1) if line.strip()]
     # Below the first row of a file without a header, "sentence" or "label" is just a word.
-    candidates = [
-        (n, _peek(line, d)) for n, line in numbered[: 1 if headerless else None] for d in DELIMITERS
-    ]
+    candidates = [(n, _peek(line, d)) for n, line in numbered[: 1 if headerless else None] for d in DELIMITERS]
     number, cells = max(candidates, key=lambda row: len(set(required) & set(row[1])), default=(0, []))
     missing = [name for name in required if name not in cells]
     if len(missing) < len(required):
@@ -165,9 +163,7 @@ def _split_rows(path: str | Path, lines: list[str], delimiter: str, first: int) 
     return rows
 
 
-def _check_title(
-    path: str | Path, title: list[str], delimiter: str, header: list[str], required: list[str]
-) -> None:
+def _check_title(path: str | Path, title: list[str], delimiter: str, header: list[str], required: list[str]) -> None:
     """Refuse data above the header, as sorting a sheet together with its header leaves it."""
     needed = [header.index(name) for name in required]
     for number, line in enumerate(title, 1):

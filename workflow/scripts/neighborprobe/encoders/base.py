@@ -23,10 +23,14 @@ class Batch(NamedTuple):
 
 
 class Encoder(Protocol):
-    context: Context
-    width: int
     layers: list[int]  # every layer that it has
     precision: str  # the one that it computes in
+
+    @property
+    def context(self) -> Context: ...
+
+    @property
+    def width(self) -> int: ...
 
     def count_pieces(self, words: list[str]) -> list[int]:
         """How many tokens each word takes inside a sentence; 0 for a word that it cannot read."""

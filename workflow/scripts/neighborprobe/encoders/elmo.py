@@ -98,9 +98,7 @@ class ElmoEncoder:
             rows = by_length[start : start + self.batch_size]
             states = self._states([tokenized[row][0] for row in rows])
             # The model puts a beginning-of-sentence token first.
-            places = 1 + torch.tensor(
-                [[tokenized[row][1][i] for i in sentences.indices[row]] for row in rows]
-            )
+            places = 1 + torch.tensor([[tokenized[row][1][i] for i in sentences.indices[row]] for row in rows])
             lines = torch.arange(len(rows))[:, None]
             yield Batch(rows, {layer: states[layer][lines, places].cpu().numpy() for layer in layers})
 

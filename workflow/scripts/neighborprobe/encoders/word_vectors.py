@@ -148,9 +148,7 @@ class WordVectorEncoder:
     def _open(self) -> Iterator[IO[str]]:
         suffix = self.path.suffix.lower()
         if self.member and suffix != ".zip":
-            raise InputError(
-                f"{self.path} is not a .zip file. Remove `member` from the encoder's definition."
-            )
+            raise InputError(f"{self.path} is not a .zip file. Remove `member` from the encoder's definition.")
         try:
             with ExitStack() as stack:
                 raw: IO[bytes] | gzip.GzipFile
@@ -162,9 +160,7 @@ class WordVectorEncoder:
                 # word2vec cuts long tokens in the middle of a character; they then match no word.
                 yield stack.enter_context(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace"))
         except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(
-                f"Cannot read {self.name}: {error}. Check the path, or download it again."
-            ) from error
+            raise InputError(f"Cannot read {self.name}: {error}. Check the path, or download it again.") from error
 
     def _choose_member(self, archive: zipfile.ZipFile) -> str:
         # macOS adds a hidden twin of every file that it zips.

@@ -43,9 +43,7 @@ class TaskDisplay:
     chance: float  # percent
 
 
-def draw_bars(
-    summary: pd.DataFrame, tasks: list[TaskDisplay], *, title: str, encoder_names: dict[str, str]
-) -> Figure:
+def draw_bars(summary: pd.DataFrame, tasks: list[TaskDisplay], *, title: str, encoder_names: dict[str, str]) -> Figure:
     """Draw one classifier's rows of the summary, for tasks that have the same positions.
 
     `encoder_names` maps every selected encoder to its name, in order, so all figures agree in colour.
@@ -82,9 +80,7 @@ def _check(summary: pd.DataFrame, tasks: list[TaskDisplay], encoder_names: dict[
     """Every row gets a bar and every bar a row: a gap in a figure would read as an accuracy of zero."""
     if summary.empty or not tasks or any(set(t.positions) != set(tasks[0].positions) for t in tasks):
         raise ValueError("A figure needs results, and tasks that have the same positions.")
-    series = {
-        key for key in zip(summary["encoder"], summary["layer"], strict=True) if key[0] in encoder_names
-    }
+    series = {key for key in zip(summary["encoder"], summary["layer"], strict=True) if key[0] in encoder_names}
     expected = {(t.name, *key, position) for t, key, position in product(tasks, series, tasks[0].positions)}
     found = list(summary[["task", "encoder", "layer", "position"]].itertuples(index=False, name=None))
     if odd := expected ^ set(found):
@@ -93,9 +89,7 @@ def _check(summary: pd.DataFrame, tasks: list[TaskDisplay], encoder_names: dict[
         raise ValueError("The summary has several rows for one bar. Cut it to one classifier.")
 
 
-def _arrange_cluster(
-    summary: pd.DataFrame, tasks: list[TaskDisplay], encoder_names: dict[str, str]
-) -> pd.DataFrame:
+def _arrange_cluster(summary: pd.DataFrame, tasks: list[TaskDisplay], encoder_names: dict[str, str]) -> pd.DataFrame:
     """The bars of one probed word from left to right, each with its `offset` from the word, in bar widths."""
     colours = style.encoder_colours(encoder_names)
     bars = []
@@ -257,6 +251,4 @@ def _stack_panels(figure: Figure, heading: float, height: float) -> None:
         used = tops[-1] + height + (inner.y0 - outer.y0) / figure.dpi + style.MARGIN
     figure.set_figheight(used)
     for axes, top in zip(figure.axes, tops, strict=True):
-        axes.set_position(
-            (LEFT / style.WIDTH, 1 - (top + height) / used, PLOT_WIDTH / style.WIDTH, height / used)
-        )
+        axes.set_position((LEFT / style.WIDTH, 1 - (top + height) / used, PLOT_WIDTH / style.WIDTH, height / used))

@@ -84,9 +84,7 @@ def encoder_colours(encoders: Iterable[str]) -> dict[str, Colour]:
                 (h % 360 for h in range(230, 590, 5)),
                 key=lambda h: min((abs((h - c.hue + 180) % 360 - 180) for c in taken), default=0),
             )
-            lightness = max(
-                range(32, 81), key=lambda value: min((abs(value - c.lightness) for c in taken), default=0)
-            )
+            lightness = max(range(32, 81), key=lambda value: min((abs(value - c.lightness) for c in taken), default=0))
             colours[name] = Colour(hue, 0.6, lightness)
     return colours
 
@@ -128,9 +126,7 @@ def add_heading(figure: Figure, title: str, legends: Sequence[Sequence[tuple[Art
 
     if title:
         title = wrap(title, usable, TITLE_SIZE, bold=True)
-        text = figure.text(
-            0.5, 1, title, size=TITLE_SIZE, weight="bold", ha="center", va="top", transform=below_top()
-        )
+        text = figure.text(0.5, 1, title, size=TITLE_SIZE, weight="bold", ha="center", va="top", transform=below_top())
         used += text.get_window_extent().height / figure.dpi + MARGIN
     for entries in legends:
         key_width = 3.9 * FONT_SIZE / 72  # handle, padding and column spacing, as set below

@@ -104,9 +104,7 @@ def _check_first_row(place: str, sentences: list[str], labels: list[str]) -> Non
         )
 
 
-def _parse_row(
-    place: str, cells: dict[str, str], positions: dict[str, int | str], target: str | None
-) -> _Row:
+def _parse_row(place: str, cells: dict[str, str], positions: dict[str, int | str], target: str | None) -> _Row:
     for column in ("sentence", "label"):
         if not cells[column]:
             raise InputError(f"{place}: the {column} is empty. Fill it in or delete the row.")
@@ -210,9 +208,7 @@ def _hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
     held_out = set()
     shuffled = sorted(members, key=lambda group: derive_seed(seed, "split", group))
     # A very frequent word would fill the test set alone, so such words come last.
-    for group in sorted(
-        shuffled, key=lambda g: any(n > 1.5 * TEST_SHARE * total[x] for x, n in members[g].items())
-    ):
+    for group in sorted(shuffled, key=lambda g: any(n > 1.5 * TEST_SHARE * total[x] for x, n in members[g].items())):
         counts = sorted(members[group].items())
         if sum(cost(label, tested[label] + n) - cost(label, tested[label]) for label, n in counts) < 0:
             held_out.add(group)

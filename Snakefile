@@ -1,0 +1,30 @@
+"""What does the vector of a word know about the words around it?
+
+lexicon -> sentences/{task}.tsv -> embeddings/{encoder}/layer-{L}/{task}.h5
+        -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf
+
+config.yaml holds the defaults. A file given with --configfile holds only what differs.
+"""
+
+from snakemake.utils import min_version
+
+min_version("9.0")
+
+
+include: "rules/common.smk"
+include: "rules/stimuli.smk"
+include: "rules/embed.smk"
+include: "rules/probe.smk"
+include: "rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        OUT / "summary.tsv",
+        OUT / "checks/controls.tsv",
+        OUT / "config.json",
+        figure_files(),
+        # Named here so that a lost store or run file is replaced at once.
+        [embedding_receipt(encoder, figure) for encoder in CONFIG.encoders for figure in CONFIG.figures],
+        probe_receipts(CONFIG.tasks),

@@ -1,0 +1,82 @@
+# The paper's experiment. A file of your own holds only what differs: ./run --configfile my.yaml
+# Its lists replace the lists here, and its mappings merge into the mappings here.
+# docs/configuration.md describes every key.
+
+outdir: results
+seed: 0
+runs: 50                  # probes trained for each task, encoder and position
+device: auto              # auto | cpu | cuda
+
+lexicon: resources/lexicon
+sentences: {train: 4000, test: 1000}
+target_words: 100         # for each task, shared equally among its labels
+context_words: 100        # for each other slot of a sentence
+identity_words: 30        # the k of the k-way identity tasks
+
+tasks:                    # defined in resources/tasks.yaml, or under `datasets` below
+  - subject_number        # Figure 1
+  - subject_gender
+  - subject_animacy
+  - object_number         # Figure 2
+  - object_gender
+  - object_animacy
+  - verb_tense            # Figure 3
+  - verb_dynamic
+  - verb_causative
+  - distance_subject_number   # Figure 4
+  - distance_subject_gender
+  - distance_subject_animacy
+  - identity_subject      # Figure 5
+  - distance_object_number    # the paper ran the rest without showing them
+  - distance_object_gender
+  - distance_object_animacy
+  - distance_verb_tense
+  - distance_verb_dynamic
+  - distance_verb_causative
+  - identity_verb
+  - identity_object
+
+encoders: [bert, elmo, gpt, glove]
+classifiers: [mlp1024]    # mlp1024 | mlp20x3 | mlp1024x3
+
+training:
+  schedule: adaptive      # adaptive | minibatch | authors (1,000 full-batch steps)
+  relu_on_logits: false
+  precision: float32      # float32 | bfloat16 | auto (bfloat16 where the hardware has it)
+
+encoder_definitions:
+  bert:
+    kind: transformers
+    title: BERT
+    model: google-bert/bert-base-uncased
+    revision: 86b5e0934494bd15c9632b12f734a8a67f723594
+    layers: [12]
+  gpt:
+    kind: transformers
+    title: GPT
+    model: openai-community/openai-gpt
+    revision: 1e0d4f3028acbffb47fe933cea64619c5ec1a002
+    layers: [12]
+  elmo:
+    kind: elmo
+    title: ELMo
+    options: https://allennlp.s3.amazonaws.com/models/elmo/2x4096_512_2048cnn_2xhighway/elmo_2x4096_512_2048cnn_2xhighway_options.json
+    options_sha256: 86cb4c1a7e2f25e3867d06810e33ae27fbbd511ac77ca377be5fb7405a7085b1
+    weights: https://allennlp.s3.amazonaws.com/models/elmo/2x4096_512_2048cnn_2xhighway/elmo_2x4096_512_2048cnn_2xhighway_weights.hdf5
+    weights_sha256: a6b92b9ccbb13fe489faacd2221c795d4bebe84b75f8aded9d85ea464fa5c994
+    layers: [2]
+  glove:
+    kind: word_vectors
+    title: GloVe
+    path: https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip
+    sha256: 6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837
+    member: glove.6B.300d.txt
+  bert_static:            # a context-free control that needs only the hub
+    kind: input_embeddings
+    title: BERT static
+    model: google-bert/bert-base-uncased
+    revision: 86b5e0934494bd15c9632b12f734a8a67f723594
+
+# Ready-made sentences, selected under `tasks` like any other:
+#   my_data: {train: train.csv, test: test.csv, target: subject, positions: {subject: 1, verb: 2}}
+datasets: {}

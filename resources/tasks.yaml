@@ -1,0 +1,100 @@
+# The paper's 21 tasks. A config file may add templates and tasks in the same form: see docs/tasks.md.
+
+templates:
+  simple:
+    text: "{det1} {subject} {verb} {det2} {object}."
+    positions: &positions [det1, subject, verb, det2, object]
+    slots: &simple_slots
+      det1: {word: the}
+      subject: {table: nouns, form: singular, where: &neutral_person {class: person, gender: ""}}
+      verb: {table: verbs, form: past, match: {subjects: subject.class, objects: object.class}}
+      det2: {word: the}
+      object: {table: nouns, form: singular, where: *neutral_person}
+  distance:
+    text: "{det1} {subject} who was {state} {verb} {det2} {first} and {second} {object}."
+    positions: *positions
+    slots: &distance_slots
+      <<: *simple_slots
+      state: {table: adjectives, form: lemma, match: {describes: subject.class}}
+      first: {table: adjectives, form: lemma, match: {describes: object.class}}
+      second: {table: adjectives, form: lemma, match: {describes: object.class}}
+  # "Was" or "were" would give away the subject's number, and "who" or "which" its animacy.
+  neutral_distance:
+    text: "{det1} {subject} that seemed {state} {verb} {det2} {first} and {second} {object}."
+    positions: *positions
+    slots: *distance_slots
+
+task_definitions:
+  subject_number: &subject_number
+    figure: fig1
+    template: simple
+    target: subject
+    feature: number
+    by: form
+    labels: [singular, plural]
+    # The target words use up too many of the gender-neutral nouns to leave 100.
+    slots: {subject: {where: {class: person}}, object: {where: {class: person}}}
+  subject_gender: &subject_gender
+    figure: fig1
+    template: simple
+    target: subject
+    feature: gender
+    labels: [masculine, feminine]
+    slots: {subject: {where: {class: person}}}
+  subject_animacy: &subject_animacy
+    figure: fig1
+    template: simple
+    target: subject
+    feature: animacy
+    labels: [animate, inanimate]
+    slots: {subject: {where: {}}}
+    plausible: false
+
+  object_number: &object_number {<<: *subject_number, figure: fig2, target: object}
+  object_gender: &object_gender
+    {<<: *subject_gender, figure: fig2, target: object, slots: {object: {where: {class: person}}}}
+  object_animacy: &object_animacy
+    {<<: *subject_animacy, figure: fig2, target: object, slots: {object: {where: {}}}}
+
+  verb_tense: &verb_tense
+    {figure: fig3, template: simple, target: verb, feature: tense, by: form, labels: [past, present]}
+  verb_dynamic: &verb_dynamic
+    figure: fig3
+    template: simple
+    target: verb
+    feature: dynamic
+    column: aspect
+    labels: [dynamic, stative]
+    slots: &any_object {object: {where: {gender: ""}}}
+  verb_causative: &verb_causative
+    figure: fig3
+    template: simple
+    target: verb
+    feature: causative
+    labels: [alternating, non-alternating]
+    slots: *any_object
+
+  distance_subject_number: {<<: *subject_number, figure: fig4, template: neutral_distance}
+  distance_subject_gender: {<<: *subject_gender, figure: fig4, template: distance}
+  distance_subject_animacy: {<<: *subject_animacy, figure: fig4, template: neutral_distance}
+  distance_object_number: {<<: *object_number, figure: distance_object, template: neutral_distance}
+  distance_object_gender: {<<: *object_gender, figure: distance_object, template: distance}
+  distance_object_animacy: {<<: *object_animacy, figure: distance_object, template: neutral_distance}
+  distance_verb_tense: {<<: *verb_tense, figure: distance_verb, template: distance}
+  distance_verb_dynamic: {<<: *verb_dynamic, figure: distance_verb, template: distance}
+  distance_verb_causative: {<<: *verb_causative, figure: distance_verb, template: distance}
+
+  identity_subject: {figure: fig5, template: simple, target: subject, feature: identity, by: identity}
+  identity_verb: {template: simple, target: verb, feature: identity, by: identity}
+  identity_object: {template: simple, target: object, feature: identity, by: identity}
+
+figure_titles:
+  fig1: Target word is the subject noun
+  fig2: Target word is the object noun
+  fig3: Target word is the verb
+  fig4: Target word is the subject noun, with distance
+  fig5: Identity of the subject noun
+  distance_object: Target word is the object noun, with distance
+  distance_verb: Target word is the verb, with distance
+  identity_verb: Identity of the verb
+  identity_object: Identity of the object noun

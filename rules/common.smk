@@ -1,0 +1,118 @@
+"""In: the config. Out: the names, settings and handlers that the other rule files share."""
+
+import os
+import re
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from snakemake.exceptions import WorkflowError
+
+sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "workflow/scripts"))
+
+from neighborprobe.bootstrap import cache_folder
+from neighborprobe.config import PAPER_FIGURES, load_config
+from neighborprobe.config.inputs import local_weights, task_files
+from neighborprobe.config.provenance import code_digest, environment_file
+from neighborprobe.errors import InputError
+from neighborprobe.jobs import available_cores
+from neighborprobe.supervision import ResultsFolder, count_gpus
+
+
+@contextmanager
+def plain_errors():
+    try:
+        yield
+    except InputError as error:
+        print(f"ERROR: {error}", file=sys.stderr, flush=True)
+        # Snakemake would wrap any exception in a traceback.
+        os._exit(1)
+
+
+with plain_errors():
+    CONFIG = load_config(config)
+    TASK_FILES = {task: task_files(CONFIG, task) for task in CONFIG.tasks}
+    OUT = Path(CONFIG.outdir).expanduser()
+    RESULTS = ResultsFolder(OUT)
+    if workflow.is_main_process:
+        RESULTS.reopen()
+
+FIGURE_OF = {task: figure for figure, tasks in CONFIG.figures.items() for task in tasks}
+TABLES = environment_file("summary")
+CUDA = CONFIG.device == "cuda" or (CONFIG.device == "auto" and count_gpus() > 0)
+# Quick steps that can fail go first, so that they stop a run before its long work.
+EARLY = 10
+
+# On one machine, run no more threads than it has cores, and one job at a time on its GPU.
+ON_ONE_MACHINE = workflow.resource_settings.nodes is None
+CORES = workflow.resource_settings.cores or available_cores()
+if ON_ONE_MACHINE:
+    CORES = min(CORES, available_cores())
+    workflow.register_resource("_cores", CORES)
+    if CUDA and "gpu" not in workflow.global_resources:
+        workflow.register_resource("gpu", 1)
+
+if not workflow.deployment_settings.conda_prefix:
+    workflow.deployment_settings.conda_prefix = cache_folder() / "envs"
+
+
+def one_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+wildcard_constraints:
+    task=one_of(CONFIG.tasks),
+    encoder=one_of(CONFIG.encoders),
+    classifier=one_of(CONFIG.classifiers),
+    figure=one_of(CONFIG.figures),
+    layer=r"\d+",
+    run=r"\d+",
+
+
+def sentence_tables(tasks):
+    return [OUT / f"sentences/{task}.tsv" for task in tasks]
+
+
+def embedding_receipt(encoder, figure):
+    return OUT / f"receipts/embed/{encoder}/{figure}.json"
+
+
+def probe_receipts(tasks, classifiers=CONFIG.classifiers):
+    return [
+        OUT / f"receipts/probe/{task}/{encoder}/{classifier}.json"
+        for task in tasks
+        for encoder in CONFIG.encoders
+        for classifier in classifiers
+    ]
+
+
+rule claim_results:
+    output:
+        RESULTS.owner_file,
+    params:
+        owner=lambda wildcards: RESULTS.owner,
+    log:
+        OUT / "logs/claim_results.log",
+    priority: EARLY
+    localrule: True
+    conda:
+        TABLES
+    shell:
+        "echo {params.owner} > {output:q} 2> {log:q}"
+
+
+onstart:
+    with plain_errors():
+        RESULTS.lock()
+
+
+onsuccess:
+    RESULTS.repeat_warnings(
+        [OUT / f"logs/check_encoder/{encoder}.log" for encoder in CONFIG.encoders]
+        + [OUT / f"logs/sentences/{task}.log" for task in CONFIG.tasks]
+        + [OUT / f"logs/controls/{figure}.log" for figure in CONFIG.figures]
+    )
+
+
+onerror:
+    RESULTS.repeat_errors()

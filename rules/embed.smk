@@ -1,0 +1,100 @@
+"""In: sentences and encoder definitions. Out: embeddings/{encoder}/layer-{L}/{task}.h5."""
+
+
+def definition(wildcards):
+    return CONFIG.encoder_definitions[wildcards.encoder]
+
+
+def encoder_settings(wildcards):
+    return definition(wildcards).model_dump(exclude={"title"})
+
+
+def encoder_code(wildcards):
+    return code_digest(definition(wildcards).kind)
+
+
+def encoder_environment(wildcards):
+    return environment_file(definition(wildcards).kind, CUDA)
+
+
+def gpus_for_embedding(wildcards):
+    return int(CUDA and definition(wildcards).kind in ("transformers", "elmo"))
+
+
+rule fetch_weights:
+    input:
+        RESULTS.owner_file,
+        lambda wildcards: local_weights(definition(wildcards)),
+    output:
+        receipt=OUT / "receipts/weights/{encoder}.json",
+    params:
+        definition=encoder_settings,
+    resources:
+        # Only for the message on a failed download. As a param, a new encoder would rerun every other.
+        selected_encoders=",".join(CONFIG.encoders),
+    log:
+        OUT / "logs/fetch/{encoder}.log",
+    priority: 2 * EARLY
+    localrule: True
+    conda:
+        TABLES
+    script:
+        "../workflow/scripts/fetch_weights.py"
+
+
+rule check_encoder:
+    input:
+        weights=rules.fetch_weights.output.receipt,
+        forms=rules.check_lexicon.output.forms,
+        datasets=sentence_tables(task for task in CONFIG.tasks if task in CONFIG.datasets),
+    output:
+        record=OUT / "checks/lexicon/{encoder}.tsv",
+    params:
+        definition=encoder_settings,
+        code=encoder_code,
+    log:
+        OUT / "logs/check_encoder/{encoder}.log",
+    priority: EARLY
+    localrule: True
+    conda:
+        encoder_environment
+    script:
+        "../workflow/scripts/check_encoder.py"
+
+
+# One job serves the tasks of a figure: the model loads once for them, and a figure needs all of them.
+rule embed_sentences:
+    input:
+        weights=rules.fetch_weights.output.receipt,
+        sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
+    output:
+        receipt=embedding_receipt("{encoder}", "{figure}"),
+    params:
+        definition=encoder_settings,
+        folder=lambda wildcards: str(OUT / "embeddings" / wildcards.encoder),
+        code=encoder_code,
+    threads: CORES
+    resources:
+        gpu=gpus_for_embedding,
+        torch_device=CONFIG.device,
+    log:
+        OUT / "logs/embed/{encoder}/{figure}.log",
+    benchmark:
+        OUT / "benchmarks/embed/{encoder}/{figure}.tsv"
+    conda:
+        encoder_environment
+    script:
+        "../workflow/scripts/embed_sentences.py"
+
+
+# For a user who names one store as the target.
+use rule embed_sentences as embed_one_store with:
+    input:
+        weights=rules.fetch_weights.output.receipt,
+        sentences=sentence_tables(["{task}"]),
+    output:
+        store=OUT / "embeddings/{encoder}/layer-{layer}/{task}.h5",
+    log:
+        OUT / "logs/embed/{encoder}/layer-{layer}/{task}.log",
+    benchmark:
+        OUT / "benchmarks/embed/{encoder}/layer-{layer}/{task}.tsv"

@@ -1,0 +1,46 @@
+"""In: stores. Out: probes/{task}/{encoder}/layer-{L}/{classifier}/run-{n}.json."""
+
+
+# One thread a job: probes are too small to share among cores, and their numbers then never depend on --cores.
+rule train_probes:
+    input:
+        sentences=OUT / "sentences/{task}.tsv",
+        stores=lambda wildcards: embedding_receipt(wildcards.encoder, FIGURE_OF[wildcards.task]),
+    output:
+        receipt=OUT / "receipts/probe/{task}/{encoder}/{classifier}.json",
+    params:
+        runs=lambda wildcards: list(range(CONFIG.runs)),
+        training=CONFIG.training.model_dump(),
+        seed=CONFIG.seed,
+        folder=lambda wildcards: str(OUT / "probes" / wildcards.task / wildcards.encoder),
+        code=code_digest("probing"),
+    resources:
+        gpu=int(CUDA),
+        torch_device=CONFIG.device,
+    log:
+        OUT / "logs/probe/{task}/{encoder}/{classifier}.log",
+    benchmark:
+        OUT / "benchmarks/probe/{task}/{encoder}/{classifier}.tsv"
+    conda:
+        environment_file("probing", CUDA)
+    script:
+        "../workflow/scripts/train_probes.py"
+
+
+# For a user who names one run file as the target.
+use rule train_probes as train_one_run with:
+    input:
+        sentences=OUT / "sentences/{task}.tsv",
+        store=OUT / "embeddings/{encoder}/layer-{layer}/{task}.h5",
+    output:
+        run=OUT / "probes/{task}/{encoder}/layer-{layer}/{classifier}/run-{run}.json",
+    params:
+        runs=lambda wildcards: [int(wildcards.run)],
+        training=CONFIG.training.model_dump(),
+        seed=CONFIG.seed,
+        folder=lambda wildcards: str(OUT / "probes" / wildcards.task / wildcards.encoder),
+        code=code_digest("probing"),
+    log:
+        OUT / "logs/probe/{task}/{encoder}/layer-{layer}/{classifier}/run-{run}.log",
+    benchmark:
+        OUT / "benchmarks/probe/{task}/{encoder}/layer-{layer}/{classifier}/run-{run}.tsv"

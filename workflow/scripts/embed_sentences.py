@@ -1,0 +1,13 @@
+from neighborprobe.embedding import Embedder
+from neighborprobe.files import read_json
+from neighborprobe.jobs import job
+from neighborprobe.receipts import write_receipt
+
+with job(snakemake.log[0]):
+    params, wildcards = snakemake.params, snakemake.wildcards
+    definition = params.definition | ({"layers": [int(wildcards.layer)]} if wildcards.get("layer") else {})
+    weights = read_json(snakemake.input.weights)
+    embedder = Embedder(wildcards.encoder, definition, weights, snakemake.resources.torch_device, params.code)
+    stores = embedder.update_stores(list(snakemake.input.sentences), params.folder)
+    if receipt := snakemake.output.get("receipt"):
+        write_receipt(receipt, stores)

@@ -1,0 +1,127 @@
+"""The whole config, and what follows from it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from neighborprobe.config.encoders import EncoderDefinition
+from neighborprobe.config.fields import Count, Index, Name, Precision, Section, Selection, unknown
+from neighborprobe.config.tasks import Dataset, Recipe, Sizes, TaskDefinition, Template
+
+# Widths of the hidden layers. The first that is selected goes into the paper's figures.
+CLASSIFIERS = {"mlp1024": (1024,), "mlp20x3": (20, 20, 20), "mlp1024x3": (1024, 1024, 1024)}
+PAPER_FIGURES = ("fig1", "fig2", "fig3", "fig4", "fig5")
+
+
+class Training(Section):
+    schedule: Literal["adaptive", "minibatch", "authors"] = "adaptive"
+    relu_on_logits: bool = False
+    precision: Precision = "float32"
+
+
+class Config(Section):
+    outdir: Annotated[str, Field(min_length=1, pattern=r"^[^{}]*$")]
+    seed: Index
+    runs: Annotated[Count, Field(le=10_000)]
+    device: Literal["auto", "cpu", "cuda"]
+    lexicon: str
+    sentences: Sizes
+    target_words: Annotated[Count, Field(ge=4)]
+    context_words: Count
+    identity_words: Annotated[Count, Field(ge=2)]
+    tasks: Selection[Name]
+    encoders: Selection[Name]
+    classifiers: Selection[Name]
+    training: Training
+    encoder_definitions: dict[Name, EncoderDefinition]
+    datasets: dict[Name, Dataset]
+    templates: dict[Name, Template]
+    task_definitions: dict[Name, TaskDefinition]
+    figure_titles: dict[Name, str]
+
+    @model_validator(mode="after")
+    def check_selections(self) -> "Config":
+        for kind, selected, known in (
+            ("task", self.tasks, [*self.task_definitions, *self.datasets]),
+            ("encoder", self.encoders, list(self.encoder_definitions)),
+            ("classifier", self.classifiers, list(CLASSIFIERS)),
+        ):
+            for name in selected:
+                if name not in known:
+                    raise ValueError(f"{kind}s: {unknown(kind, name, known)}")
+        return self
+
+    @property
+    def generated_tasks(self) -> list[str]:
+        """Selected tasks that come from the lexicon. A dataset takes the place of a task of its name."""
+        return [task for task in self.tasks if task not in self.datasets]
+
+    def recipe(self, task: str) -> Recipe:
+        definition = self.task_definitions[task]
+        test_templates = definition.test_template or definition.template
+        return Recipe(
+            name=task,
+            templates={name: self._template(name, definition) for name in definition.template + test_templates},
+            train_templates=definition.template,
+            test_templates=test_templates,
+            target=definition.target,
+            by=definition.by,
+            column=definition.column or definition.feature,
+            labels=definition.labels or [],
+            plausible=definition.plausible,
+            sizes=self.sentences,
+            target_words=self.identity_words if definition.by == "identity" else self.target_words,
+            context_words=self.context_words,
+            seed=self.seed,
+        )
+
+    def _template(self, name: str, definition: TaskDefinition) -> Template:
+        if name not in self.templates:
+            raise ValueError(unknown("template", name, self.templates))
+        template = self.templates[name].model_dump()
+        for slot, changes in definition.slots.items():
+            if slot not in template["slots"]:
+                raise ValueError(unknown("slot", slot, template["slots"]))
+            template["slots"][slot] |= changes
+        return Template.model_validate(template)
+
+    def positions(self, task: str) -> list[str]:
+        return list(self.datasets[task].positions) if task in self.datasets else self.recipe(task).positions
+
+    def target(self, task: str) -> str | None:
+        return (self.datasets.get(task) or self.task_definitions[task]).target
+
+    def telling_positions(self, task: str) -> list[str]:
+        """Positions whose word may give the label away; none if the task has no target."""
+        if (target := self.target(task)) is None:
+            return []
+        if task in self.datasets:
+            return [target, *self.datasets[task].reveals_label]
+        slots = [slot for template in self.recipe(task).templates.values() for slot in template.slots.items()]
+        return [target, *sorted({name for name, slot in slots if slot.reveals_label})]
+
+    def feature(self, task: str) -> str:
+        return self._inherited(task, "feature")
+
+    def _inherited(self, task: str, key: str) -> str:
+        entries = self.datasets.get(task), self.task_definitions.get(task)
+        return next(filter(None, (getattr(entry, key, None) for entry in entries)), task)
+
+    @property
+    def figures(self) -> dict[str, list[str]]:
+        """The selected tasks of each figure, in the order of their definitions."""
+        figures: dict[str, list[str]] = {}
+        for task in self.task_definitions | self.datasets:
+            if task in self.tasks:
+                figures.setdefault(self._inherited(task, "figure"), []).append(task)
+        return figures
+
+    def figure_file(self, figure: str, classifier: str) -> str:
+        """The path under `outdir`, without a suffix."""
+        if classifier != next(name for name in CLASSIFIERS if name in self.classifiers):
+            return f"figures/{figure}-{classifier}"
+        return figure if figure in PAPER_FIGURES else f"figures/{figure}"
+
+    @property
+    def encoder_titles(self) -> dict[str, str]:
+        return {name: self.encoder_definitions[name].title or name for name in self.encoders}

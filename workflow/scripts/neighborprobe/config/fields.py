@@ -1,0 +1,64 @@
+"""Kinds of value that the config's models share."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+NAME_PATTERN = r"\w[\w.+-]*"
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """A message that names the nearest known word, or else all of them."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)
+    remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+    return f"unknown {kind} '{name}'. {remedy}"
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError(f"'{name}' becomes a file name, so use only letters, digits and _ . + -")
+    return name
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a whole number, found {str(value).lower()}")
+    return value
+
+
+def _refuse_repeats(values: list[Any]) -> list[Any]:
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"'{value}' is listed twice")
+    return values
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
+Index = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
+Precision = Literal["float32", "bfloat16", "auto"]
+Item = TypeVar("Item")
+# A list without repeats, for which one bare value may stand.
+Selection = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_refuse_repeats)]
+
+
+class Section(BaseModel):
+    """A mapping of the config. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return values

@@ -1,0 +1,69 @@
+"""From a user's settings to a checked `Config`, or to one clear message."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from neighborprobe.config.encoders import inherited_settings
+from neighborprobe.config.experiment import Config
+from neighborprobe.errors import InputError
+
+ROOT = Path(__file__).resolve().parents[4]
+
+
+def load_config(settings: Mapping[str, Any] | None = None) -> Config:
+    """The paper's experiment, changed by `settings`."""
+    settings = settings or {}
+    defaults = _read_yaml(ROOT / "resources/tasks.yaml") | _read_yaml(ROOT / "config.yaml")
+    defaults["lexicon"] = str(ROOT / defaults["lexicon"])
+    if isinstance(own := settings.get("encoder_definitions"), Mapping):
+        encoders = defaults["encoder_definitions"]
+        for name in encoders.keys() & own.keys():
+            if isinstance(own[name], Mapping):
+                encoders[name] = inherited_settings(name, encoders[name], dict(own[name]))
+    with _one_message():
+        config = Config.model_validate(_merge(defaults, settings))
+    for task in config.generated_tasks:
+        with _one_message("task_definitions", task):
+            config.recipe(task)
+    for figure, tasks in config.figures.items():
+        if len({tuple(config.positions(task)) for task in tasks}) > 1:
+            raise InputError(
+                f"Config: {', '.join(tasks)} share the figure '{figure}' but not their positions. "
+                "Give them different `figure` names."
+            )
+    return config
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    return dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+
+
+def _merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(defaults)
+    for key, value in changes.items():
+        both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both_mappings else value
+    return merged
+
+
+@contextmanager
+def _one_message(*place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        # Pydantic puts the names of a union's members among the keys.
+        place += tuple(str(key) for key in error["loc"] if "[" not in str(key))
+        problem = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "union_tag_not_found":
+            problem = "needs a `kind`: transformers, input_embeddings, elmo or word_vectors"
+        elif error["type"] not in ("value_error", "missing", "union_tag_invalid"):
+            problem += f", found {error['input']!r}"
+        raise InputError(f"Config: {'.'.join(place)}{': ' * bool(place)}{problem}") from None
+    except ValueError as error:
+        raise InputError(f"Config: {'.'.join(place)}: {error}") from None

@@ -1,0 +1,52 @@
+"""The paper's sanity check: a vector that cannot have seen the target must say nothing about it."""
+
+import logging
+
+import pandas as pd
+
+from neighborprobe.encoders.base import Context
+from neighborprobe.results import CELL
+from neighborprobe.sentences import Sentences
+from neighborprobe.stats import chance_range
+
+logger = logging.getLogger(__name__)
+
+
+def blind_positions(sentences: Sentences, context: Context, telling: list[str]) -> list[str]:
+    """Positions whose vectors cannot depend on any `telling` word, in any sentence."""
+    if context == "both" or not telling:
+        return []
+    indices = dict(zip(sentences.positions, sentences.indices.T, strict=True))
+    return [
+        position
+        for position, index in indices.items()
+        if all((index < indices[other] if context == "left" else index != indices[other]).all() for other in telling)
+    ]
+
+
+def check_controls(
+    summary: pd.DataFrame,
+    sentences: dict[str, Sentences],
+    contexts: dict[str, Context],
+    telling: dict[str, list[str]],
+) -> pd.DataFrame:
+    """The control cells of `summary`, each with the range of chance and whether it is `at_chance`.
+
+    `telling` gives, for each task, the positions whose word may give the label away.
+    """
+    rows = []
+    for (task, encoder), cells in summary.groupby(["task", "encoder"], sort=False):
+        labels = sentences[task].column("label")
+        low, high = chance_range(labels[sentences[task].column("split") == "test"], len(set(labels)))
+        cells = cells[cells.position.isin(blind_positions(sentences[task], contexts[encoder], telling[task]))]
+        # The summary is rounded.
+        passed = cells.accuracy.between(low - 0.001, high + 0.001)
+        rows.append(cells[[*CELL, "accuracy"]].assign(chance_low=low, chance_high=high, at_chance=passed))
+        if not passed.all():
+            failed = ", ".join(f"{cell.position} {cell.accuracy:.1f}%" for cell in cells[~passed].itertuples())
+            logger.warning(
+                f"SANITY CHECK FAILED for {task}: {encoder} cannot see the target word there, yet scores {failed}, "
+                f"where chance is {low:.1f} to {high:.1f}%. Other words give the label away, so this task's "
+                "accuracies are no evidence of contextual information."
+            )
+    return pd.concat(rows, ignore_index=True)

@@ -1,0 +1,192 @@
+"""Encoders that come from a transformers model: its hidden states, or its table of input embeddings."""
+
+import logging
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from neighborprobe.encoders.base import Batch, Context
+from neighborprobe.encoders.batching import TREE_SIZE, Vectors, pool, run_as_trees, run_by_length
+from neighborprobe.encoders.network import Network, States, agree, holds
+from neighborprobe.encoders.pieces import Aligner, Tokenized
+from neighborprobe.errors import InputError
+from neighborprobe.hardware import choose_device, choose_precision
+from neighborprobe.sentences import Sentences
+
+logger = logging.getLogger(__name__)
+
+# Enough for full-rate matrix products; on a CPU, more only spills the cache.
+TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16384}
+SENTENCES_PER_BATCH = 2048
+
+
+class _Pretrained:
+    """Checks need only the tokenizer, so the weights are loaded when first used."""
+
+    def __init__(self, model: str, trust_remote_code: bool) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self.folder, self.trust_remote_code = model, trust_remote_code
+        self.config = self._load(transformers.AutoConfig)
+        self.tokenizer = self._load(transformers.AutoTokenizer)
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise InputError(f"{model} has no tokenizer files. Save the tokenizer into the same folder.")
+        self.aligner = Aligner(self.tokenizer)
+
+    def _load(self, loader: Any, **options: Any) -> Any:
+        try:
+            return loader.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code, **options)
+        except (OSError, ValueError) as error:
+            if "trust_remote_code" in str(error):
+                raise InputError(
+                    f"{self.folder} runs code of its own. If you trust it, set `trust_remote_code: true`."
+                ) from error
+            raise InputError(f"Cannot load {self.folder}: {str(error).splitlines()[0]}") from error
+
+    def _load_model(self, precision: str) -> Any:
+        is_pair = self.config.is_encoder_decoder or "t5" in self.config.model_type
+        has_encoder_class = is_pair and type(self.config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+        loader = transformers.AutoModelForTextEncoding if has_encoder_class else transformers.AutoModel
+        model, report = self._load(loader, dtype=getattr(torch, precision), output_loading_info=True)
+        # transformers fills missing weights with random numbers. The pooler comes after the last layer.
+        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+            raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
+        return model.get_encoder() if is_pair and not has_encoder_class else model
+
+    def count_pieces(self, words: list[str]) -> list[int]:
+        return [len(ids) for ids in self.aligner.piece_ids(words)]
+
+    def check(self, sentences: Sentences) -> None:
+        self.aligner.tokenize(sentences)
+        words = sorted({word for row in range(len(sentences)) for word in sentences.probed_words(row)})
+        if merged := self.aligner.merged_words(words):
+            examples = "; ".join(" = ".join(same) for same in merged[:3])
+            logger.warning(f"{sentences.source}: the tokenizer reads different words as one ({examples}).")
+
+
+class InputEmbeddingEncoder(_Pretrained):
+    context: Context = "none"
+    precision = "float32"
+
+    def __init__(self, model: str, pooling: str = "last", trust_remote_code: bool = False) -> None:
+        super().__init__(model, trust_remote_code)
+        self.aligner = Aligner(self.tokenizer, pooling=pooling)
+        self.layers = [0]
+
+    @cached_property
+    def table(self) -> Tensor:
+        return self._load_model(self.precision).get_input_embeddings().weight.detach()
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
+        tokenized = self.aligner.tokenize(sentences)
+        for start in range(0, len(tokenized), SENTENCES_PER_BATCH):
+            batch = tokenized[start : start + SENTENCES_PER_BATCH]
+            ids = [[[each.ids[place] for place in bag] for bag in each.places] for each in batch]
+            yield Batch(np.array([each.row for each in batch]), {0: pool(self.table, ids).numpy()})
+
+
+class TransformerEncoder(_Pretrained):
+    def __init__(
+        self,
+        model: str,
+        *,
+        pooling: str = "last",
+        special_tokens: bool = True,
+        alignment: str = "offsets",
+        precision: str = "float32",
+        batch_size: int | None = None,
+        trust_remote_code: bool = False,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(model, trust_remote_code)
+        shape = self.config.get_text_config()
+        longest = min(self.tokenizer.model_max_length, getattr(shape, "max_position_embeddings", None) or 1 << 30)
+        self.aligner = Aligner(
+            self.tokenizer,
+            pooling=pooling,
+            special_tokens=special_tokens,
+            alignment=alignment,
+            max_tokens=longest,
+        )
+        self.device = choose_device(device)
+        self.precision = choose_precision(precision, self.device)
+        self.batch_size = batch_size or SENTENCES_PER_BATCH
+        self.layers = list(range(shape.num_hidden_layers + 1))
+        self.width: int = shape.hidden_size
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self._load_model(self.precision).to(self.device))
+
+    @cached_property
+    def _trial(self) -> list[Tokenized]:
+        """Sentences that share some first tokens, on which the model's behaviour is observed."""
+        texts = ["the old man saw it", "the old dog ran off", "the cat sat on me"]
+        encoded = self.tokenizer(texts, add_special_tokens=self.aligner.special_tokens)["input_ids"]
+        length = min(map(len, encoded))
+        return [Tokenized(tuple(ids[:length]), [[i] for i in range(length)], row) for row, ids in enumerate(encoded)]
+
+    @cached_property
+    def _trial_states(self) -> States:
+        return self.network.full_pass(torch.tensor([each.ids for each in self._trial], device=self.device), self.layers)
+
+    @cached_property
+    def context(self) -> Context:
+        """Observed, since a config does not reliably tell: do later words change the first token?"""
+        first_tokens = self._trial_states[self.layers[-1]][:, 0]
+        return "left" if agree(first_tokens[0], first_tokens[1]) and agree(first_tokens[0], first_tokens[2]) else "both"
+
+    @cached_property
+    def stops_early(self) -> bool:
+        return holds(lambda: self._passes_trial(self._by_length(self._trial, self.network.short_pass, self.layers)))
+
+    @cached_property
+    def shares_prefixes(self) -> bool:
+        # A tree's mask would override an attention window shorter than a sentence.
+        unwindowed = (getattr(self.config, "sliding_window", None) or TREE_SIZE) >= TREE_SIZE
+        fits = (self.aligner.max_tokens or TREE_SIZE) >= TREE_SIZE
+        suited = self.context == "left" and unwindowed and fits
+        return suited and holds(lambda: self._passes_trial(self._as_trees(self._trial, self.layers)))
+
+    def _passes_trial(self, batches: Iterator[Vectors]) -> bool:
+        return all(agree(self._trial_states[n][rows], found[n]) for rows, found in batches for n in self.layers)
+
+    def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
+        tokenized = self.aligner.tokenize(sentences)
+        try:
+            if self.shares_prefixes and max(len(each.ids) for each in tokenized) <= TREE_SIZE:
+                batches = self._as_trees(tokenized, layers)
+            else:
+                forward = self.network.short_pass if self.stops_early else self.network.full_pass
+                batches = self._by_length(tokenized, forward, layers)
+            for rows, vectors in batches:
+                yield Batch(np.array(rows), {layer: vectors[layer].cpu().numpy() for layer in layers})
+        except (RuntimeError, MemoryError) as error:
+            if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
+                raise InputError(
+                    f"Out of {self.device.type} memory. In the encoder's definition, lower `batch_size` (now at most "
+                    f"{self.batch_size} sentences) or set `precision: bfloat16`; or choose another `device`."
+                ) from error
+            raise
+
+    def _by_length(self, sentences: list[Tokenized], forward: Any, layers: list[int]) -> Iterator[Vectors]:
+        return run_by_length(sentences, partial(self._run, forward, layers), *self._limits)
+
+    def _as_trees(self, sentences: list[Tokenized], layers: list[int]) -> Iterator[Vectors]:
+        return run_as_trees(sentences, partial(self._run, self.network.tree_pass, layers), *self._limits)
+
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return self.batch_size, TOKENS_PER_BATCH[self.device.type]
+
+    def _run(self, forward: Any, layers: list[int], *inputs: Tensor) -> States:
+        return dict(forward(*(each.to(self.device) for each in inputs), layers))

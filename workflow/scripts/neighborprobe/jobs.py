@@ -1,0 +1,57 @@
+"""What every job of the workflow does around its work: a log, and errors without a traceback."""
+
+import errno
+import logging
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from neighborprobe.errors import InputError
+
+logger = logging.getLogger("neighborprobe")
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def job(log: str) -> Iterator[None]:
+    """Log everything to the file, and show warnings and errors on the terminal too."""
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.WARNING)
+    for handler in (logging.FileHandler(log, "w", encoding="utf-8"), terminal):
+        handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
+        logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError):
+            logger.error(error)
+        elif _is_disk_full(error):
+            logger.error("The disk is full. Free some space and run the same command: finished files are kept.")
+        else:
+            logger.exception(f"{type(error).__name__}: {error}")
+        sys.exit(1)
+
+
+def _is_disk_full(error: BaseException | None) -> bool:
+    # HDF5 raises a second error, without a number, when it then closes the file.
+    return error is not None and (
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _is_disk_full(error.__context__)
+    )
+
+
+def logged_messages(logs: Iterable[Path], level: str) -> list[str]:
+    """The distinct messages of one level in the jobs' logs."""
+    messages = []
+    for log in logs:
+        for entry in ("\n" + log.read_text(encoding="utf-8")).split(f"\n{level}: ")[1:]:
+            for end in ("\nINFO: ", "\nWARNING: ", "\nERROR: ", "\nTraceback"):
+                entry = entry.partition(end)[0]
+            messages.append(entry.strip())
+    return list(dict.fromkeys(messages))

@@ -1,0 +1,146 @@
+"""The word lists: one table for each kind of word, with a row for each lemma."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from neighborprobe.config import Recipe, Slot
+from neighborprobe.config.fields import unknown
+from neighborprobe.config.inputs import lexicon_file
+from neighborprobe.errors import InputError
+from neighborprobe.tables import read_table
+
+
+@dataclass(frozen=True)
+class WordTable:
+    """`rows` holds text cells, indexed by their line in the file."""
+
+    path: Path
+    rows: pd.DataFrame
+
+    def column(self, name: str) -> pd.Series:
+        if name.lower() not in self.rows:
+            raise InputError(f"{self.path}: a task asks for the {unknown('column', name, self.rows.columns)}")
+        return self.rows[name.lower()]
+
+    def feature(self, name: str) -> pd.Series:
+        """A column of features, in which letter case does not count."""
+        return self.column(name).str.lower()
+
+    def values(self, name: str) -> pd.Series:
+        """A column whose cells list several features."""
+        return self.feature(name).str.replace(",", " ").str.split().map(frozenset)
+
+    @property
+    def groups(self) -> pd.Series:
+        """A name for each row that near-duplicates share."""
+        lemmas = self.feature("lemma")
+        return self.feature("group").where(lambda group: group != "", lemmas) if "group" in self.rows else lemmas
+
+    def select(self, where: Mapping[str, list[str]], forms: Iterable[str]) -> "WordTable":
+        """The rows that meet `where` and have all the `forms`."""
+        kept = pd.Series(True, index=self.rows.index)
+        for name, allowed in where.items():
+            kept &= self.feature(name).isin([value.lower() for value in allowed])
+        for form in forms:
+            kept &= self.column(form) != ""
+        return self.keep(kept)
+
+    def keep(self, mask: pd.Series) -> "WordTable":
+        return WordTable(self.path, self.rows[mask])
+
+    def refuse(self, faulty: pd.Series, problem: str, column: str) -> None:
+        """Report the first row that `faulty` marks."""
+        if faulty.any():
+            line = faulty.idxmax()
+            raise InputError(f"{self.path}, row {line}: {column} '{self.column(column)[line]}' {problem}")
+
+
+Lexicon = dict[str, WordTable]
+
+
+def form_columns(recipe: Recipe, name: str, slot: Slot) -> list[str]:
+    """The columns from which a slot takes its words: one for each label, or one for all."""
+    if isinstance(slot.form, dict):
+        return [slot.form[label] for label in recipe.labels]
+    return recipe.labels if name == recipe.target and recipe.by == "form" else [slot.form]
+
+
+def load_lexicon(folder: str | Path, recipes: Iterable[Recipe]) -> Lexicon:
+    """Read the tables that `recipes` use, and check every row against that use."""
+    lexicon: Lexicon = {}
+    for recipe in recipes:
+        for template in recipe.templates.values():
+            slots = {name: slot for name, slot in template.slots.items() if slot.table}
+            for table in {str(slot.table) for slot in slots.values()} - lexicon.keys():
+                lexicon[table] = _read_words(lexicon_file(folder, table))
+            tables = {name: lexicon[str(slot.table)] for name, slot in slots.items()}
+            for name, slot in slots.items():
+                _check_forms(
+                    tables[name].select(slot.where, []),
+                    form_columns(recipe, name, slot),
+                    name == recipe.target,
+                )
+                _check_matches(tables, name, slot)
+            if recipe.by == "column":
+                _check_labels(tables[recipe.target], recipe)
+    return lexicon
+
+
+def lexicon_forms(lexicon: Lexicon, recipes: Iterable[Recipe]) -> pd.DataFrame:
+    """Every word that `recipes` may draw, with its `file` and `row`."""
+    forms = {
+        (table.path.name, line, form)
+        for recipe in recipes
+        for template in recipe.templates.values()
+        for name, slot in template.slots.items()
+        if slot.table
+        for column in form_columns(recipe, name, slot)
+        for table in [lexicon[slot.table].select(slot.where, [column])]
+        for line, form in table.column(column).items()
+    }
+    return pd.DataFrame(sorted(forms), columns=["file", "row", "form"])
+
+
+def _read_words(path: Path) -> WordTable:
+    table = WordTable(path, read_table(path, ["lemma"]))
+    table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")
+    table.refuse(table.column("lemma").duplicated(), "has a row already. Merge the two.", "lemma")
+    return table
+
+
+def _check_forms(table: WordTable, columns: list[str], is_target: bool) -> None:
+    for i, column in enumerate(columns):
+        words = table.column(column)
+        # R writes NA for an empty cell, but in a column of words it may be a word.
+        table.refuse(
+            (words == "NA") & (table.column("lemma") != "NA"),
+            "may mean no value. Leave the cell empty.",
+            column,
+        )
+        if is_target:
+            # The same word under two lemmas could stand on both sides of the split.
+            table.refuse(words.duplicated() & (words != ""), "is also in an earlier row. Keep one.", column)
+            for other in columns[:i]:
+                same = (words == table.column(other)) & (words != "")
+                table.refuse(same, f"equals the {other} form, so its label is unclear. Empty one cell.", column)
+
+
+def _check_matches(tables: Lexicon, name: str, slot: Slot) -> None:
+    """A misspelt class would quietly take a word out of every sentence."""
+    for column, other in slot.match.items():
+        if other != "label":
+            other_slot, _, other_column = other.partition(".")
+            known = frozenset().union(*tables[other_slot].values(other_column))
+            for line, values in tables[name].values(column).items():
+                for value in sorted(values - known):
+                    problem = unknown(other_column, value, sorted(known))
+                    raise InputError(f"{tables[name].path}, row {line}, column {column}: {problem}")
+
+
+def _check_labels(table: WordTable, recipe: Recipe) -> None:
+    labels = [label.lower() for label in recipe.labels]
+    problem = f"is not one of {', '.join(labels)}. Correct it, or leave the cell empty."
+    table.refuse(~table.feature(recipe.column).isin([*labels, ""]), problem, recipe.column)

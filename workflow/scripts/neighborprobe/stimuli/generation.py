@@ -1,0 +1,128 @@
+"""Controlled sentences from a recipe and a lexicon."""
+
+import itertools
+from collections import deque
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from neighborprobe.config import Recipe
+from neighborprobe.config.tasks import PLACEHOLDER
+from neighborprobe.errors import InputError
+from neighborprobe.files import derive_seed
+from neighborprobe.lexicon import Lexicon
+from neighborprobe.sentences import Sentences
+from neighborprobe.stimuli.contexts import Context, ContextSearch
+from neighborprobe.stimuli.fillers import Fillers
+from neighborprobe.stimuli.targets import TargetSet, choose_targets
+
+
+class _Row(NamedTuple):
+    split: str
+    label: str
+    target_lemma: str
+    condition: str
+    text: str
+    indices: list[int]
+
+
+def generate_sentences(recipe: Recipe, lexicon: Lexicon) -> Sentences:
+    """Training sentences, then test sentences. Those that share a context are adjacent."""
+    rng = np.random.default_rng(derive_seed(recipe.seed, recipe.name))
+    unrestricted = [Fillers(recipe, template, lexicon) for template in recipe.templates.values()]
+    targets = choose_targets(unrestricted, rng)
+    chosen = [word for sets in targets.values() for each in sets for word in each.words]
+    groups = set(unrestricted[0].words[recipe.target].groups.iloc[chosen])
+    writer = _Writer(recipe, {name: Fillers(recipe, t, lexicon, groups) for name, t in recipe.templates.items()}, rng)
+    rows = writer.write(targets)
+    names = ["split", "label", "target_lemma"] + ["condition"] * (len(recipe.templates) > 1)
+    columns = {name: [getattr(row, name) for row in rows] for name in names}
+    indices = np.array([row.indices for row in rows], dtype=np.int64)
+    return Sentences([row.text for row in rows], recipe.positions, indices, columns, recipe.name)
+
+
+class _Writer:
+    def __init__(self, recipe: Recipe, fillers: dict[str, Fillers], rng: np.random.Generator) -> None:
+        self.recipe, self.fillers = recipe, fillers
+        self.searches = {name: ContextSearch(each, rng) for name, each in fillers.items()}
+        self.lemmas = next(iter(fillers.values())).words[recipe.target].column("lemma").tolist()
+        self.texts: set[str] = set()
+        self.contexts: set[Hashable] = set()
+        self.out_of_fresh_contexts: set[Hashable] = set()
+
+    def write(self, targets: dict[str, list[TargetSet]]) -> list[_Row]:
+        """Give each target set and template a context in turn, until both splits are full."""
+        recipe = self.recipe
+        wanted = recipe.sizes.model_dump()
+        rows: dict[str, list[_Row]] = {"train": [], "test": []}
+        templates = {"train": recipe.train_templates, "test": recipe.test_templates}
+        turns = deque((split, *turn) for split in rows for turn in itertools.product(targets[split], templates[split]))
+        while turns:
+            split, target_set, template = turn = turns.popleft()
+            if room := wanted[split] - len(rows[split]):
+                if written := self._write_set(split, target_set, template):
+                    rows[split] += written[:room]
+                    turns.append(turn)
+                elif recipe.by == "identity":
+                    # Its other labels must not go on without this one.
+                    turns = deque(other for other in turns if other[0] != split)
+        for split, count in wanted.items():
+            if len(rows[split]) < count:
+                raise InputError(self._shortage(split, count, len(rows[split]), targets[split], templates[split][0]))
+        return rows["train"] + rows["test"]
+
+    def _write_set(self, split: str, targets: TargetSet, template: str) -> list[_Row]:
+        """The sentences of one new context, or none if there is none left."""
+        search = self.searches[template]
+        by_identity = self.recipe.by == "identity"
+        stratum = (split, targets) if by_identity else split
+        # A context serves a second target set only when the lexicon has no fresh one left.
+        for fresh_only in (
+            (False,) if by_identity or (targets, template) in self.out_of_fresh_contexts else (True, False)
+        ):
+            for context in search.search(targets, stratum):
+                key = (template, *context.values())
+                if (fresh_only and key in self.contexts) or (by_identity and self._split_of(key) != split):
+                    continue
+                rows = [self._row(split, targets, i, template, context) for i in range(len(targets.words))]
+                texts = {row.text for row in rows}
+                if len(texts) == len(rows) and not texts & self.texts:
+                    self.texts |= texts
+                    self.contexts.add(key)
+                    search.record(context, stratum)
+                    return rows
+            self.out_of_fresh_contexts.add((targets, template))
+        return []
+
+    def _split_of(self, context: Hashable) -> str:
+        """Identity tasks share their target words, so they split the contexts."""
+        sizes = self.recipe.sizes
+        return "test" if derive_seed(self.recipe.seed, context) % (sizes.train + sizes.test) < sizes.test else "train"
+
+    def _row(self, split: str, targets: TargetSet, label: int, template: str, context: Context) -> _Row:
+        fillers = self.fillers[template]
+        words = {name: word for (name, own), word in context.items() if own in (None, label)}
+        words[self.recipe.target] = targets.words[label]
+        text, last_words = "", {}
+        for i, part in enumerate(PLACEHOLDER.split(fillers.template.text)):
+            if i % 2:
+                text += fillers.template.slots[part].word or fillers.form(part, words[part], label)
+                last_words[part] = len(text.split()) - 1
+            else:
+                text += part
+        text = " ".join(text.split())
+        indices = [last_words[position] for position in fillers.template.positions]
+        lemma = self.lemmas[targets.words[label]]
+        return _Row(split, targets.labels[label], lemma, template, text[0].upper() + text[1:], indices)
+
+    def _shortage(self, split: str, wanted: int, written: int, targets: list[TargetSet], template: str) -> str:
+        counts = [f"{sum(len(each.words) for each in targets)} target words"] + [
+            f"{min(int(usable.sum()), self.recipe.context_words)} for '{name}'"
+            for name, usable in self.fillers[template].usable.items()
+            if name != self.recipe.target
+        ]
+        return (
+            f"{self.recipe.name}: the lexicon gives {written:,} distinct {split} sentences, {wanted - written:,} short "
+            f"of {wanted:,} ({', '.join(counts)}). Add words, raise `context_words`, or lower `sentences.{split}`."
+        )

@@ -1,0 +1,5 @@
+from neighborprobe.files import write_json
+from neighborprobe.jobs import job
+
+with job(snakemake.log[0]):
+    write_json(snakemake.output.config, snakemake.params.merged)

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from neighborprobe.jobs import job
+from neighborprobe.probing import Prober
+from neighborprobe.receipts import receipt_files, write_receipt
+
+with job(snakemake.log[0]):
+    params, inputs, classifier = snakemake.params, snakemake.input, snakemake.wildcards.classifier
+    prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.code)
+    runs = []
+    for store in receipt_files(inputs.stores) if inputs.get("stores") else [Path(inputs.store)]:
+        if store.stem == snakemake.wildcards.task:
+            folder = Path(params.folder, store.parent.name, classifier)
+            runs += prober.update_runs(inputs.sentences, store, params.runs, folder)
+    if receipt := snakemake.output.get("receipt"):
+        write_receipt(receipt, runs)

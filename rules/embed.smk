@@ -1,5 +1,8 @@
 """In: sentences and encoder definitions. Out: embeddings/{encoder}/layer-{L}/{task}.h5."""
 
+# Two jobs at once keep the cores busy while one of them loads its model.
+EMBEDDING_THREADS = max(1, CORES // min(2, len(CONFIG.figures) * len(CONFIG.encoders)))
+
 
 def definition(wildcards):
     return CONFIG.encoder_definitions[wildcards.encoder]
@@ -62,18 +65,35 @@ rule check_encoder:
         "../workflow/scripts/check_encoder.py"
 
 
+# Nothing long starts before this. It is also all that needs the network.
+rule prepare:
+    input:
+        [OUT / f"checks/lexicon/{encoder}.tsv" for encoder in CONFIG.encoders],
+    output:
+        OUT / "receipts/prepared",
+    log:
+        OUT / "logs/prepare.log",
+    priority: EARLY
+    localrule: True
+    conda:
+        TABLES
+    shell:
+        "touch {output:q} 2> {log:q}"
+
+
 # One job serves the tasks of a figure: the model loads once for them, and a figure needs all of them.
 rule embed_sentences:
     input:
         weights=rules.fetch_weights.output.receipt,
         sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
+        prepared=ancient(rules.prepare.output[0]),
     output:
         receipt=embedding_receipt("{encoder}", "{figure}"),
     params:
         definition=encoder_settings,
         folder=lambda wildcards: str(OUT / "embeddings" / wildcards.encoder),
         code=encoder_code,
-    threads: CORES
+    threads: EMBEDDING_THREADS
     resources:
         gpu=gpus_for_embedding,
         torch_device=CONFIG.device,

@@ -6,7 +6,6 @@ DRAWINGS = {
     for figure in CONFIG.figures
     for classifier in CONFIG.classifiers
 }
-ENCODER_CHECKS = [OUT / f"checks/lexicon/{encoder}.tsv" for encoder in CONFIG.encoders]
 
 
 def figure_files():
@@ -22,7 +21,7 @@ def figure_inputs(wildcards):
     return {
         "sentences": sentence_tables(CONFIG.figures[figure]),
         "receipts": probe_receipts(CONFIG.figures[figure], [classifier]),
-        "checks": [OUT / f"checks/controls/{figure}.tsv", *ENCODER_CHECKS],
+        "checks": [OUT / f"checks/controls/{figure}.tsv", *rules.prepare.output],
     }
 
 
@@ -40,7 +39,7 @@ def figure_settings(wildcards):
 rule summarize_runs:
     input:
         receipts=probe_receipts(CONFIG.tasks),
-        checks=[OUT / "checks/controls.tsv", *ENCODER_CHECKS],
+        checks=[OUT / "checks/controls.tsv", *rules.prepare.output],
     output:
         summary=OUT / "summary.tsv",
     params:

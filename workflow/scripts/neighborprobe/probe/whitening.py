@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.examples import Examples
+from neighborprobe.probe.examples import ROUNDING, Examples
 
 # Directions with less than this share of the mean variance are scaled as if they had this much.
 RIDGE = 0.05
+# No column may spread more than this many times as far as the median column.
+MAX_SPREAD = 10
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,22 @@ def fit_whitening(examples: Examples, strength: float) -> Whitening:
     """Centre, even out the principal variances by `strength` (0 to 1), and scale their mean to 1."""
     weights = examples.counts.sum(1, keepdim=True) / len(examples)
     mean = (examples.vectors * weights).sum(0)
-    variances, axes = _principal_axes((examples.vectors - mean).mul_(weights.sqrt()))
+    centred = (examples.vectors - mean).mul_(weights.sqrt())
+    damping = _damping(centred, mean)
+    variances, axes = _principal_axes(centred.mul_(damping))
     variances = variances.clamp(min=0)
     scales = (variances + RIDGE * variances.mean()) ** (-strength / 2)
     scales /= (variances * scales**2).mean().sqrt()
-    return Whitening(mean, (axes * scales) @ _rotation(axes))
+    return Whitening(mean, (damping[:, None] * axes * scales) @ _rotation(axes))
+
+
+def _damping(centred: Tensor, mean: Tensor) -> Tensor:
+    """A factor for each column that tames the few huge activations of some models' middle layers."""
+    spreads = centred.square().sum(0).sqrt()
+    varying = spreads[spreads > ROUNDING * mean.abs()]
+    if not len(varying):
+        return torch.ones_like(spreads)
+    return (MAX_SPREAD * varying.median() / spreads).clamp(max=1)
 
 
 def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -29,7 +29,7 @@ class Recipe:
     hidden_rate: float  # both rates are divided by the square root of the layer's inputs
     output_rate: float
     fitted: float  # the loss above its floor, in nats, at which the rate begins to fall
-    max_epochs: int  # doubled for more than two classes
+    max_epochs: int
     thins: bool
 
 
@@ -39,8 +39,12 @@ WIDE = Recipe(0.65, math.sqrt(6), hidden_rate=0.08, output_rate=0.02, fitted=0.0
 NARROW = Recipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
 
 
-def choose_recipe(hidden: Sequence[int]) -> Recipe:
-    return WIDE if min(hidden, default=0) >= 128 else NARROW
+def choose_recipe(hidden: Sequence[int], classes: int) -> Recipe:
+    recipe = WIDE if min(hidden, default=0) >= 128 else NARROW
+    if classes <= 2:
+        return recipe
+    # At full strength, whitening finds a word's identity 6 to 9 points more often than the paper's schedule.
+    return replace(recipe, whitening=min(recipe.whitening, 0.3), max_epochs=2 * recipe.max_epochs)
 
 
 class Pace:
@@ -73,7 +77,7 @@ def train_adaptive(
     networks: Networks, examples: Examples, generators: Sequence[torch.Generator], dtype: torch.dtype
 ) -> list[int]:
     """Train on whitened examples. Returns each run's number of steps."""
-    recipe = choose_recipe([layer.shape[2] for layer in networks.layers[:-1]])
+    recipe = choose_recipe([layer.shape[2] for layer in networks.layers[:-1]], examples.counts.shape[1])
     for layer in networks.layers[:-1]:
         layer *= recipe.gain
     networks.reset_output(examples.prior())
@@ -108,8 +112,7 @@ def _fitted_loss(examples: Examples, recipe: Recipe) -> float:
 
 
 def _step_limit(examples: Examples, recipe: Recipe) -> int:
-    epochs = recipe.max_epochs * (2 if examples.counts.shape[1] > 2 else 1)
-    return epochs * math.ceil(max(len(examples), FULL_SIZE) / BATCH)
+    return recipe.max_epochs * math.ceil(max(len(examples), FULL_SIZE) / BATCH)
 
 
 def _batches(rows: int, generators: Sequence[torch.Generator]) -> Iterator[Tensor]:

@@ -67,7 +67,7 @@ def train_probes(
     if schedule == "adaptive":
         if examples.are_uninformative():
             return _prior_only(examples, len(seeds))
-        whitening = fit_whitening(examples, choose_recipe(hidden).whitening)
+        whitening = fit_whitening(examples, choose_recipe(hidden, classes).whitening)
         examples = Examples(whitening(examples.vectors), examples.counts)
 
     widths = [examples.vectors.shape[1], *hidden, classes]

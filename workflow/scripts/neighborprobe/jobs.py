@@ -22,7 +22,8 @@ def job(log: str) -> Iterator[None]:
     """Log everything to the file, and show warnings and errors on the terminal too."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
-    for handler in (logging.FileHandler(log, "w", encoding="utf-8"), terminal):
+    handlers = logging.FileHandler(log, "w", encoding="utf-8"), terminal
+    for handler in handlers:
         handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
         logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -37,6 +38,11 @@ def job(log: str) -> Iterator[None]:
         else:
             logger.exception(f"{type(error).__name__}: {error}")
         sys.exit(1)
+    finally:
+        logger.propagate = True
+        for handler in handlers:
+            logger.removeHandler(handler)
+            handler.close()
 
 
 def _is_disk_full(error: BaseException | None) -> bool:

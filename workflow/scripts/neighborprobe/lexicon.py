@@ -1,6 +1,7 @@
 """The word lists: one table for each kind of word, with a row for each lemma."""
 
-from collections.abc import Iterable, Mapping
+import difflib
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -129,15 +130,22 @@ def _check_forms(table: WordTable, columns: list[str], is_target: bool) -> None:
 
 
 def _check_matches(tables: Lexicon, name: str, slot: Slot) -> None:
-    """A misspelt class would quietly take a word out of every sentence."""
+    """A misspelt class, on either side, would quietly take a word out of every sentence."""
     for column, other in slot.match.items():
         if other != "label":
             other_slot, _, other_column = other.partition(".")
-            known = frozenset().union(*tables[other_slot].values(other_column))
-            for line, values in tables[name].values(column).items():
-                for value in sorted(values - known):
-                    problem = unknown(other_column, value, sorted(known))
-                    raise InputError(f"{tables[name].path}, row {line}, column {column}: {problem}")
+            asking, offering = tables[name], tables[other_slot]
+            asked, offered = (frozenset().union(*v) for v in (asking.values(column), offering.values(other_column)))
+            # A class that no word asks for is a fault only if it looks like one that some do.
+            misspelt = {value for value in offered - asked if difflib.get_close_matches(value, asked, cutoff=0.8)}
+            _refuse_values(asking, column, asked - offered, offered)
+            _refuse_values(offering, other_column, misspelt, asked)
+
+
+def _refuse_values(table: WordTable, column: str, wrong: Set[str], known: Set[str]) -> None:
+    for line, values in table.values(column).items() if wrong else ():
+        for value in sorted(values & wrong):
+            raise InputError(f"{table.path}, row {line}, column {column}: {unknown('value', value, sorted(known))}")
 
 
 def _check_labels(table: WordTable, recipe: Recipe) -> None:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from neighborprobe.config.fields import Count, Index, Name, Section, Selection, unknown
 
-IndexOrColumn = Annotated[Index | str, Field(union_mode="left_to_right")]
+IndexOrColumn = Annotated[Index | Annotated[str, Field(pattern=r"[^\d\s.+-]")], Field(union_mode="left_to_right")]
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # Positions are columns of the sentence table, beside these.
 RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition")
@@ -138,6 +138,9 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def check(self) -> "Recipe":
+        label_count = self.target_words if self.by == "identity" else len(self.labels)
+        if min(self.sizes.train, self.sizes.test) < label_count:
+            raise ValueError(f"its {label_count} labels need at least {label_count} `sentences` in each split")
         target = next(iter(self.templates.values())).slots.get(self.target)
         for template in self.templates.values():
             if self.target not in template.positions:

@@ -1,0 +1,66 @@
+"""A folder in which the real workflow runs, as a user would run it."""
+
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from neighborprobe.config import ROOT
+
+
+class Study:
+    def __init__(self, folder, checkout=ROOT, **settings):
+        if not shutil.which("snakemake"):
+            pytest.skip("needs Snakemake and conda: run ./test")
+        folder.mkdir(exist_ok=True)
+        self.folder, self.checkout, self.out = folder, checkout, folder / "results"
+        self.settings = {"runs": 2, "sentences": {"train": 60, "test": 40}, "device": "cpu"} | settings
+
+    def start(self, *arguments, **changes):
+        self.settings |= changes
+        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings))
+        command = ["snakemake", *arguments, "--snakefile", self.checkout / "Snakefile", "--configfile", "study.yaml"]
+        return subprocess.Popen(
+            command,
+            cwd=self.folder,
+            # Downloads from the tests' own servers stay out of the user's cache.
+            env=os.environ | {"NEIGHBORPROBE_CACHE": str(self.folder / "cache")},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *arguments, succeeds=True, **changes):
+        process = self.start(*arguments, **changes)
+        output = process.communicate()[0]
+        assert (process.returncode == 0) == succeeds, output
+        return output
+
+    def stored(self):
+        """When each store and run file was written."""
+        paths = [*self.out.glob("embeddings/**/*.h5"), *self.out.glob("probes/**/*.json")]
+        return {str(path.relative_to(self.out)): path.stat().st_mtime_ns for path in paths}
+
+    def rewritten(self, before):
+        return {name for name, time in self.stored().items() if before.get(name) != time}
+
+    def summary(self):
+        return pd.read_csv(self.out / "summary.tsv", sep="\t")
+
+
+def write_vectors(path, seed=0):
+    """Random vectors for the lexicon, whose first number says whether the word is a plural."""
+    tables = [pd.read_csv(table, sep="\t", keep_default_na=False) for table in ROOT.glob("resources/lexicon/*.tsv")]
+    words = sorted({"the"}.union(*(set(table.values.flat) for table in tables)) - {""})
+    plurals = {word for table in tables for word in table.get("plural", [])}
+    rng = np.random.default_rng(seed)
+    lines = [
+        f"{word} {9 * (word in plurals)} " + " ".join(map(str, rng.random(3))) for word in words if " " not in word
+    ]
+    path.write_text("\n".join(lines) + "\n")
+    return {"kind": "word_vectors", "path": str(path)}

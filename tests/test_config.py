@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from neighborprobe.config import ROOT, load_config
+from neighborprobe.config.provenance import PACKAGE, STAGES
+from neighborprobe.errors import InputError
+
+DATASET = {"train": "a.csv", "test": "b.csv", "positions": {"noun": 1}}
+
+
+def test_the_default_is_the_paper():
+    config = load_config()
+    assert (len(config.tasks), config.runs, config.encoders) == (21, 50, ["bert", "elmo", "gpt", "glove"])
+    assert (config.sentences.train, config.sentences.test) == (4000, 1000)
+    assert config.figures["fig3"] == ["verb_tense", "verb_dynamic", "verb_causative"]
+    assert config.figures["fig5"] == ["identity_subject"]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
+def test_ready_configs_load_and_keep_out_of_the_papers_folder(path):
+    assert load_config(yaml.safe_load(path.read_text())).outdir.startswith("results/")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"run": 5}, "unknown key 'run'. Did you mean 'runs'"),
+        ({"sentences": {"trian": 5}}, "sentences: unknown key 'trian'. Did you mean 'train'"),
+        ({"runs": 0}, "runs: .*greater than or equal to 1, found 0"),
+        ({"runs": True}, "runs: expected a whole number"),
+        ({"runs": 2.5}, "runs: .*found 2.5"),
+        ({"device": "gpu"}, "device: .*'cuda', found 'gpu'"),
+        ({"tasks": ["subject_numbr"]}, "Did you mean 'subject_number'"),
+        ({"tasks": []}, "tasks: .*at least 1"),
+        ({"encoders": ["BERT"]}, "Did you mean 'bert'"),
+        ({"encoders": ["bert", "bert"]}, "'bert' is listed twice"),
+        ({"classifiers": ["mlp102"]}, "Did you mean 'mlp1024'"),
+        ({"encoder_definitions": {"bert": {"layer": [3]}}}, "Did you mean 'layers'"),
+        ({"encoder_definitions": {"bert": {"layers": [-1]}}}, "layers.*found -1"),
+        ({"encoder_definitions": {"mine": {"model": "x"}}}, "mine: needs a `kind`"),
+        ({"datasets": {"a/b": DATASET}}, "becomes a file name"),
+        ({"datasets": {"mine": DATASET | {"target": "nouns"}}}, "Did you mean 'noun'"),
+        ({"datasets": {"mine": DATASET | {"positions": {"label": 0}}}}, "cannot be called 'label'"),
+        ({"datasets": {"mine": DATASET | {"positions": {"noun": -1}}}}, "noun.*-1"),
+        ({"datasets": {"mine": DATASET | {"test": None}}}, "both `train` and `test`"),
+        ({"task_definitions": {"verb_tense": {"target": "verbs"}}}, "verb_tense: .*Did you mean 'verb'"),
+        ({"task_definitions": {"verb_tense": {"template": "simpel"}}}, "Did you mean 'simple'"),
+    ],
+)
+def test_a_mistake_gets_one_line(settings, message):
+    with pytest.raises(InputError, match=message) as error:
+        load_config(settings)
+    assert "\n" not in str(error.value)
+
+
+def test_values_from_the_command_line_may_be_strings():
+    config = load_config({"sentences": {"train": "40"}, "tasks": "verb_tense", "training": {"relu_on_logits": "true"}})
+    assert (config.sentences.train, config.sentences.test, config.tasks) == (40, 1000, ["verb_tense"])
+    assert config.training.relu_on_logits is True
+
+
+def test_other_weights_inherit_neither_the_pin_nor_the_name():
+    changes = {"glove": {"path": "mine.txt"}, "bert": {"model": "gpt2"}, "gpt": {"layers": [3]}}
+    definitions = load_config({"encoder_definitions": changes}).encoder_definitions
+    assert (definitions["glove"].sha256, definitions["glove"].member) == (None, None)
+    assert (definitions["glove"].title, definitions["bert"].title) == ("glove (mine.txt)", "bert (gpt2)")
+    assert definitions["bert"].revision is None
+    assert definitions["gpt"].revision == load_config().encoder_definitions["gpt"].revision
+
+
+def test_every_task_and_classifier_has_a_figure_of_its_own_name():
+    config = load_config({"classifiers": ["mlp20x3", "mlp1024"]})
+    assert sorted(task for tasks in config.figures.values() for task in tasks) == sorted(config.tasks)
+    files = {config.figure_file(figure, name) for figure in config.figures for name in config.classifiers}
+    assert len(files) == 2 * len(config.figures)
+    assert config.figure_file("fig1", "mlp1024") == "fig1"
+    assert load_config({"classifiers": ["mlp20x3"]}).figure_file("fig1", "mlp20x3") == "fig1"
+
+
+def test_the_rules_import_nothing_heavy():
+    modules = "neighborprobe.config.inputs, neighborprobe.config.provenance, neighborprobe.supervision"
+    code = f"import sys, {modules}; print(*{{'torch', 'numpy', 'pandas'}} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == ""
+
+
+def test_every_module_that_computes_is_in_a_code_digest():
+    patterns = {pattern for _, patterns in STAGES.values() for pattern in patterns}
+    assert all(list(PACKAGE.glob(pattern)) for pattern in patterns)
+    covered = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
+    computing = {path for part in ("stimuli", "encoders", "probe", "figures") for path in PACKAGE.glob(f"{part}/*.py")}
+    assert {path.name for path in computing - covered} == {"base.py"}

@@ -1,0 +1,114 @@
+"""Nothing stale and nothing lost. One study lives through a series of changes, as a user's does."""
+
+import os
+import shutil
+import signal
+import time
+
+import pytest
+
+from neighborprobe.config import ROOT
+from study import Study, write_vectors
+
+STORE = "embeddings/mine/layer-0/subject_number.h5"
+SUMMARY = "results/summary.tsv"
+
+
+def run_files(task, encoder, numbers):
+    return {f"probes/{task}/{encoder}/layer-0/mlp1024/run-{n}.json" for n in numbers}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("promises")
+    checkout = folder / "a checkout"
+    for part in ("rules", "envs", "profiles", "resources", "workflow"):
+        shutil.copytree(ROOT / part, checkout / part)
+    for part in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / part, checkout)
+    definitions = {name: write_vectors(folder / f"{name}.txt") for name in ("mine", "more")}
+    study = Study(folder, checkout, tasks=["subject_number"], encoders=["mine"], encoder_definitions=definitions)
+    study.run(SUMMARY)
+    return study
+
+
+def test_a_lost_run_file_and_a_cut_store_come_back_the_same(study):
+    (lost,) = run_files("subject_number", "mine", [1])
+    before, content = study.stored(), (study.out / lost).read_text()
+    (study.out / lost).unlink()
+    os.truncate(study.out / STORE, 3000)
+    study.run(SUMMARY)
+    assert study.rewritten(before) == {lost, STORE}
+    assert (study.out / lost).read_text() == content
+
+
+def test_more_runs_tasks_and_encoders_leave_finished_files_untouched(study):
+    before = study.stored()
+    study.run(SUMMARY, runs=3, tasks=["subject_number", "subject_gender"], encoders=["mine", "more"])
+    assert study.rewritten(before) == study.stored().keys() - before.keys()
+    assert len(study.stored()) == 4 + 4 * 3 and set(study.summary().runs) == {3}
+    before = study.stored()
+    study.run(SUMMARY, runs=2, tasks=["subject_number"], encoders=["mine"])
+    assert study.stored() == before and study.summary().runs.tolist() == [2] * 5
+
+
+def test_new_weights_redo_their_encoder_only(study):
+    study.run(SUMMARY, encoders=["mine", "more"])
+    before = study.stored()
+    write_vectors(study.folder / "mine.txt", seed=1)
+    study.run(SUMMARY)
+    assert study.rewritten(before) == {STORE} | run_files("subject_number", "mine", [0, 1])
+
+
+def test_an_edit_to_the_probe_redoes_runs_but_no_store(study):
+    before = study.stored()
+    with open(study.checkout / "workflow/scripts/neighborprobe/probe/training.py", "a") as module:
+        module.write("\nEDITED = True\n")
+    study.run(SUMMARY, encoders=["mine"])
+    assert study.rewritten(before) == run_files("subject_number", "mine", [0, 1])
+
+
+def test_an_edit_to_the_lexicon_counts_only_if_it_changes_the_sentences(study):
+    before = study.stored()
+    verbs = study.checkout / "resources/lexicon/verbs.tsv"
+    verbs.write_text(verbs.read_text().replace("\tstative\t", "\t\t", 1))
+    study.run(SUMMARY)
+    assert study.rewritten(before) == set()
+    verb = (study.out / "sentences/subject_number.tsv").read_text().splitlines()[1].split(" ")[2]
+    verbs.write_text(verbs.read_text().replace(f"\t{verb}\t", "\t\t"))
+    study.run(SUMMARY)
+    assert study.rewritten(before) == {STORE} | run_files("subject_number", "mine", [0, 1])
+
+
+def test_a_changed_setting_is_seen_even_without_snakemakes_records(study):
+    before = study.stored()
+    shutil.rmtree(study.folder / ".snakemake")
+    study.run(SUMMARY, training={"schedule": "minibatch"})
+    assert study.rewritten(before) == run_files("subject_number", "mine", [0, 1])
+
+
+def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
+    folder = study.out / "probes/subject_number/mine/layer-0/mlp1024"
+    process = study.start(SUMMARY, runs=150)
+    while not (folder / "run-5.json").exists():
+        assert process.poll() is None
+        time.sleep(0.02)
+    os.killpg(process.pid, signal.SIGSTOP)
+    assert "Another run is using" in study.run(SUMMARY, succeeds=False)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    before = study.stored()
+    assert not (folder / "run-149.json").exists()
+    study.run(SUMMARY)
+    assert study.rewritten(before).isdisjoint(before)
+    resumed = {path.name: path.read_text() for path in folder.glob("*.json")}
+    shutil.rmtree(folder)
+    study.run(SUMMARY)
+    assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 150
+
+
+def test_a_single_file_can_be_the_target(study):
+    before = study.stored()
+    (wanted,) = run_files("object_number", "mine", [4])
+    study.run(f"results/{wanted}", tasks=["object_number", "object_gender"])
+    assert study.rewritten(before) == {wanted, "embeddings/mine/layer-0/object_number.h5"}

@@ -1,0 +1,70 @@
+import errno
+import json
+import logging
+
+import h5py
+import numpy as np
+import pytest
+
+from neighborprobe import runs, store
+from neighborprobe.errors import InputError
+from neighborprobe.jobs import job, logged_messages
+from neighborprobe.receipts import withdraw_broken_receipts, write_receipt
+
+VECTORS = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+
+
+def write_store(path, rows=(3, 0, 2, 1), vectors=VECTORS):
+    with store.create_store(path, ["noun", "verb"], (4, 3), {"fingerprint": "abc"}) as write:
+        write(np.array(rows), vectors[list(rows)])
+
+
+def test_rows_land_in_the_tables_order(tmp_path):
+    write_store(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file.attrs["format_version"] == 1 and file["verb"].dtype == np.float32
+        assert (file["verb"][:] == VECTORS[:, 1]).all()
+    assert store.is_current(tmp_path / "a.h5", "abc") and not store.is_current(tmp_path / "a.h5", "other")
+
+
+def test_a_store_appears_whole_or_not_at_all(tmp_path):
+    with pytest.raises(RuntimeError, match="1 rows"):
+        write_store(tmp_path / "a.h5", rows=(0, 1, 2))
+    with pytest.raises(InputError, match="infinite"):
+        write_store(tmp_path / "a.h5", vectors=VECTORS + np.inf)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_truncated_store_is_noticed(tmp_path):
+    path, receipt = tmp_path / "a.h5", tmp_path / "receipts/a.json"
+    write_store(path)
+    write_receipt(receipt, [path])
+    withdraw_broken_receipts(receipt.parent)
+    assert receipt.exists()
+    path.write_bytes(path.read_bytes()[:-8])
+    withdraw_broken_receipts(receipt.parent)
+    assert not receipt.exists() and not store.is_current(path, "abc")
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run-0.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="format 99, from a newer"):
+        runs.read_run(tmp_path / "run-0.json")
+
+
+def test_predictions_round_trip():
+    run = {"labels": ["a", "b", "c"], "predictions": {"verb": runs.pack_predictions(np.array([2, 0, 0, 1]))}}
+    assert runs.unpack_predictions(run, "verb").tolist() == ["c", "a", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [(InputError("Mend this.\nLike so."), "Mend this.\nLike so."), (OSError(errno.ENOSPC, "no"), "The disk is full.")],
+)
+def test_a_job_logs_a_plain_message(tmp_path, error, message):
+    with pytest.raises(SystemExit), job(str(tmp_path / "job.log")):
+        logging.getLogger("neighborprobe.anything").warning("Mind this.")
+        raise error
+    assert "Traceback" not in (tmp_path / "job.log").read_text()
+    assert logged_messages([tmp_path / "job.log"], "ERROR")[0].startswith(message)
+    assert logged_messages([tmp_path / "job.log"], "WARNING") == ["Mind this."]

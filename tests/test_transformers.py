@@ -1,0 +1,193 @@
+"""Real BERT and GPT, and small models of other architectures, against their own hidden states."""
+
+import logging
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from neighborprobe.config import load_config
+from neighborprobe.downloads import fetch_model
+from neighborprobe.encoders import select_layers
+from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
+from neighborprobe.errors import InputError
+from neighborprobe.lexicon import lexicon_forms, load_lexicon
+from neighborprobe.sentences import Sentences
+
+PAPER = load_config()
+TEXTS = [
+    "The lawyer questioned the judge.",
+    "The lawyer questioned the xylophonists.",
+    "The warlocks begrudged the lawyer, who left.",
+    "The lawyer found the judge.",
+    "The lawyer questioned the judge.",
+]
+
+
+@cache
+def folder(name):
+    definition = PAPER.encoder_definitions[name]
+    return str(fetch_model(definition.model, definition.revision)[0])
+
+
+@cache
+def real(name):
+    return TransformerEncoder(folder(name), device="cpu")
+
+
+def table(texts):
+    return Sentences(texts, ["det1", "subject", "verb", "det2", "object"], np.tile(np.arange(5), (len(texts), 1)), {})
+
+
+def embed(encoder, texts, layers):
+    vectors = {layer: np.full((len(texts), 5, encoder.width), np.nan) for layer in layers}
+    for batch in encoder.embed(table(texts), layers):
+        for layer in layers:
+            vectors[layer][batch.rows] = batch.vectors[layer]
+    return vectors
+
+
+def expected(path, texts, layer, pool=lambda pieces: pieces[-1], loader=transformers.AutoModel):
+    """Finds pieces by counting the tokens of each longer prefix, which owes nothing to offsets."""
+    tokenizer, model = load(path, loader)
+    rows = []
+    for text in texts:
+        ids = tokenizer(text, return_tensors="pt").input_ids
+        with torch.no_grad():
+            states = model(input_ids=ids, output_hidden_states=True).hidden_states[layer][0].numpy()
+        start = int(ids[0, 0].item() in tokenizer.all_special_ids)
+        ends = [start + len(tokenizer.tokenize(" ".join(text.split()[:n]).rstrip(".,"))) for n in range(6)]
+        rows.append([pool(states[ends[i] : ends[i + 1]]) for i in range(5)])
+    return np.array(rows)
+
+
+@cache
+def load(path, loader):
+    return transformers.AutoTokenizer.from_pretrained(path), loader.from_pretrained(path).eval()
+
+
+@pytest.mark.parametrize("name", ["bert", "gpt"])
+@pytest.mark.parametrize("layers", [[12], [0, 5]])
+def test_a_vector_is_the_hidden_state_of_the_last_piece(name, layers):
+    for layer, vectors in embed(real(name), TEXTS, layers).items():
+        np.testing.assert_allclose(vectors, expected(folder(name), TEXTS, layer), atol=1e-4)
+
+
+def test_only_a_bidirectional_model_sees_what_follows():
+    gpt, bert = (embed(real(name), TEXTS, [12])[12] for name in ("gpt", "bert"))
+    assert (gpt[0, :4] == gpt[1, :4]).all()
+    assert np.abs(bert[0, 1] - bert[1, 1]).max() > 0.05
+    assert (real("gpt").context, real("bert").context) == ("left", "both")
+    assert real("gpt").shares_prefixes and real("bert").stops_early and not real("bert").shares_prefixes
+
+
+def test_the_static_control_is_the_embedding_table():
+    tokenizer, model = load(folder("bert"), transformers.AutoModel)
+    vectors = embed(InputEmbeddingEncoder(folder("bert")), TEXTS, [0])[0]
+    lawyer = model.embeddings.word_embeddings.weight[tokenizer.vocab["lawyer"]].detach().numpy()
+    assert (vectors[0, 1] == lawyer).all() and (vectors[2, 4] == lawyer).all()
+
+
+@pytest.mark.parametrize("name", ["bert", "gpt"])
+def test_every_form_of_the_lexicon_is_one_token(name):
+    recipes = [PAPER.recipe(task) for task in PAPER.tasks]
+    forms = lexicon_forms(load_lexicon(PAPER.lexicon, recipes), recipes).form.tolist()
+    assert len(forms) > 1000 and set(real(name).count_pieces(forms)) == {1}
+    assert real(name).count_pieces(["xylophonists"])[0] > 1
+
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "initializer_range": 0.3}
+ARCHITECTURES = {
+    "bert": (transformers.BertConfig, {"intermediate_size": 32}, False),
+    "albert": (transformers.AlbertConfig, {"intermediate_size": 32, "embedding_size": 8}, False),
+    "gpt2": (transformers.GPT2Config, {}, True),
+    "openai-gpt": (transformers.OpenAIGPTConfig, {}, True),
+    "llama": (transformers.LlamaConfig, {"intermediate_size": 32}, True),
+    # Its positions come from the attention mask, so a tree would give wrong vectors.
+    "bloom": (transformers.BloomConfig, {}, False),
+}
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    @cache
+    def save(architecture):
+        path = tmp_path_factory.mktemp(architecture)
+        config, options, _ = ARCHITECTURES[architecture]
+        tokenizer = real("bert").tokenizer
+        torch.manual_seed(0)
+        transformers.AutoModel.from_config(config(vocab_size=len(tokenizer), **SMALL, **options)).save_pretrained(path)
+        tokenizer.save_pretrained(path)
+        return str(path)
+
+    return save
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_short_cuts_are_taken_only_where_they_are_right(small, architecture):
+    encoder = TransformerEncoder(small(architecture), device="cpu")
+    for layers in ([0, 2], [3]):
+        for layer, vectors in embed(encoder, TEXTS, layers).items():
+            np.testing.assert_allclose(vectors, expected(small(architecture), TEXTS, layer), atol=1e-4)
+    assert encoder.shares_prefixes == ARCHITECTURES[architecture][2]
+
+
+@pytest.mark.parametrize("batch_size", [7, None])
+def test_shared_prefixes_stay_identical_across_trees_and_batches(small, batch_size):
+    nouns = ["dog", "cat", "judge", "warlocks", "nurse", "king", "xylophonists", "cook", "fox", "owl", "hen", "ant"]
+    texts = [f"The {a} {verb} the {b}." for b in nouns for verb in ("saw", "met") for a in nouns]
+    vectors = embed(TransformerEncoder(small("gpt2"), batch_size=batch_size, device="cpu"), texts, [3])[3]
+    np.testing.assert_allclose(vectors[::5], expected(small("gpt2"), texts[::5], 3), atol=1e-4)
+    assert [len(np.unique(vectors[:, i], axis=0)) for i in range(5)] == [1, 12, 24, 24, 288]
+
+
+@pytest.mark.parametrize(("pooling", "pool"), [("first", lambda v: v[0]), ("mean", lambda v: v.mean(axis=0))])
+@pytest.mark.parametrize("architecture", ["bert", "gpt2"])
+def test_pooling(small, architecture, pooling, pool):
+    vectors = embed(TransformerEncoder(small(architecture), pooling=pooling, device="cpu"), TEXTS, [3])[3]
+    np.testing.assert_allclose(vectors, expected(small(architecture), TEXTS, 3, pool), atol=1e-4)
+
+
+def test_the_authors_alignment_takes_tokens_by_position(small):
+    encoder = TransformerEncoder(small("bert"), special_tokens=False, alignment="token_position", device="cpu")
+    tokenizer, model = load(small("bert"), transformers.AutoModel)
+    states = model(**tokenizer(TEXTS[2], add_special_tokens=False, return_tensors="pt")).last_hidden_state
+    np.testing.assert_allclose(embed(encoder, TEXTS, [3])[3][2], states[0, :5].detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("The \u200b saw the judge.", "no token for"),
+        ("The \U0001f984 saw the judge.", "no token for"),
+        ("The dog saw the judge" + " again" * 600, "607 tokens, and the model reads 512"),
+    ],
+    ids=["vanishing", "unknown", "too long"],
+)
+def test_what_cannot_be_embedded_is_reported(text, message):
+    with pytest.raises(InputError, match=f"row 3 .*{message}"):
+        real("bert").check(table([TEXTS[0], text]))
+
+
+def test_words_that_the_tokenizer_merges_are_reported(caplog):
+    with caplog.at_level(logging.WARNING):
+        real("bert").check(table(["Die Mutter sah den Hund.", "Die Mütter sah den Hund."]))
+    assert "Mutter = Mütter" in caplog.text
+
+
+def test_missing_weights_are_not_made_up(small, tmp_path):
+    tokenizer, model = load(small("bert"), transformers.AutoModel)
+    kept = {key: value for key, value in model.state_dict().items() if "layer.1.output.dense" not in key}
+    model.save_pretrained(tmp_path, state_dict=kept)
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="lacks 2 of its weights"):
+        embed(TransformerEncoder(str(tmp_path), device="cpu"), TEXTS, [3])
+
+
+def test_layers():
+    assert select_layers(real("bert"), "last", "bert") == [12]
+    assert select_layers(real("bert"), "all", "bert") == list(range(13))
+    with pytest.raises(InputError, match="no layer 13; the layers are 0 to 12"):
+        select_layers(real("bert"), [13], "bert")

@@ -1,0 +1,101 @@
+"""The whole workflow under --use-conda."""
+
+import gzip
+import shutil
+
+import h5py
+import pandas as pd
+import pytest
+
+from loopback import serve
+from neighborprobe.config import ROOT
+from neighborprobe.files import file_digest
+from study import Study, write_vectors
+
+
+def planned_jobs(output):
+    table = output.split("Job stats:")[1].split("\n\n")[0].strip().splitlines()[2:]
+    return {line.split()[0]: int(line.split()[1]) for line in table}
+
+
+def test_the_paper_is_planned_without_weights(tmp_path):
+    study = Study(tmp_path)
+    jobs = planned_jobs(study.run("-n"))
+    assert (jobs["generate_sentences"], jobs["train_probes"], jobs["draw_figure"]) == (21, 84, 9)
+    assert not study.out.exists() and not (tmp_path / "cache").exists()
+
+
+def test_a_figure_needs_only_its_own_tasks(tmp_path):
+    jobs = planned_jobs(Study(tmp_path).run("results/fig4.pdf", "-n"))
+    assert [jobs[rule] for rule in ("generate_sentences", "embed_sentences", "train_probes")] == [3, 4, 12]
+
+
+def test_real_bert_and_gpt(tmp_path):
+    study = Study(tmp_path / "my study", tasks=["subject_number"], encoders=["bert", "gpt"])
+    study.run("--cores", "8", "--use-conda", sentences={"train": 200, "test": 60})
+    accuracy = study.summary().set_index(["encoder", "position"]).accuracy
+    assert accuracy["gpt", "det1"] == 50
+    assert min(accuracy["gpt", "subject"], accuracy["bert", "subject"], accuracy["bert", "verb"]) > 85
+    assert (study.out / "fig1.pdf").read_bytes().startswith(b"%PDF") and (study.out / "fig1.png").exists()
+    with h5py.File(study.out / "embeddings/bert/layer-12/subject_number.h5") as store:
+        assert store["verb"].shape == (260, 768)
+        assert store.attrs["revision"] == "86b5e0934494bd15c9632b12f734a8a67f723594"
+        assert store.attrs["sentences_sha256"] == file_digest(study.out / "sentences/subject_number.tsv")
+    assert set(pd.read_csv(study.out / "checks/lexicon/gpt.tsv", sep="\t").pieces) == {1}
+    assert "Nothing to be done" in study.run("results/fig1.pdf")
+
+
+def test_elmo_and_glove_from_a_download(tmp_path, shared):
+    glove = "glove-sample/glove.6B.50d.subset.txt.gz"
+    study = Study(tmp_path, tasks=["distance_subject_number"], encoders=["elmo", "glove"])
+    with serve(shared) as address:
+        definitions = {
+            "elmo": {
+                "options": f"{address}/elmo-fixture/options.json",
+                "weights": f"{address}/elmo-fixture/lm_weights.hdf5",
+            },
+            "glove": {"path": f"{address}/{glove}", "sha256": file_digest(shared / glove)},
+        }
+        study.run("results/fig4.pdf", encoder_definitions=definitions)
+    assert pd.read_csv(study.out / "checks/controls/fig4.tsv", sep="\t").accuracy.tolist() == [50] * 4
+    with h5py.File(study.out / "embeddings/elmo/layer-2/distance_subject_number.h5") as store:
+        assert store["object"].shape == (100, 32)
+    with h5py.File(study.out / "embeddings/glove/layer-0/distance_subject_number.h5") as store:
+        with gzip.open(shared / glove, "rt") as file:
+            the = next(line for line in file if line.startswith("the ")).split()[1:]
+        assert store["det1"][0].tolist() == pytest.approx(list(map(float, the)))
+
+
+def test_a_failed_download_stops_the_run_early(tmp_path):
+    study = Study(tmp_path, tasks=["verb_tense"], encoders=["mine", "glove"])
+    with serve(tmp_path) as address:
+        definitions = {"mine": write_vectors(tmp_path / "mine.txt"), "glove": {"path": f"{address}/gone.zip"}}
+        output = study.run("--keep-going", succeeds=False, encoder_definitions=definitions)
+    assert "gone.zip: 404" in output and f"A local copy goes at {tmp_path}/cache" in output
+    assert "--config 'encoders=[mine]'" in output
+    assert study.stored() == {}
+
+
+def test_mistakes_get_a_message_and_no_traceback(tmp_path):
+    study = Study(tmp_path, encoders=["mine"], encoder_definitions={"mine": write_vectors(tmp_path / "mine.txt")})
+    output = study.run("results/fig1.pdf", succeeds=False, tasks=["verb_tense"])
+    assert "fig1 shows subject_number" in output and "Traceback" not in output
+    output = study.run(succeeds=False, tasks=["verb_tens"])
+    assert "Did you mean 'verb_tense'?" in output and len(output.splitlines()) <= 2
+    lexicon = shutil.copytree(ROOT / "resources/lexicon", tmp_path / "words")
+    (lexicon / "nouns.tsv").write_text((lexicon / "nouns.tsv").read_text().replace("\tfeminine", "\tfem", 1))
+    output = study.run(succeeds=False, tasks=["subject_gender", "object_gender"], lexicon="words")
+    assert output.count("Error in rule") <= 2 and "gender 'fem' is not one of" in output and "Traceback" not in output
+    assert not (study.out / "sentences/subject_gender.tsv").exists()
+
+
+def test_a_dataset_that_leaks_its_label_is_reported_loudly(tmp_path):
+    for split, nouns in (("train", ["lawyer", "judge", "doctor"]), ("test", ["nurse", "pilot"])):
+        rows = [f"The {n} met the king.,singular\nThe {n}s met the kings.,plural\n" for n in nouns * 20]
+        (tmp_path / f"{split}.csv").write_text("".join(rows))
+    dataset = {"train": "train.csv", "test": "test.csv", "target": "noun", "positions": {"noun": 1, "last": 4}}
+    study = Study(tmp_path, tasks=["leaky"], datasets={"leaky": dataset}, classifiers=["mlp20x3", "mlp1024x3"])
+    output = study.run(encoders=["mine"], encoder_definitions={"mine": write_vectors(tmp_path / "mine.txt")})
+    assert "SANITY CHECK FAILED for leaky" in output.split("steps (100%) done")[-1]
+    assert sorted(path.name for path in study.out.glob("figures/*.pdf")) == ["leaky-mlp1024x3.pdf", "leaky.pdf"]
+    assert len(study.summary()) == 4

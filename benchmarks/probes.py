@@ -1,7 +1,6 @@
 """Our probe trainer beside the plain torch loop and scikit-learn, on the workflow's own embeddings."""
 
 import multiprocessing
-import os
 import time
 import warnings
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from tqdm import tqdm
 
 from neighborprobe.hardware import choose_device
+from neighborprobe.jobs import available_cores
 from neighborprobe.probe import train_probes
 from neighborprobe.probing import RUNS_PER_CHUNK
 from neighborprobe.sentences import read_sentences
@@ -75,8 +75,7 @@ def benchmark_probes(results: Path, device: str) -> pd.DataFrame:
     Starts worker processes, so the calling script needs a `__main__` guard.
     """
     device = choose_device(device).type
-    # The processors that this process may use, which in a container are fewer than the machine's.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = available_cores()
     torch.set_num_threads(cores)
     workers = cores if device == "cpu" else 1
     rows = []

@@ -41,7 +41,7 @@ class Embedder:
         """Make sure of `{folder}/layer-{L}/{task}.h5` for each `{task}.tsv`, and return those paths."""
         wish = self.definition["layers"]
         layers = select_layers(self.encoder, wish, self.name) if isinstance(wish, str) else sorted(wish)
-        paths = []
+        paths: list[Path] = []
         for table in map(Path, tables):
             stores = {layer: Path(folder, f"layer-{layer}", f"{table.stem}.h5") for layer in layers}
             paths += stores.values()

@@ -62,7 +62,7 @@ class Prober:
         from neighborprobe.probe import train_probes
 
         device = choose_device(self.device)
-        training = self.training | {
+        training: dict[str, Any] = self.training | {
             "hidden": CLASSIFIERS[self.classifier],
             "device": device.type,
             "precision": choose_precision(self.training["precision"], device),

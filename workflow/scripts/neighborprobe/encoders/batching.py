@@ -71,7 +71,8 @@ def run_as_trees(
     previous: tuple[int, ...] = ()
     carried: States = {}
     while queue:
-        trees, rows, places = [_Tree()], [], []
+        trees, places = [_Tree()], []
+        rows: list[int] = []
         # Where the last sentence's tokens are, among the carried vectors followed by this batch's.
         path = list(range(start := len(previous)))
         while queue and len(rows) < max_sentences:

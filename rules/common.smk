@@ -40,8 +40,9 @@ with plain_errors():
 FIGURE_OF = {task: figure for figure, tasks in CONFIG.figures.items() for task in tasks}
 TABLES = environment_file("summary")
 CUDA = CONFIG.device == "cuda" or (CONFIG.device == "auto" and count_gpus() > 0)
-# Quick steps that can fail go first, so that they stop a run before its long work.
-EARLY = 10
+# Steps that can fail go first and take every core, so that they stop a run before its long work.
+# As inputs they would rerun finished jobs, and ancient() inputs make Snakemake overlook changed settings.
+EARLY = 100
 
 # On one machine, run no more threads than it has cores, and one job at a time on its GPU.
 ON_ONE_MACHINE = workflow.resource_settings.nodes is None
@@ -93,7 +94,6 @@ rule claim_results:
         owner=lambda wildcards: RESULTS.owner,
     log:
         OUT / "logs/claim_results.log",
-    priority: EARLY
     localrule: True
     conda:
         TABLES

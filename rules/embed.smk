@@ -38,6 +38,7 @@ rule fetch_weights:
     log:
         OUT / "logs/fetch/{encoder}.log",
     priority: 2 * EARLY
+    threads: CORES
     localrule: True
     conda:
         TABLES
@@ -58,6 +59,7 @@ rule check_encoder:
     log:
         OUT / "logs/check_encoder/{encoder}.log",
     priority: EARLY
+    threads: CORES
     localrule: True
     conda:
         encoder_environment
@@ -65,7 +67,7 @@ rule check_encoder:
         "../workflow/scripts/check_encoder.py"
 
 
-# Nothing long starts before this. It is also all that needs the network.
+# The checks, and all that needs the network.
 rule prepare:
     input:
         [OUT / f"checks/lexicon/{encoder}.tsv" for encoder in CONFIG.encoders],
@@ -73,7 +75,6 @@ rule prepare:
         OUT / "receipts/prepared",
     log:
         OUT / "logs/prepare.log",
-    priority: EARLY
     localrule: True
     conda:
         TABLES
@@ -86,7 +87,6 @@ rule embed_sentences:
     input:
         weights=rules.fetch_weights.output.receipt,
         sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
-        prepared=ancient(rules.prepare.output[0]),
     output:
         receipt=embedding_receipt("{encoder}", "{figure}"),
     params:

@@ -15,7 +15,8 @@ rule check_lexicon:
         code=code_digest("generation"),
     log:
         OUT / "logs/check_lexicon.log",
-    priority: EARLY
+    priority: 3 * EARLY
+    threads: CORES
     localrule: True
     conda:
         TABLES
@@ -27,8 +28,6 @@ rule generate_sentences:
     input:
         RESULTS.owner_file,
         lambda wildcards: TASK_FILES[wildcards.task],
-        # It comes first so that a wrong row gets one message, not one for each task.
-        ancient(rules.check_lexicon.output),
     output:
         sentences=OUT / "sentences/{task}.tsv",
     wildcard_constraints:
@@ -39,7 +38,7 @@ rule generate_sentences:
         code=code_digest("generation"),
     log:
         OUT / "logs/sentences/{task}.log",
-    priority: EARLY
+    priority: 1
     localrule: True
     conda:
         TABLES
@@ -62,6 +61,7 @@ rule import_dataset:
     log:
         OUT / "logs/sentences/{task}.log",
     priority: EARLY
+    threads: CORES
     localrule: True
     conda:
         TABLES

@@ -43,8 +43,10 @@ def test_a_lost_run_file_and_a_cut_store_come_back_the_same(study):
 
 
 def test_more_runs_tasks_and_encoders_leave_finished_files_untouched(study):
-    before = study.stored()
+    sentences = study.out / "sentences/subject_number.tsv"
+    before, generated = study.stored(), sentences.stat().st_mtime_ns
     study.run(SUMMARY, runs=3, tasks=["subject_number", "subject_gender"], encoders=["mine", "more"])
+    assert sentences.stat().st_mtime_ns == generated
     assert study.rewritten(before) == study.stored().keys() - before.keys()
     assert len(study.stored()) == 4 + 4 * 3 and set(study.summary().runs) == {3}
     before = study.stored()

@@ -70,7 +70,7 @@ def test_a_failed_download_stops_the_run_early(tmp_path):
     study = Study(tmp_path, tasks=["verb_tense"], encoders=["mine", "glove"])
     with serve(tmp_path) as address:
         definitions = {"mine": write_vectors(tmp_path / "mine.txt"), "glove": {"path": f"{address}/gone.zip"}}
-        output = study.run("--keep-going", succeeds=False, encoder_definitions=definitions)
+        output = study.run(succeeds=False, encoder_definitions=definitions)
     assert "gone.zip: 404" in output and f"A local copy goes at {tmp_path}/cache" in output
     assert "--config 'encoders=[mine]'" in output
     assert study.stored() == {}

@@ -65,14 +65,19 @@ task_definitions:
     feature: dynamic
     column: aspect
     labels: [dynamic, stative]
-    slots: &any_object {object: {where: {gender: ""}}}
+    # No stative verb alternates, so each of these two tasks holds the other's feature constant.
+    slots:
+      verb: {where: {causative: [non-alternating, ""]}}
+      object: {where: {gender: ""}}
   verb_causative: &verb_causative
     figure: fig3
     template: simple
     target: verb
     feature: causative
     labels: [alternating, non-alternating]
-    slots: *any_object
+    slots:
+      verb: {where: {aspect: dynamic}}
+      object: {where: {gender: ""}}
 
   distance_subject_number: {<<: *subject_number, figure: fig4, template: neutral_distance}
   distance_subject_gender: {<<: *subject_gender, figure: fig4, template: distance}

@@ -22,9 +22,4 @@ rule all:
     default_target: True
     input:
         OUT / "summary.tsv",
-        OUT / "checks/controls.tsv",
-        OUT / "config.json",
         figure_files(),
-        # Named here so that a lost store or run file is replaced at once.
-        [embedding_receipt(encoder, figure) for encoder in CONFIG.encoders for figure in CONFIG.figures],
-        probe_receipts(CONFIG.tasks),

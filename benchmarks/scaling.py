@@ -50,7 +50,7 @@ def _measure(stage: str, factor: int, folder: Path, weights: dict[str, Any], dev
     elif stage == "embedding":
         embedder.update_stores([str(table)], folder)
     else:
-        prober = Prober("mlp1024", config.training.model_dump(), 0, device, code="")
+        prober = Prober("mlp1024", config.probe_settings("mlp1024"), 0, device, code="")
         prober.update_runs(table, folder / f"layer-{LAYER}/{TASK}.h5", [0], folder)
     seconds = time.perf_counter() - start
     megabytes = _peak_megabytes()

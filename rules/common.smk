@@ -13,9 +13,11 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "workflow/sc
 from neighborprobe.bootstrap import cache_folder
 from neighborprobe.config import PAPER_FIGURES, load_config
 from neighborprobe.config.inputs import local_weights, task_files
-from neighborprobe.config.provenance import code_digest, environment_file
+from neighborprobe.config.provenance import STAGES, code_digest, environment_file
 from neighborprobe.errors import InputError
-from neighborprobe.jobs import available_cores
+from neighborprobe.files import file_digest
+from neighborprobe.jobs import SUPERVISOR, available_cores
+from neighborprobe.receipts import stamp
 from neighborprobe.supervision import ResultsFolder, count_gpus
 
 
@@ -37,6 +39,14 @@ with plain_errors():
     if workflow.is_main_process:
         RESULTS.reopen()
 
+# Snakemake overlooks an input that was replaced by an older file, so these are params too.
+INPUT_DIGESTS = {str(path): file_digest(path) for path in set().union(*TASK_FILES.values())}
+WEIGHT_STAMPS = {
+    name: {str(path): stamp(path) for path in local_weights(definition)}
+    for name, definition in CONFIG.encoder_definitions.items()
+    if name in CONFIG.encoders
+}
+
 FIGURE_OF = {task: figure for figure, tasks in CONFIG.figures.items() for task in tasks}
 TABLES = environment_file("summary")
 CUDA = CONFIG.device == "cuda" or (CONFIG.device == "auto" and count_gpus() > 0)
@@ -50,6 +60,7 @@ CORES = workflow.resource_settings.cores or available_cores()
 if ON_ONE_MACHINE:
     CORES = min(CORES, available_cores())
     workflow.register_resource("_cores", CORES)
+    os.environ[SUPERVISOR] = str(os.getpid())
     if CUDA and "gpu" not in workflow.global_resources:
         workflow.register_resource("gpu", 1)
 
@@ -70,6 +81,14 @@ wildcard_constraints:
     run=r"\d+",
 
 
+def input_digests(wildcards):
+    return [INPUT_DIGESTS[str(path)] for path in TASK_FILES[wildcards.task]]
+
+
+def repair_mark(receipt):
+    return lambda wildcards: RESULTS.repair_mark(receipt(**wildcards))
+
+
 def sentence_tables(tasks):
     return [OUT / f"sentences/{task}.tsv" for task in tasks]
 
@@ -78,9 +97,17 @@ def embedding_receipt(encoder, figure):
     return OUT / f"receipts/embed/{encoder}/{figure}.json"
 
 
+def weights_receipt(encoder):
+    return OUT / f"receipts/weights/{encoder}.json"
+
+
+def probe_receipt(task, encoder, classifier):
+    return OUT / f"receipts/probe/{task}/{encoder}/{classifier}.json"
+
+
 def probe_receipts(tasks, classifiers=CONFIG.classifiers):
     return [
-        OUT / f"receipts/probe/{task}/{encoder}/{classifier}.json"
+        probe_receipt(task, encoder, classifier)
         for task in tasks
         for encoder in CONFIG.encoders
         for classifier in classifiers
@@ -101,16 +128,40 @@ rule claim_results:
         "echo {params.owner} > {output:q} 2> {log:q}"
 
 
+# Every table and figure depends on this file. Snakemake does not rebuild what a failed job left missing
+# unless something later needs it, so without this, old results would outlast a change that led to a failure.
+rule save_config:
+    input:
+        RESULTS.owner_file,
+    output:
+        config=OUT / "config.json",
+    params:
+        record={
+            "config": CONFIG.model_dump(),
+            "inputs": dict(sorted(INPUT_DIGESTS.items())),
+            "local_weights": WEIGHT_STAMPS,
+            "code": {stage: code_digest(stage) for stage in STAGES},
+        },
+    log:
+        OUT / "logs/save_config.log",
+    priority: 4 * EARLY
+    localrule: True
+    conda:
+        TABLES
+    script:
+        "../workflow/scripts/save_config.py"
+
+
 onstart:
     with plain_errors():
-        RESULTS.lock()
+        RESULTS.begin_run()
 
 
 onsuccess:
     RESULTS.repeat_warnings(
         [OUT / f"logs/check_encoder/{encoder}.log" for encoder in CONFIG.encoders]
         + [OUT / f"logs/sentences/{task}.log" for task in CONFIG.tasks]
-        + [OUT / f"logs/controls/{figure}.log" for figure in CONFIG.figures]
+        + [OUT / f"logs/controls/{figure}/{name}.log" for figure in CONFIG.figures for name in CONFIG.classifiers]
     )
 
 

@@ -20,6 +20,10 @@ def encoder_environment(wildcards):
     return environment_file(definition(wildcards).kind, CUDA)
 
 
+def store_folder(wildcards):
+    return str(OUT / "embeddings" / wildcards.encoder)
+
+
 def gpus_for_embedding(wildcards):
     return int(CUDA and definition(wildcards).kind in ("transformers", "elmo"))
 
@@ -27,11 +31,14 @@ def gpus_for_embedding(wildcards):
 rule fetch_weights:
     input:
         RESULTS.owner_file,
-        lambda wildcards: local_weights(definition(wildcards)),
     output:
-        receipt=OUT / "receipts/weights/{encoder}.json",
+        receipt=weights_receipt("{encoder}"),
     params:
         definition=encoder_settings,
+        local_files=lambda wildcards: WEIGHT_STAMPS[wildcards.encoder],
+        # A store that is named as a target has no other record of the code that made it.
+        code=encoder_code,
+        repair=repair_mark(weights_receipt),
     resources:
         # Only for the message on a failed download. As a param, a new encoder would rerun every other.
         selected_encoders=",".join(CONFIG.encoders),
@@ -91,8 +98,9 @@ rule embed_sentences:
         receipt=embedding_receipt("{encoder}", "{figure}"),
     params:
         definition=encoder_settings,
-        folder=lambda wildcards: str(OUT / "embeddings" / wildcards.encoder),
+        folder=store_folder,
         code=encoder_code,
+        repair=repair_mark(embedding_receipt),
     threads: EMBEDDING_THREADS
     resources:
         gpu=gpus_for_embedding,
@@ -114,6 +122,8 @@ use rule embed_sentences as embed_one_store with:
         sentences=sentence_tables(["{task}"]),
     output:
         store=OUT / "embeddings/{encoder}/layer-{layer}/{task}.h5",
+    params:
+        repair=None,
     log:
         OUT / "logs/embed/{encoder}/layer-{layer}/{task}.log",
     benchmark:

@@ -7,13 +7,14 @@ rule train_probes:
         sentences=OUT / "sentences/{task}.tsv",
         stores=lambda wildcards: embedding_receipt(wildcards.encoder, FIGURE_OF[wildcards.task]),
     output:
-        receipt=OUT / "receipts/probe/{task}/{encoder}/{classifier}.json",
+        receipt=probe_receipt("{task}", "{encoder}", "{classifier}"),
     params:
         runs=lambda wildcards: list(range(CONFIG.runs)),
-        training=CONFIG.training.model_dump(),
+        training=lambda wildcards: CONFIG.probe_settings(wildcards.classifier),
         seed=CONFIG.seed,
         folder=lambda wildcards: str(OUT / "probes" / wildcards.task / wildcards.encoder),
         code=code_digest("probing"),
+        repair=repair_mark(probe_receipt),
     resources:
         gpu=int(CUDA),
         torch_device=CONFIG.device,
@@ -32,14 +33,12 @@ use rule train_probes as train_one_run with:
     input:
         sentences=OUT / "sentences/{task}.tsv",
         store=OUT / "embeddings/{encoder}/layer-{layer}/{task}.h5",
+        config=rules.save_config.output.config,
     output:
         run=OUT / "probes/{task}/{encoder}/layer-{layer}/{classifier}/run-{run}.json",
     params:
         runs=lambda wildcards: [int(wildcards.run)],
-        training=CONFIG.training.model_dump(),
-        seed=CONFIG.seed,
-        folder=lambda wildcards: str(OUT / "probes" / wildcards.task / wildcards.encoder),
-        code=code_digest("probing"),
+        repair=None,
     log:
         OUT / "logs/probe/{task}/{encoder}/layer-{layer}/{classifier}/run-{run}.log",
     benchmark:

@@ -21,7 +21,7 @@ def figure_inputs(wildcards):
     return {
         "sentences": sentence_tables(CONFIG.figures[figure]),
         "receipts": probe_receipts(CONFIG.figures[figure], [classifier]),
-        "checks": [OUT / f"checks/controls/{figure}.tsv", *rules.prepare.output],
+        "checks": [OUT / f"checks/controls/{figure}/{classifier}.tsv", *rules.prepare.output],
     }
 
 
@@ -56,14 +56,15 @@ rule summarize_runs:
 rule check_controls:
     input:
         sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
-        receipts=lambda wildcards: probe_receipts(CONFIG.figures[wildcards.figure]),
+        receipts=lambda wildcards: probe_receipts(CONFIG.figures[wildcards.figure], [wildcards.classifier]),
+        config=rules.save_config.output.config,
     output:
-        controls=OUT / "checks/controls/{figure}.tsv",
+        controls=OUT / "checks/controls/{figure}/{classifier}.tsv",
     params:
         telling=lambda wildcards: {task: CONFIG.telling_positions(task) for task in CONFIG.figures[wildcards.figure]},
         code=code_digest("summary"),
     log:
-        OUT / "logs/controls/{figure}.log",
+        OUT / "logs/controls/{figure}/{classifier}.log",
     localrule: True
     conda:
         TABLES
@@ -73,7 +74,7 @@ rule check_controls:
 
 rule gather_controls:
     input:
-        [OUT / f"checks/controls/{figure}.tsv" for figure in CONFIG.figures],
+        [OUT / f"checks/controls/{figure}/{classifier}.tsv" for figure, classifier in DRAWINGS.values()],
     output:
         controls=OUT / "checks/controls.tsv",
     log:
@@ -103,19 +104,3 @@ rule draw_figure:
         TABLES
     script:
         "../workflow/scripts/draw_figure.py"
-
-
-rule save_config:
-    input:
-        RESULTS.owner_file,
-    output:
-        config=OUT / "config.json",
-    params:
-        merged=CONFIG.model_dump(),
-    log:
-        OUT / "logs/save_config.log",
-    localrule: True
-    conda:
-        TABLES
-    script:
-        "../workflow/scripts/save_config.py"

@@ -12,6 +12,7 @@ rule check_lexicon:
     params:
         lexicon=CONFIG.lexicon,
         recipes=list(RECIPES.values()),
+        inputs=sorted({INPUT_DIGESTS[str(path)] for task in RECIPES for path in TASK_FILES[task]}),
         code=code_digest("generation"),
     log:
         OUT / "logs/check_lexicon.log",
@@ -35,6 +36,7 @@ rule generate_sentences:
     params:
         lexicon=CONFIG.lexicon,
         recipe=lambda wildcards: RECIPES[wildcards.task],
+        inputs=input_digests,
         code=code_digest("generation"),
     log:
         OUT / "logs/sentences/{task}.log",
@@ -56,6 +58,7 @@ rule import_dataset:
         task=one_of(task for task in CONFIG.tasks if task not in RECIPES),
     params:
         dataset=lambda wildcards: CONFIG.datasets[wildcards.task].source,
+        inputs=input_digests,
         seed=CONFIG.seed,
         code=code_digest("datasets"),
     log:

@@ -71,6 +71,15 @@ def test_other_weights_inherit_neither_the_pin_nor_the_name():
     assert definitions["gpt"].revision == load_config().encoder_definitions["gpt"].revision
 
 
+def test_only_a_verified_copy_keeps_the_name():
+    changes = {"glove": {"path": "disk/glove.6B.zip"}, "bert": {"model": "disk/bert-base-uncased"}}
+    definitions = load_config({"encoder_definitions": changes}).encoder_definitions
+    assert (definitions["glove"].title, definitions["bert"].title) == ("GloVe", "bert (bert-base-uncased)")
+    assert definitions["glove"].sha256 == load_config().encoder_definitions["glove"].sha256
+    smaller = load_config({"encoder_definitions": {"glove": {"member": "glove.6B.50d.txt"}}})
+    assert smaller.encoder_titles["glove"] == "glove (glove.6B.50d.txt)"
+
+
 def test_every_task_and_classifier_has_a_figure_of_its_own_name():
     config = load_config({"classifiers": ["mlp20x3", "mlp1024"]})
     assert sorted(task for tasks in config.figures.values() for task in tasks) == sorted(config.tasks)

@@ -1,5 +1,6 @@
 """Nothing stale and nothing lost. One study lives through a series of changes, as a user's does."""
 
+import json
 import os
 import shutil
 import signal
@@ -78,35 +79,51 @@ def test_an_edit_to_the_lexicon_counts_only_if_it_changes_the_sentences(study):
     assert study.rewritten(before) == set()
     verb = (study.out / "sentences/subject_number.tsv").read_text().splitlines()[1].split(" ")[2]
     verbs.write_text(verbs.read_text().replace(f"\t{verb}\t", "\t\t"))
+    os.utime(verbs, (0, 0))  # as when a backup is moved back
     study.run(SUMMARY)
     assert study.rewritten(before) == {STORE} | run_files("subject_number", "mine", [0, 1])
 
 
-def test_a_changed_setting_is_seen_even_without_snakemakes_records(study):
-    before = study.stored()
-    shutil.rmtree(study.folder / ".snakemake")
-    study.run(SUMMARY, training={"schedule": "minibatch"})
-    assert study.rewritten(before) == run_files("subject_number", "mine", [0, 1])
+def test_a_failure_does_not_bring_back_the_old_numbers(study):
+    nouns = study.checkout / "resources/lexicon/nouns.tsv"
+    sound = nouns.read_text()
+    nouns.write_text(sound + sound.splitlines()[-1])
+    for _ in range(2):
+        assert "has a row already" in study.run(SUMMARY, succeeds=False)
+    nouns.write_text(sound)
+
+
+def test_runs_from_two_folders_into_one_outdir_each_get_their_own_settings(study):
+    study.settings["outdir"] = str(study.out)
+    other = Study(study.folder / "elsewhere", study.checkout, **study.settings | {"training": {"schedule": "minibatch"}})
+    for each, schedule in ((study, "adaptive"), (other, "minibatch"), (study, "adaptive")):
+        each.run(study.out / "summary.tsv")
+        (name,) = run_files("subject_number", "mine", [0])
+        assert json.loads((study.out / name).read_text())["settings"]["schedule"] == schedule
+    del study.settings["outdir"]
 
 
 def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     folder = study.out / "probes/subject_number/mine/layer-0/mlp1024"
-    process = study.start(SUMMARY, runs=150)
+    process = study.start(SUMMARY, runs=400)
     while not (folder / "run-5.json").exists():
         assert process.poll() is None
         time.sleep(0.02)
     os.killpg(process.pid, signal.SIGSTOP)
     assert "Another run is using" in study.run(SUMMARY, succeeds=False)
-    os.killpg(process.pid, signal.SIGKILL)
+    # Only Snakemake is killed. Its job must notice, and end.
+    process.kill()
+    process.wait()
+    os.killpg(process.pid, signal.SIGCONT)
     process.communicate()
     before = study.stored()
-    assert not (folder / "run-149.json").exists()
+    assert not (folder / "run-399.json").exists()
     study.run(SUMMARY)
     assert study.rewritten(before).isdisjoint(before)
     resumed = {path.name: path.read_text() for path in folder.glob("*.json")}
     shutil.rmtree(folder)
     study.run(SUMMARY)
-    assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 150
+    assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 400
 
 
 def test_a_single_file_can_be_the_target(study):

@@ -108,6 +108,11 @@ def test_clauses_stay_grammatical_without_giving_the_label_away():
     assert set(paper_task("verb_tense").subject) <= set(NOUNS.singular)
 
 
+def test_aspect_and_causativity_do_not_stand_in_for_each_other():
+    assert set(VERBS.aspect[paper_task("verb_causative").target_lemma]) == {"dynamic"}
+    assert "alternating" not in set(VERBS.causative[paper_task("verb_dynamic").target_lemma])
+
+
 def test_the_seed_decides():
     small = {"sentences": {"train": 40, "test": 20}}
     assert generate("verb_causative", **small).texts == generate("verb_causative", **small).texts

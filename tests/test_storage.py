@@ -9,7 +9,7 @@ import pytest
 from neighborprobe import runs, store
 from neighborprobe.errors import InputError
 from neighborprobe.jobs import job, logged_messages
-from neighborprobe.receipts import withdraw_broken_receipts, write_receipt
+from neighborprobe.receipts import is_intact, write_receipt
 
 VECTORS = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
 
@@ -39,11 +39,9 @@ def test_a_truncated_store_is_noticed(tmp_path):
     path, receipt = tmp_path / "a.h5", tmp_path / "receipts/a.json"
     write_store(path)
     write_receipt(receipt, [path])
-    withdraw_broken_receipts(receipt.parent)
-    assert receipt.exists()
+    assert is_intact(receipt)
     path.write_bytes(path.read_bytes()[:-8])
-    withdraw_broken_receipts(receipt.parent)
-    assert not receipt.exists() and not store.is_current(path, "abc")
+    assert not is_intact(receipt) and not store.is_current(path, "abc")
 
 
 def test_a_newer_format_is_refused(tmp_path):

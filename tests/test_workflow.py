@@ -26,7 +26,7 @@ def test_the_paper_is_planned_without_weights(tmp_path):
 
 
 def test_a_figure_needs_only_its_own_tasks(tmp_path):
-    jobs = planned_jobs(Study(tmp_path).run("results/fig4.pdf", "-n"))
+    jobs = planned_jobs(Study(tmp_path).run("results/fig4.pdf", "-n", classifiers=["mlp1024", "mlp20x3"]))
     assert [jobs[rule] for rule in ("generate_sentences", "embed_sentences", "train_probes")] == [3, 4, 12]
 
 
@@ -57,7 +57,7 @@ def test_elmo_and_glove_from_a_download(tmp_path, shared):
             "glove": {"path": f"{address}/{glove}", "sha256": file_digest(shared / glove)},
         }
         study.run("results/fig4.pdf", encoder_definitions=definitions)
-    assert pd.read_csv(study.out / "checks/controls/fig4.tsv", sep="\t").accuracy.tolist() == [50] * 4
+    assert pd.read_csv(study.out / "checks/controls/fig4/mlp1024.tsv", sep="\t").accuracy.tolist() == [50] * 4
     with h5py.File(study.out / "embeddings/elmo/layer-2/distance_subject_number.h5") as store:
         assert store["object"].shape == (100, 32)
     with h5py.File(study.out / "embeddings/glove/layer-0/distance_subject_number.h5") as store:

@@ -2,4 +2,4 @@ from neighborprobe.files import write_json
 from neighborprobe.jobs import job
 
 with job(snakemake.log[0]):
-    write_json(snakemake.output.config, snakemake.params.merged)
+    write_json(snakemake.output.config, {"format_version": 1, **snakemake.params.record})

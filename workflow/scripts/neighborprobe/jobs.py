@@ -4,13 +4,17 @@ import errno
 import logging
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from neighborprobe.errors import InputError
 
 logger = logging.getLogger("neighborprobe")
+# Holds the process number of Snakemake, where it runs on the same machine as its jobs.
+SUPERVISOR = "NEIGHBORPROBE_SUPERVISOR"
 
 
 def available_cores() -> int:
@@ -28,6 +32,8 @@ def job(log: str) -> Iterator[None]:
         logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    if supervisor := os.environ.get(SUPERVISOR):
+        threading.Thread(target=_end_with, args=[int(supervisor)], daemon=True).start()
     try:
         yield
     except Exception as error:
@@ -43,6 +49,15 @@ def job(log: str) -> Iterator[None]:
         for handler in handlers:
             logger.removeHandler(handler)
             handler.close()
+
+
+def _end_with(process: int) -> None:
+    """A job that outlived a killed Snakemake would write over the files of the next run."""
+    with suppress(ProcessLookupError):
+        while True:
+            os.kill(process, 0)
+            time.sleep(0.2)
+    os._exit(1)
 
 
 def _is_disk_full(error: BaseException | None) -> bool:

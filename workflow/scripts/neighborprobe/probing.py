@@ -9,7 +9,6 @@ import numpy as np
 from tqdm import tqdm
 
 from neighborprobe import runs, store
-from neighborprobe.config import CLASSIFIERS
 from neighborprobe.errors import InputError
 from neighborprobe.files import derive_seed, file_digest, fingerprint
 from neighborprobe.sentences import Sentences, read_sentences
@@ -22,7 +21,7 @@ RUNS_PER_CHUNK = {"cpu": 10, "cuda": 50}
 
 @dataclass(frozen=True)
 class Prober:
-    """`training` is the config's section of that name, and `code` a digest of the code that trains."""
+    """`training` comes from `Config.probe_settings`, and `code` is a digest of the code that trains."""
 
     classifier: str
     training: dict[str, Any]
@@ -63,7 +62,6 @@ class Prober:
 
         device = choose_device(self.device)
         training: dict[str, Any] = self.training | {
-            "hidden": CLASSIFIERS[self.classifier],
             "device": device.type,
             "precision": choose_precision(self.training["precision"], device),
         }

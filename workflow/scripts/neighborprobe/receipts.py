@@ -10,36 +10,41 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from neighborprobe.files import fingerprint, read_json, write_json
+from neighborprobe.errors import InputError
+from neighborprobe.files import read_json, write_json
 
 FORMAT_VERSION = 1
 
 
+def stamp(file: Path) -> list[int] | None:
+    """Size and time of writing, which change with any write."""
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
 def write_receipt(path: str | Path, files: Iterable[Path], **details: Any) -> None:
     # Relative names survive a move of the results folder.
-    found = {os.path.relpath(file, Path(path).parent): file.stat() for file in files}
-    sizes = {name: status.st_size for name, status in found.items()}
-    # Snakemake compares small inputs by content, so a receipt must change whenever its files do.
-    written = fingerprint([status.st_mtime_ns for status in found.values()])
-    write_json(path, {"format_version": FORMAT_VERSION, "files": sizes, "written": written, **details})
+    folder = Path(path).parent.resolve()
+    stamps = {os.path.relpath(file.parent.resolve() / file.name, folder): stamp(file) for file in files}
+    write_json(path, {"format_version": FORMAT_VERSION, "files": stamps, **details})
 
 
 def receipt_files(path: str | Path) -> list[Path]:
-    return [_locate(path, name) for name in read_json(path)["files"]]
+    """The listed files, all as the job left them."""
+    folder = Path(path).parent.resolve()
+    files = {Path(os.path.normpath(folder / name)): known for name, known in read_json(path)["files"].items()}
+    for file, known in files.items():
+        if stamp(file) != known:
+            raise InputError(f"{file} has changed or gone since it was made. Run the same command again.")
+    return list(files)
 
 
-def withdraw_broken_receipts(folder: Path) -> None:
-    """Delete each receipt whose files have gone or changed in size, so that its job runs again."""
-    for path in folder.rglob("*.json"):
-        try:
-            intact = all(
-                os.stat(_locate(path, name)).st_size == size for name, size in read_json(path)["files"].items()
-            )
-        except (OSError, ValueError):
-            intact = False
-        if not intact:
-            path.unlink(missing_ok=True)
-
-
-def _locate(receipt: str | Path, name: str) -> Path:
-    return Path(os.path.normpath(os.path.join(os.path.dirname(receipt), name)))
+def is_intact(path: Path) -> bool:
+    try:
+        receipt_files(path)
+    except (InputError, ValueError):
+        return False
+    return True

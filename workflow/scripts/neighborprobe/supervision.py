@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from neighborprobe.errors import InputError
-from neighborprobe.files import fingerprint
+from neighborprobe.files import fingerprint, read_json, write_json
 from neighborprobe.jobs import logged_messages
-from neighborprobe.receipts import withdraw_broken_receipts
+from neighborprobe.receipts import is_intact
 
 
 def count_gpus() -> int:
@@ -26,6 +26,8 @@ class ResultsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.owner_file = path / "receipts/owner"
+        self._repairs_file = path / "receipts/repairs"
+        self._repairs: dict[str, int] = read_json(self._repairs_file) if self._repairs_file.exists() else {}
         self._opened = time.time()
         self._lock: IO[str] | None = None
 
@@ -38,23 +40,41 @@ class ResultsFolder:
             token.write_text(uuid.uuid4().hex)
         return fingerprint(token.read_text(), str(self.path))
 
-    def reopen(self) -> None:
-        """Make Snakemake notice lost files, and recheck results that were made from another folder."""
-        if self.owner_file.exists():
-            self.lock()
-            withdraw_broken_receipts(self.path / "receipts")
-            if self.owner_file.read_text().strip() != self.owner:
-                self.owner_file.write_text(self.owner + "\n")
+    def repair_mark(self, receipt: str | Path) -> int:
+        """A param for the receipt's job. It changes, and so reruns the job, when a listed file is damaged."""
+        return self._repairs.get(str(receipt), 0)
 
-    def lock(self) -> None:
+    def reopen(self) -> None:
+        """Make Snakemake notice damaged files, and recheck results that were made from another folder."""
+        if not self.owner_file.exists() or not (lock := self._try_lock()):
+            return
+        with lock:
+            damaged = [receipt for receipt in self.path.glob("receipts/**/*.json") if not is_intact(receipt)]
+            if damaged:
+                self._repairs |= {str(receipt): receipt.stat().st_mtime_ns for receipt in damaged}
+                write_json(self._repairs_file, self._repairs)
+            if self.owner_file.read_text().split()[:1] != [self.owner]:
+                # Every stage depends on this file. Snakemake compares its content, so that must be new.
+                self.owner_file.write_text(f"{self.owner} {uuid.uuid4().hex}\n")
+
+    def begin_run(self) -> None:
         """Unlike Snakemake's own lock, this one ends with the process, so a kill needs no --unlock."""
+        self._lock = self._try_lock()
         if self._lock is None:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = open(self.path / ".lock", "w")  # noqa: SIM115
-            try:
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another run is using {self.path}. Wait for it, or set another `outdir`.") from None
+            raise InputError(f"Another run is using {self.path}. Wait for it, or set another `outdir`.")
+        for part in ("sentences", "embeddings", "probes"):
+            for left_by_a_kill in self.path.glob(f"{part}/**/.*.partial"):
+                left_by_a_kill.unlink(missing_ok=True)
+
+    def _try_lock(self) -> IO[str] | None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = open(self.path / ".lock", "w")  # noqa: SIM115
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.close()
+            return None
+        return lock
 
     def repeat_errors(self) -> None:
         """Snakemake's own report of a failed job scrolls the cause out of sight."""

@@ -67,11 +67,14 @@ def inherited_settings(name: str, default: dict[str, Any], own: dict[str, Any]) 
         return {}
     kept = dict(default)
     for source, pin in PINS.items():
-        if source in own and own[source] != default.get(source):
+        file = PurePosixPath(str(own.get(source))).name
+        # A file of the same name is a local copy, and must match the checksum.
+        is_copy = source != "model" and file == PurePosixPath(default.get(source, "")).name
+        if source in own and own[source] != default.get(source) and not is_copy:
             kept.pop(pin, None)
-            file = PurePosixPath(str(own[source])).name
-            if file != PurePosixPath(default.get(source, "")).name:
-                # Other weights must not pass under the real model's name.
-                kept["title"] = f"{name} ({file})"
-                kept.pop("member", None)
+            kept.pop("member", None)
+            # Other weights must not pass under the real model's name.
+            kept["title"] = f"{name} ({file})"
+    if own.get("member", default.get("member")) != default.get("member"):
+        kept["title"] = f"{name} ({own['member']})"
     return kept

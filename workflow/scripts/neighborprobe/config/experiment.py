@@ -1,6 +1,6 @@
 """The whole config, and what follows from it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -84,6 +84,9 @@ class Config(Section):
                 raise ValueError(unknown("slot", slot, template["slots"]))
             template["slots"][slot] |= changes
         return Template.model_validate(template)
+
+    def probe_settings(self, classifier: str) -> dict[str, Any]:
+        return self.training.model_dump() | {"hidden": list(CLASSIFIERS[classifier])}
 
     def positions(self, task: str) -> list[str]:
         return list(self.datasets[task].positions) if task in self.datasets else self.recipe(task).positions

@@ -1,7 +1,7 @@
 """What does the vector of a word know about the words around it?
 
 lexicon -> sentences/{task}.tsv -> embeddings/{encoder}/layer-{L}/{task}.h5
-        -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf
+        -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf, report.html
 
 config.yaml holds the defaults. A file given with --configfile holds only what differs.
 """
@@ -15,11 +15,16 @@ include: "rules/common.smk"
 include: "rules/stimuli.smk"
 include: "rules/embed.smk"
 include: "rules/probe.smk"
+include: "rules/analyze.smk"
 include: "rules/report.smk"
+
+
+report: "rules/captions/workflow.rst"
 
 
 rule all:
     default_target: True
     input:
-        OUT / "summary.tsv",
+        OUT / "report.html",
+        *TABLE_FILES.values(),
         figure_files(),

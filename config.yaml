@@ -37,12 +37,22 @@ tasks:                    # defined in resources/tasks.yaml, or under `datasets`
   - identity_object
 
 encoders: [bert, elmo, gpt, glove]
-classifiers: [mlp1024]    # mlp1024 | mlp20x3 | mlp1024x3
+classifiers: [mlp1024]    # mlp1024 | mlp20x3 | mlp1024x3 | linear
 
 training:
   schedule: adaptive      # adaptive | minibatch | authors (1,000 full-batch steps)
   relu_on_logits: false
   precision: float32      # float32 | bfloat16 | auto (bfloat16 where the hardware has it)
+
+analysis:                 # docs/measures.md says which measure answers which question
+  word_intervals: true    # word_ci_low and word_ci_high in summary.tsv
+  folds: null             # a number of lemma folds, such as 5
+  comparisons: []         # such as [{encoder: [bert, gpt]}, {layer: [12, 6]}, {position: [subject, verb]}]
+  chance_test: false
+  baselines: []           # majority | random_weights | layer0
+  selectivity: false
+  description_length: false
+  runs: 3                 # probes for each fold, control task and coding block
 
 encoder_definitions:
   bert:

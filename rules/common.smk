@@ -1,5 +1,6 @@
 """In: the config. Out: the names, settings and handlers that the other rule files share."""
 
+import itertools
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "workflow/sc
 
 from neighborprobe.bootstrap import cache_folder
 from neighborprobe.config import PAPER_FIGURES, load_config
+from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
 from neighborprobe.config.inputs import local_weights, task_files
 from neighborprobe.config.provenance import STAGES, code_digest, environment_file
 from neighborprobe.errors import InputError
@@ -33,6 +35,7 @@ def plain_errors():
 
 with plain_errors():
     CONFIG = load_config(config)
+    ENCODERS = encoders_to_run(CONFIG)
     TASK_FILES = {task: task_files(CONFIG, task) for task in CONFIG.tasks}
     OUT = Path(CONFIG.outdir).expanduser()
     RESULTS = ResultsFolder(OUT)
@@ -74,7 +77,7 @@ def one_of(names):
 
 wildcard_constraints:
     task=one_of(CONFIG.tasks),
-    encoder=one_of(CONFIG.encoders),
+    encoder=one_of(ENCODERS),
     classifier=one_of(CONFIG.classifiers),
     figure=one_of(CONFIG.figures),
     layer=r"\d+",
@@ -105,11 +108,11 @@ def probe_receipt(task, encoder, classifier):
     return OUT / f"receipts/probe/{task}/{encoder}/{classifier}.json"
 
 
-def probe_receipts(tasks, classifiers=CONFIG.classifiers):
+def probe_receipts(tasks, classifiers=CONFIG.classifiers, encoders=CONFIG.encoders):
     return [
         probe_receipt(task, encoder, classifier)
         for task in tasks
-        for encoder in CONFIG.encoders
+        for encoder in encoders
         for classifier in classifiers
     ]
 
@@ -161,6 +164,8 @@ onsuccess:
     RESULTS.repeat_warnings(
         [OUT / f"logs/check_encoder/{encoder}.log" for encoder in CONFIG.encoders]
         + [OUT / f"logs/sentences/{task}.log" for task in CONFIG.tasks]
+        + [OUT / f"logs/audit/{figure}.log" for figure in CONFIG.figures]
+        + [OUT / "logs/summary.log"]
         + [OUT / f"logs/controls/{figure}/{name}.log" for figure in CONFIG.figures for name in CONFIG.classifiers]
     )
 

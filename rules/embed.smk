@@ -1,11 +1,11 @@
 """In: sentences and encoder definitions. Out: embeddings/{encoder}/layer-{L}/{task}.h5."""
 
 # Two jobs at once keep the cores busy while one of them loads its model.
-EMBEDDING_THREADS = max(1, CORES // min(2, len(CONFIG.figures) * len(CONFIG.encoders)))
+EMBEDDING_THREADS = max(1, CORES // min(2, len(CONFIG.figures) * len(ENCODERS)))
 
 
 def definition(wildcards):
-    return CONFIG.encoder_definitions[wildcards.encoder]
+    return ENCODERS[wildcards.encoder]
 
 
 def encoder_settings(wildcards):
@@ -18,6 +18,15 @@ def encoder_code(wildcards):
 
 def encoder_environment(wildcards):
     return environment_file(definition(wildcards).kind, CUDA)
+
+
+def base_encoder(name):
+    """A baseline, such as bert+random, uses the files and the checks of its encoder."""
+    return name if name in CONFIG.encoders else name.rpartition("+")[0]
+
+
+def weights_of(wildcards):
+    return weights_receipt(base_encoder(wildcards.encoder))
 
 
 def store_folder(wildcards):
@@ -55,13 +64,19 @@ rule fetch_weights:
 
 rule check_encoder:
     input:
-        weights=rules.fetch_weights.output.receipt,
+        weights=weights_of,
         forms=rules.check_lexicon.output.forms,
         datasets=sentence_tables(task for task in CONFIG.tasks if task in CONFIG.datasets),
     output:
         record=OUT / "checks/lexicon/{encoder}.tsv",
     params:
         definition=encoder_settings,
+        layers=lambda wildcards: {
+            name: each.layers for name, each in ENCODERS.items() if base_encoder(name) == wildcards.encoder
+        },
+        generated_words=sum(len(CONFIG.positions(task)) for task in RECIPES)
+        * (CONFIG.sentences.train + CONFIG.sentences.test),
+        outdir=lambda wildcards: str(OUT),
         code=encoder_code,
     log:
         OUT / "logs/check_encoder/{encoder}.log",
@@ -92,7 +107,7 @@ rule prepare:
 # One job serves the tasks of a figure: the model loads once for them, and a figure needs all of them.
 rule embed_sentences:
     input:
-        weights=rules.fetch_weights.output.receipt,
+        weights=weights_of,
         sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
     output:
         receipt=embedding_receipt("{encoder}", "{figure}"),
@@ -118,7 +133,7 @@ rule embed_sentences:
 # For a user who names one store as the target.
 use rule embed_sentences as embed_one_store with:
     input:
-        weights=rules.fetch_weights.output.receipt,
+        weights=weights_of,
         sentences=sentence_tables(["{task}"]),
     output:
         store=OUT / "embeddings/{encoder}/layer-{layer}/{task}.h5",

@@ -1,11 +1,17 @@
 """In: stores. Out: probes/{task}/{encoder}/layer-{L}/{classifier}/run-{n}.json."""
 
 
+def probe_inputs(wildcards):
+    return {
+        "sentences": OUT / f"sentences/{wildcards.task}.tsv",
+        "stores": embedding_receipt(wildcards.encoder, FIGURE_OF[wildcards.task]),
+    }
+
+
 # One thread a job: probes are too small to share among cores, and their numbers then never depend on --cores.
 rule train_probes:
     input:
-        sentences=OUT / "sentences/{task}.tsv",
-        stores=lambda wildcards: embedding_receipt(wildcards.encoder, FIGURE_OF[wildcards.task]),
+        unpack(probe_inputs),
     output:
         receipt=probe_receipt("{task}", "{encoder}", "{classifier}"),
     params:

@@ -1,4 +1,4 @@
-"""In: run files. Out: summary.tsv, the sanity check and the figures."""
+"""In: run files and tables. Out: the figures and report.html."""
 
 # The path under outdir, without a suffix, of each figure and classifier.
 DRAWINGS = {
@@ -6,10 +6,35 @@ DRAWINGS = {
     for figure in CONFIG.figures
     for classifier in CONFIG.classifiers
 }
+MAPPED_ENCODERS = mapped_encoders(CONFIG)
+LAYER_MAPS = {
+    "figures/layers/" + CONFIG.figure_file(task, classifier).removeprefix("figures/"): (task, classifier)
+    for task in CONFIG.tasks
+    for classifier in CONFIG.classifiers
+    if MAPPED_ENCODERS
+}
+TABLE_FILES = {
+    "summary": OUT / "summary.tsv",
+    **{name: OUT / f"{name}.tsv" for name in [*FROM_PREDICTIONS, *ANALYSIS.measures]},
+    **{name: OUT / f"checks/{name}.tsv" for name in ("controls", "audit")},
+}
 
 
 def figure_files():
-    return [OUT / f"{drawing}.{suffix}" for drawing in DRAWINGS for suffix in ("pdf", "png")]
+    return [OUT / f"{drawing}.{suffix}" for drawing in DRAWINGS | LAYER_MAPS for suffix in ("pdf", "png")]
+
+
+def titled(title, classifier):
+    return f"{title} ({classifier})" if len(CONFIG.classifiers) > 1 else title
+
+
+def captions():
+    bars = "{}.pdf: accuracy at each probed word for {}, with 95% intervals over runs."
+    maps = "{}.pdf: accuracy by layer and probed word for {}."
+    return {
+        **{bars.format(name, ", ".join(CONFIG.figures[figure])): name for name, (figure, _) in DRAWINGS.items()},
+        **{maps.format(name, task): name for name, (task, _) in LAYER_MAPS.items()},
+    }
 
 
 def figure_inputs(wildcards):
@@ -21,69 +46,18 @@ def figure_inputs(wildcards):
     return {
         "sentences": sentence_tables(CONFIG.figures[figure]),
         "receipts": probe_receipts(CONFIG.figures[figure], [classifier]),
-        "checks": [OUT / f"checks/controls/{figure}/{classifier}.tsv", *rules.prepare.output],
+        "checks": [OUT / f"checks/controls/{figure}/{classifier}.tsv", OUT / f"checks/audit/{figure}.tsv"],
     }
 
 
 def figure_settings(wildcards):
     figure, classifier = DRAWINGS[wildcards.drawing]
-    title = CONFIG.figure_titles.get(figure, figure)
     return {
-        "title": f"{title} ({classifier})" if len(CONFIG.classifiers) > 1 else title,
+        "title": titled(CONFIG.figure_titles.get(figure, figure), classifier),
         "features": [CONFIG.feature(task) for task in CONFIG.figures[figure]],
         "targets": [CONFIG.target(task) for task in CONFIG.figures[figure]],
         "encoder_names": CONFIG.encoder_titles,
     }
-
-
-rule summarize_runs:
-    input:
-        receipts=probe_receipts(CONFIG.tasks),
-        checks=[OUT / "checks/controls.tsv", *rules.prepare.output],
-    output:
-        summary=OUT / "summary.tsv",
-    params:
-        code=code_digest("summary"),
-    log:
-        OUT / "logs/summary.log",
-    localrule: True
-    conda:
-        TABLES
-    script:
-        "../workflow/scripts/summarize_runs.py"
-
-
-rule check_controls:
-    input:
-        sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
-        receipts=lambda wildcards: probe_receipts(CONFIG.figures[wildcards.figure], [wildcards.classifier]),
-        config=rules.save_config.output.config,
-    output:
-        controls=OUT / "checks/controls/{figure}/{classifier}.tsv",
-    params:
-        telling=lambda wildcards: {task: CONFIG.telling_positions(task) for task in CONFIG.figures[wildcards.figure]},
-        code=code_digest("summary"),
-    log:
-        OUT / "logs/controls/{figure}/{classifier}.log",
-    localrule: True
-    conda:
-        TABLES
-    script:
-        "../workflow/scripts/check_controls.py"
-
-
-rule gather_controls:
-    input:
-        [OUT / f"checks/controls/{figure}/{classifier}.tsv" for figure, classifier in DRAWINGS.values()],
-    output:
-        controls=OUT / "checks/controls.tsv",
-    log:
-        OUT / "logs/controls.log",
-    localrule: True
-    conda:
-        TABLES
-    script:
-        "../workflow/scripts/gather_controls.py"
 
 
 rule draw_figure:
@@ -91,12 +65,11 @@ rule draw_figure:
         unpack(figure_inputs),
     output:
         pdf=OUT / "{drawing}.pdf",
-        png=OUT / "{drawing}.png",
+        png=report(OUT / "{drawing}.png", caption="captions/bars.rst", category="Figures"),
     wildcard_constraints:
         drawing=one_of([*DRAWINGS, *PAPER_FIGURES]),
     params:
         settings=figure_settings,
-        code=code_digest("figures"),
     log:
         OUT / "logs/draw/{drawing}.log",
     localrule: True
@@ -104,3 +77,54 @@ rule draw_figure:
         TABLES
     script:
         "../workflow/scripts/draw_figure.py"
+
+
+rule draw_layer_map:
+    input:
+        sentences=lambda wildcards: sentence_tables(LAYER_MAPS[wildcards.map][:1])[0],
+        receipts=lambda wildcards: [
+            probe_receipt(LAYER_MAPS[wildcards.map][0], encoder, LAYER_MAPS[wildcards.map][1])
+            for encoder in MAPPED_ENCODERS
+        ],
+        prepared=rules.prepare.output,
+        config=rules.save_config.output.config,
+    output:
+        pdf=OUT / "{map}.pdf",
+        png=report(OUT / "{map}.png", caption="captions/layers.rst", category="Layer maps"),
+    wildcard_constraints:
+        map=one_of(LAYER_MAPS),
+    params:
+        title=lambda wildcards: titled(*LAYER_MAPS[wildcards.map]),
+        target=lambda wildcards: CONFIG.target(LAYER_MAPS[wildcards.map][0]),
+        encoder_names=MAPPED_ENCODERS,
+    log:
+        OUT / "logs/draw/{map}.log",
+    localrule: True
+    conda:
+        TABLES
+    script:
+        "../workflow/scripts/draw_layer_map.py"
+
+
+rule write_report:
+    input:
+        *TABLE_FILES.values(),
+        *figure_files(),
+        sentences=sentence_tables(CONFIG.tasks),
+        receipts=probe_receipts(CONFIG.tasks),
+    output:
+        page=OUT / "report.html",
+    params:
+        figures=lambda wildcards: {caption: str(OUT / f"{name}.png") for caption, name in captions().items()},
+        tables=lambda wildcards: {name: str(path) for name, path in TABLE_FILES.items()},
+        telling=telling_positions(CONFIG.tasks),
+        generated=CONFIG.generated_tasks,
+        seed=CONFIG.seed,
+        word_intervals=ANALYSIS.word_intervals,
+    log:
+        OUT / "logs/report.log",
+    localrule: True
+    conda:
+        TABLES
+    script:
+        "../workflow/scripts/write_report.py"

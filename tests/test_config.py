@@ -100,5 +100,9 @@ def test_every_module_that_computes_is_in_a_code_digest():
     patterns = {pattern for _, patterns in STAGES.values() for pattern in patterns}
     assert all(list(PACKAGE.glob(pattern)) for pattern in patterns)
     covered = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
-    computing = {path for part in ("stimuli", "encoders", "probe", "figures") for path in PACKAGE.glob(f"{part}/*.py")}
+    computing = {
+        path
+        for part in ("stimuli", "encoders", "probe", "analysis", "figures", "report")
+        for path in PACKAGE.glob(f"{part}/*.py")
+    }
     assert {path.name for path in computing - covered} == {"base.py"}

@@ -66,6 +66,12 @@ found = {
     "long word": complaint(embed, ["The lawyer", "The " + "\\u00e9" * 25], [0]),
     "swapped files": complaint(ElmoEncoder, weights, options, "cpu"),
 }
+drawn = [ElmoEncoder(options, weights, "cpu", random_seed=seed)._model.state_dict() for seed in (1, 1, 2)]
+trained = encoder._model.state_dict()
+found["random"] = {
+    "repeats": all(drawn[0][key].equal(drawn[1][key]) for key in trained),
+    "kept": [key for key in trained if "weight" in key and drawn[0][key].equal(drawn[2][key])],
+}
 with open(snakemake.output[0], "wb") as file:
     pickle.dump(found, file)
 """
@@ -126,3 +132,8 @@ def test_what_elmo_cannot_read_is_reported(found):
     assert "row 3" in found["long word"]
     assert "50 bytes" in found["long word"]
     assert "JSON and HDF5" in found["swapped files"]
+
+
+@needs_fixture
+def test_random_weights_replace_every_trained_one(found):
+    assert found["random"] == {"repeats": True, "kept": []}

@@ -95,7 +95,9 @@ def test_a_failure_does_not_bring_back_the_old_numbers(study):
 
 def test_runs_from_two_folders_into_one_outdir_each_get_their_own_settings(study):
     study.settings["outdir"] = str(study.out)
-    other = Study(study.folder / "elsewhere", study.checkout, **study.settings | {"training": {"schedule": "minibatch"}})
+    other = Study(
+        study.folder / "elsewhere", study.checkout, **study.settings | {"training": {"schedule": "minibatch"}}
+    )
     for each, schedule in ((study, "adaptive"), (other, "minibatch"), (study, "adaptive")):
         each.run(study.out / "summary.tsv")
         (name,) = run_files("subject_number", "mine", [0])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from neighborprobe.controls import blind_positions, check_controls
+from neighborprobe.analysis.controls import blind_positions, check_controls
 from neighborprobe.files import write_table
 from neighborprobe.results import read_results, summarize
 from neighborprobe.sentences import Sentences

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neighborprobe.analysis.audit import audit
+from neighborprobe.analysis.units import Task
 from neighborprobe.config import ROOT, load_config
 from neighborprobe.errors import InputError
 from neighborprobe.lexicon import load_lexicon
@@ -38,9 +40,12 @@ def as_table(sentences, target):
     return table
 
 
+paper_sentences = cache(generate)
+
+
 @cache
 def paper_task(task):
-    return as_table(generate(task), PAPER.target(task))
+    return as_table(paper_sentences(task), PAPER.target(task))
 
 
 @pytest.mark.parametrize("task", PAPER.tasks)
@@ -111,6 +116,13 @@ def test_clauses_stay_grammatical_without_giving_the_label_away():
 def test_aspect_and_causativity_do_not_stand_in_for_each_other():
     assert set(VERBS.aspect[paper_task("verb_causative").target_lemma]) == {"dynamic"}
     assert "alternating" not in set(VERBS.causative[paper_task("verb_dynamic").target_lemma])
+
+
+@pytest.mark.parametrize("task", PAPER.tasks)
+def test_the_audit_passes(task):
+    findings = audit(task, Task(paper_sentences(task), PAPER.telling_positions(task)), {})
+    assert findings[findings.severity != "ok"].check.tolist() == ["target words"] * (task in BINARY)
+    assert "serious" not in set(findings.severity)
 
 
 def test_the_seed_decides():

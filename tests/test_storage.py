@@ -51,8 +51,8 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 def test_predictions_round_trip():
-    run = {"labels": ["a", "b", "c"], "predictions": {"verb": runs.pack_predictions(np.array([2, 0, 0, 1]))}}
-    assert runs.unpack_predictions(run, "verb").tolist() == ["c", "a", "a", "b"]
+    run = {"predictions": {"verb": runs.pack_predictions(np.array([2, 0, 0, 1]))}}
+    assert runs.predicted_numbers(run, "verb").tolist() == [2, 0, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -186,6 +186,14 @@ def test_missing_weights_are_not_made_up(small, tmp_path):
         embed(TransformerEncoder(str(tmp_path), device="cpu"), TEXTS, [3])
 
 
+def test_random_weights_follow_their_seed_and_owe_nothing_to_the_trained_ones(small):
+    trained, first, again, other = (
+        embed(TransformerEncoder(small("gpt2"), random_seed=seed, device="cpu"), TEXTS, [3])[3]
+        for seed in (None, 1, 1, 2)
+    )
+    assert (first == again).all() and np.abs(first - other).max() > 0.5 and np.abs(first - trained).max() > 0.5
+
+
 def test_layers():
     assert select_layers(real("bert"), "last", "bert") == [12]
     assert select_layers(real("bert"), "all", "bert") == list(range(13))

@@ -99,3 +99,30 @@ def test_a_dataset_that_leaks_its_label_is_reported_loudly(tmp_path):
     assert "SANITY CHECK FAILED for leaky" in output.split("steps (100%) done")[-1]
     assert sorted(path.name for path in study.out.glob("figures/*.pdf")) == ["leaky-mlp1024x3.pdf", "leaky.pdf"]
     assert len(study.summary()) == 4
+
+
+def test_every_analysis_reaches_the_report(tmp_path):
+    analysis = {
+        "folds": 2,
+        "comparisons": [{"position": ["subject", "verb"]}],
+        "chance_test": True,
+        "baselines": ["majority", "random_weights"],
+        "selectivity": True,
+        "description_length": True,
+        "runs": 1,
+    }
+    study = Study(tmp_path, tasks=["subject_number"], classifiers=["linear"], sentences={"train": 400, "test": 40})
+    study.run(encoders=["mine"], encoder_definitions={"mine": write_vectors(tmp_path / "mine.txt")}, analysis=analysis)
+
+    def table(name):
+        assert f'<table id="{name}">' in (study.out / "report.html").read_text()
+        return pd.read_csv(study.out / f"{name}.tsv", sep="\t")
+
+    assert table("summary").word_ci_low.tolist() == table("folds").accuracy.tolist() == [50, 100, 50, 50, 50]
+    assert table("comparisons").difference.tolist() == [50]
+    assert (table("chance").p_holm < 0.05).tolist() == [False, True, False, False, False]
+    assert table("baselines").accuracy[0] == 50 and "no architecture" in table("baselines").note[1]
+    assert table("selectivity").selectivity[1] > 30
+    assert table("description_length").compression[0] == 1 and table("description_length").compression[1] > 3
+    study.run("--report", "snakemake.html")
+    assert "Test accuracy of probes at each word" in (tmp_path / "snakemake.html").read_text()

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from neighborprobe.controls import check_controls
+from neighborprobe.analysis.controls import check_controls
 from neighborprobe.files import write_table
 from neighborprobe.jobs import job
 from neighborprobe.results import load_runs, summarize

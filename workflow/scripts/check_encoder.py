@@ -1,15 +1,19 @@
+from pathlib import Path
+
 from neighborprobe.encoders import open_encoder, select_layers
 from neighborprobe.files import read_json
 from neighborprobe.jobs import job
+from neighborprobe.preflight import check_disk, check_vocabulary, store_bytes
 from neighborprobe.sentences import read_sentences
-from neighborprobe.vocabulary import check_vocabulary
 
 with job(snakemake.log[0]):
-    name, definition = snakemake.wildcards.encoder, snakemake.params.definition
+    name, params = snakemake.wildcards.encoder, snakemake.params
     # The GPU and its precision are not needed here, and on a cluster not at hand.
     paths = read_json(snakemake.input.weights)["paths"]
-    encoder = open_encoder(definition | paths | {"precision": "float32"}, "cpu")
-    select_layers(encoder, definition["layers"], name)
-    for table in snakemake.input.datasets:
-        encoder.check(read_sentences(table))
-    check_vocabulary(name, encoder, snakemake.input.forms, snakemake.output.record)
+    encoder = open_encoder(params.definition | paths | {"precision": "float32"}, "cpu")
+    datasets = [read_sentences(table) for table in snakemake.input.datasets]
+    probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
+    for player, layers in params.layers.items():
+        needed = store_bytes(encoder, select_layers(encoder, layers, name), probed_words)
+        check_disk(player, needed, Path(params.outdir))
+    check_vocabulary(name, encoder, snakemake.input.forms, datasets, snakemake.output.record)

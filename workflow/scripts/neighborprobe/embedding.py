@@ -11,13 +11,13 @@ from tqdm import tqdm
 
 from neighborprobe import store
 from neighborprobe.encoders import Encoder, open_encoder, select_layers
-from neighborprobe.files import file_digest, fingerprint
+from neighborprobe.files import file_digest, fingerprint, loaded_versions
 from neighborprobe.sentences import Sentences, read_sentences
 
 logger = logging.getLogger(__name__)
 
 # The keys of a definition that change the vectors. The weights enter by their revision.
-DECISIVE = ("kind", "pooling", "special_tokens", "alignment", "precision", "member", "lowercase")
+DECISIVE = ("kind", "pooling", "special_tokens", "alignment", "precision", "member", "lowercase", "random_seed")
 
 
 class Embedder:
@@ -59,12 +59,13 @@ class Embedder:
         layers = select_layers(self.encoder, list(stores), self.name)
         attributes = {
             "encoder": self.name,
-            "model": self.weights["model"],
+            "model": self.weights["model"] + " with random weights" * (self.settings.get("random_seed") is not None),
             "revision": self.weights["revision"],
             "pooling": self.definition.get("pooling", "word"),
             "precision": self.encoder.precision,
             "context": self.encoder.context,
             "settings": json.dumps(self.settings),
+            "versions": json.dumps(loaded_versions()),
             "sentences_sha256": digest,
         }
         with (

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +37,8 @@ def write_json(path: str | Path, content: Any) -> None:
 
 
 def write_table(table: "pandas.DataFrame", path: str | Path) -> None:
+    # Three decimals suit percentages, but would turn a small p-value into zero.
+    table = table.assign(**{p: table[p].map("{:.3g}".format, "ignore") for p in table if p.split("_")[0] == "p"})
     with whole_file(path) as partial:
         table.to_csv(partial, sep="\t", index=False, float_format="%.3f", lineterminator="\n")
 
@@ -60,6 +64,12 @@ def fingerprint(*parts: Any) -> str:
 def derive_seed(*identity: Any) -> int:
     """A seed that depends on `identity` alone, so no result depends on the order of the work."""
     return int(fingerprint(*identity)[:12], 16)
+
+
+def loaded_versions() -> dict[str, str]:
+    """The versions of those libraries behind the numbers that this process has imported."""
+    libraries = ("allennlp",) if "allennlp" in sys.modules else ("torch", "transformers")
+    return {name: metadata.version(name) for name in libraries if name in sys.modules}
 
 
 def check_format(path: str | Path, found: Any, known: int) -> None:

@@ -105,6 +105,12 @@ def lexicon_forms(lexicon: Lexicon, recipes: Iterable[Recipe]) -> pd.DataFrame:
     return pd.DataFrame(sorted(forms), columns=["file", "row", "form"])
 
 
+def target_groups(folder: str | Path, recipe: Recipe) -> dict[str, str]:
+    """The group of near-duplicates of each lemma that may be a target."""
+    table = _read_words(lexicon_file(folder, str(next(iter(recipe.templates.values())).slots[recipe.target].table)))
+    return dict(zip(table.column("lemma"), table.groups, strict=True))
+
+
 def _read_words(path: Path) -> WordTable:
     table = WordTable(path, read_table(path, ["lemma"]))
     table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")

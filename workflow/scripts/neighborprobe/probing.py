@@ -1,17 +1,22 @@
 """Bring the run files of one store and classifier up to date."""
 
+import json
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
 
 from neighborprobe import runs, store
 from neighborprobe.errors import InputError
-from neighborprobe.files import derive_seed, file_digest, fingerprint
+from neighborprobe.files import derive_seed, file_digest, fingerprint, loaded_versions
 from neighborprobe.sentences import Sentences, read_sentences
+
+if TYPE_CHECKING:
+    from neighborprobe.probe import Probes
 
 logger = logging.getLogger(__name__)
 
@@ -34,12 +39,7 @@ class Prober:
         source = store.read_attributes(vectors)
         if source["sentences_sha256"] != file_digest(table):
             raise InputError(f"{vectors} was not made from {table}. Delete it and run the workflow again.")
-        cell = {
-            "task": Path(table).stem,
-            "encoder": source["encoder"],
-            "layer": source["layer"],
-            "classifier": self.classifier,
-        }
+        cell = self.cell(Path(table).stem, source)
         wanted = {}
         for number in numbers:
             seed = derive_seed(self.seed, cell, number)
@@ -55,42 +55,53 @@ class Prober:
         logger.info(f"{folder}: trained {len(stale)} runs, kept {len(wanted) - len(stale)}")
         return list(wanted)
 
-    def _train(self, sentences: Sentences, vectors: Path, source: dict[str, Any], stale: dict[Path, Any]) -> None:
+    def cell(self, task: str, source: dict[str, Any]) -> dict[str, Any]:
+        return {"task": task, "encoder": source["encoder"], "layer": source["layer"], "classifier": self.classifier}
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """`training`, with the device and precision that this machine gives."""
         # Imported here because torch takes seconds to load, and many jobs find nothing to do.
         from neighborprobe.hardware import choose_device, choose_precision
-        from neighborprobe.probe import train_probes
 
         device = choose_device(self.device)
-        training: dict[str, Any] = self.training | {
+        return self.training | {
             "device": device.type,
             "precision": choose_precision(self.training["precision"], device),
         }
+
+    def fit(self, vectors: np.ndarray, labels: np.ndarray, classes: int, seeds: list[int]) -> "Probes":
+        from neighborprobe.probe import train_probes
+
+        return train_probes(vectors, labels, classes=classes, seeds=seeds, **self.settings)
+
+    def _train(self, sentences: Sentences, vectors: Path, source: dict[str, Any], stale: dict[Path, Any]) -> None:
         in_train = sentences.column("split") == "train"
         names, labels = np.unique(sentences.column("label"), return_inverse=True)
-        described = {key: source[key] for key in ("model", "revision", "pooling", "precision", "context")}
-        paths, size = list(stale), RUNS_PER_CHUNK[device.type]
+        embeddings = {key: source[key] for key in ("model", "revision", "pooling", "precision", "context")}
+        common = {
+            "settings": self.settings,
+            "embeddings": embeddings | {"settings": json.loads(source["settings"])},
+            "versions": json.loads(source.get("versions", "{}")) | loaded_versions(),
+            "labels": names.tolist(),
+        }
+        paths, size = list(stale), RUNS_PER_CHUNK[self.settings["device"]]
         title = f"{source['encoder']} layer {source['layer']} {vectors.stem}"
         with tqdm(total=len(paths) * len(sentences.positions), desc=title, unit="probe") as bar:
             for start in range(0, len(paths), size):
-                chunk = paths[start : start + size]
-                found: dict[Path, dict[str, Any]] = {
-                    path: {"accuracy": {}, "steps": {}, "predictions": {}} for path in chunk
+                chunk = {
+                    path: stale[path] | common | {"accuracy": {}, "steps": {}, "predictions": {}}
+                    for path in paths[start : start + size]
                 }
                 for position in sentences.positions:
                     inputs = store.read_vectors(vectors, position)
-                    seeds = [derive_seed(stale[path]["seed"], position) for path in chunk]
-                    probes = train_probes(
-                        inputs[in_train], labels[in_train], classes=len(names), seeds=seeds, **training
-                    )
-                    for path, guesses, steps in zip(
-                        chunk, probes.predict(inputs[~in_train]), probes.steps, strict=True
-                    ):
-                        found[path]["accuracy"][position] = (
-                            100 * int((guesses == labels[~in_train]).sum()) / len(guesses)
-                        )
-                        found[path]["steps"][position] = steps
-                        found[path]["predictions"][position] = runs.pack_predictions(guesses)
+                    seeds = [derive_seed(run["seed"], position) for run in chunk.values()]
+                    probes = self.fit(inputs[in_train], labels[in_train], len(names), seeds)
+                    predictions = probes.predict(inputs[~in_train])
+                    for run, guesses, steps in zip(chunk.values(), predictions, probes.steps, strict=True):
+                        run["accuracy"][position] = 100 * int((guesses == labels[~in_train]).sum()) / len(guesses)
+                        run["steps"][position] = steps
+                        run["predictions"][position] = runs.pack_predictions(guesses)
                     bar.update(len(chunk))
-                for path in chunk:
-                    common = {"settings": training, "embeddings": described, "labels": names.tolist()}
-                    runs.write_run(path, stale[path] | common | found[path])
+                for path, run in chunk.items():
+                    runs.write_run(path, run)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,19 +12,33 @@ from neighborprobe.receipts import receipt_files
 from neighborprobe.runs import read_run
 from neighborprobe.stats import bootstrap_interval
 
-CELL = ["task", "encoder", "layer", "classifier", "position"]
+
+class Cell(NamedTuple):
+    task: str
+    encoder: str
+    layer: int
+    classifier: str
+    position: str
+
+
+CELL = list(Cell._fields)
 
 
 def load_runs(receipts: Iterable[str | Path]) -> list[dict[str, Any]]:
     return [read_run(path) for receipt in receipts for path in receipt_files(receipt)]
 
 
-def summarize(runs: Iterable[dict[str, Any]]) -> pd.DataFrame:
-    """A row for each cell, in the order of first appearance. Every run counts."""
+def group_by_cell(runs: Iterable[dict[str, Any]]) -> dict[Cell, list[dict[str, Any]]]:
     cells = defaultdict(list)
     for run in runs:
-        for position, accuracy in run["accuracy"].items():
-            cells[(*(run[key] for key in CELL[:-1]), position)].append(accuracy)
+        for position in run["accuracy"]:
+            cells[Cell(run["task"], run["encoder"], run["layer"], run["classifier"], position)].append(run)
+    return dict(cells)
+
+
+def summarize(runs: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """A row for each cell, in the order of first appearance. Every run counts."""
+    cells = {cell: [run["accuracy"][cell.position] for run in own] for cell, own in group_by_cell(runs).items()}
     rows = [
         (*cell, len(scores), sum(scores) / len(scores), *bootstrap_interval(scores, derive_seed(cell)))
         for cell, scores in cells.items()

@@ -38,7 +38,6 @@ def pack_predictions(predictions: NDArray[np.int64]) -> str:
     return base64.b64encode(zlib.compress(predictions.astype("<u4").tobytes(), 9)).decode()
 
 
-def unpack_predictions(run: dict[str, Any], position: str) -> NDArray[np.str_]:
-    """The label that the run gave each test sentence, in the sentence table's order."""
-    numbers = np.frombuffer(zlib.decompress(base64.b64decode(run["predictions"][position])), dtype="<u4")
-    return np.array(run["labels"], dtype=str)[numbers]
+def predicted_numbers(run: dict[str, Any], position: str) -> NDArray[np.int64]:
+    """For each test sentence, in the sentence table's order, an index into the run's `labels`."""
+    return np.frombuffer(zlib.decompress(base64.b64decode(run["predictions"][position])), dtype="<u4").astype(np.int64)

@@ -15,7 +15,11 @@ class _Encoder(Section):
     title: str | None = None
 
 
-class _HubEncoder(_Encoder):
+class _Network(_Encoder):
+    random_seed: Index | None = None  # if set, the weights are drawn at random
+
+
+class _HubEncoder(_Network):
     model: str
     revision: str | None = None
     pooling: Literal["last", "first", "mean"] = "last"
@@ -36,7 +40,7 @@ class InputEmbeddings(_HubEncoder):
     layers: Layers = [0]
 
 
-class Elmo(_Encoder):
+class Elmo(_Network):
     kind: Literal["elmo"]
     options: str
     options_sha256: Checksum | None = None
@@ -77,4 +81,6 @@ def inherited_settings(name: str, default: dict[str, Any], own: dict[str, Any]) 
             kept["title"] = f"{name} ({file})"
     if own.get("member", default.get("member")) != default.get("member"):
         kept["title"] = f"{name} ({own['member']})"
+    if own.get("random_seed") is not None and "title" in kept:
+        kept["title"] += ", random weights"
     return kept

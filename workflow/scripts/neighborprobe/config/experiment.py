@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.fields import Count, Index, Name, Precision, Section, Selection, unknown
 from neighborprobe.config.tasks import Dataset, Recipe, Sizes, TaskDefinition, Template
 
 # Widths of the hidden layers. The first that is selected goes into the paper's figures.
-CLASSIFIERS = {"mlp1024": (1024,), "mlp20x3": (20, 20, 20), "mlp1024x3": (1024, 1024, 1024)}
+CLASSIFIERS = {"mlp1024": (1024,), "mlp20x3": (20, 20, 20), "mlp1024x3": (1024, 1024, 1024), "linear": ()}
 PAPER_FIGURES = ("fig1", "fig2", "fig3", "fig4", "fig5")
 
 
@@ -33,6 +34,7 @@ class Config(Section):
     encoders: Selection[Name]
     classifiers: Selection[Name]
     training: Training
+    analysis: Analysis
     encoder_definitions: dict[Name, EncoderDefinition]
     datasets: dict[Name, Dataset]
     templates: dict[Name, Template]

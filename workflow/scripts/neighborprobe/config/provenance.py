@@ -24,7 +24,9 @@ STAGES = {
     "elmo": ("elmo", [*_EMBEDDING, "encoders/elmo.py"]),
     "word_vectors": ("tables", [*_EMBEDDING, "encoders/word_vectors.py"]),
     "probing": ("torch", ["probing.py", "runs.py", "hardware.py", "probe/*.py"]),
-    "summary": ("tables", ["results.py", "stats.py", "controls.py"]),
+    "summary": ("tables", ["results.py", "stats.py", "runs.py", "analysis/*.py"]),
+    "measures": ("torch", ["probing.py", "hardware.py", "probe/*.py", "analysis/measur*.py", "analysis/units.py"]),
+    "report": ("tables", ["report/*.*"]),
     "figures": ("tables", ["results.py", "stats.py", "figures/*.py"]),
 }
 

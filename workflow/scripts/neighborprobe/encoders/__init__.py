@@ -18,14 +18,14 @@ def open_encoder(settings: dict[str, Any], device: str = "auto") -> Encoder:
     if settings["kind"] == "elmo":
         from neighborprobe.encoders.elmo import ElmoEncoder
 
-        return ElmoEncoder(**pick("options", "weights", "batch_size"), device=device)
+        return ElmoEncoder(**pick("options", "weights", "batch_size", "random_seed"), device=device)
     if settings["kind"] == "word_vectors":
         from neighborprobe.encoders.word_vectors import WordVectorEncoder
 
         return WordVectorEncoder(**pick("path", "member", "lowercase"))
     from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 
-    shared = pick("model", "pooling", "trust_remote_code")
+    shared = pick("model", "pooling", "trust_remote_code", "random_seed")
     if settings["kind"] == "input_embeddings":
         return InputEmbeddingEncoder(**shared)
     return TransformerEncoder(**shared, **pick("special_tokens", "alignment", "precision", "batch_size"), device=device)

@@ -47,13 +47,26 @@ def _fits(token: str) -> bool:
     return len(token.encode()) <= MAX_TOKEN_BYTES
 
 
+@torch.no_grad()
+def _draw_weights(model: torch.nn.Module, seed: int) -> None:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        # The character embeddings are a bare parameter, which no layer resets.
+        for parameter in model.parameters():
+            parameter.normal_()
+        # Children come first, so an LSTM's own scheme overrides that of its linear layers.
+        model.apply(lambda module: getattr(module, "reset_parameters", lambda: None)())
+
+
 class ElmoEncoder:
     """Layer 0 is the character network's output, twice over; the others join the two LSTM directions."""
 
     context: Context = "both"
     precision = "float32"
 
-    def __init__(self, options: str, weights: str, device: str, batch_size: int | None = None) -> None:
+    def __init__(
+        self, options: str, weights: str, device: str, batch_size: int | None = None, random_seed: int | None = None
+    ) -> None:
         with warnings.catch_warnings():
             # allennlp imports cloud clients that announce the end of Python 3.10.
             warnings.simplefilter("ignore")
@@ -71,6 +84,8 @@ class ElmoEncoder:
                 f"Cannot load ELMo from {options} and {weights}: {error}. "
                 "`options` and `weights` must be the JSON and HDF5 files of one model."
             ) from error
+        if random_seed is not None:
+            _draw_weights(model, random_seed)
         self._model = model.to(self.device).eval()
         self.width: int = model.get_output_dim()
         self.layers = list(range(model.num_layers))

@@ -28,10 +28,10 @@ SENTENCES_PER_BATCH = 2048
 class _Pretrained:
     """Checks need only the tokenizer, so the weights are loaded when first used."""
 
-    def __init__(self, model: str, trust_remote_code: bool) -> None:
+    def __init__(self, model: str, trust_remote_code: bool, random_seed: int | None) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self.folder, self.trust_remote_code = model, trust_remote_code
+        self.folder, self.trust_remote_code, self.random_seed = model, trust_remote_code, random_seed
         self.config = self._load(transformers.AutoConfig)
         self.tokenizer = self._load(transformers.AutoTokenizer)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
@@ -52,10 +52,16 @@ class _Pretrained:
         is_pair = self.config.is_encoder_decoder or "t5" in self.config.model_type
         has_encoder_class = is_pair and type(self.config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
         loader = transformers.AutoModelForTextEncoding if has_encoder_class else transformers.AutoModel
-        model, report = self._load(loader, dtype=getattr(torch, precision), output_loading_info=True)
-        # transformers fills missing weights with random numbers. The pooler comes after the last layer.
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-            raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
+        dtype = getattr(torch, precision)
+        if self.random_seed is None:
+            model, report = self._load(loader, dtype=dtype, output_loading_info=True)
+            # transformers fills missing weights with random numbers. The pooler comes after the last layer.
+            if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+                raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
+        else:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(self.random_seed)
+                model = loader.from_config(self.config, dtype=dtype, trust_remote_code=self.trust_remote_code)
         return model.get_encoder() if is_pair and not has_encoder_class else model
 
     def count_pieces(self, words: list[str]) -> list[int]:
@@ -73,8 +79,10 @@ class InputEmbeddingEncoder(_Pretrained):
     context: Context = "none"
     precision = "float32"
 
-    def __init__(self, model: str, pooling: str = "last", trust_remote_code: bool = False) -> None:
-        super().__init__(model, trust_remote_code)
+    def __init__(
+        self, model: str, pooling: str = "last", trust_remote_code: bool = False, random_seed: int | None = None
+    ) -> None:
+        super().__init__(model, trust_remote_code, random_seed)
         self.aligner = Aligner(self.tokenizer, pooling=pooling)
         self.layers = [0]
 
@@ -105,9 +113,10 @@ class TransformerEncoder(_Pretrained):
         precision: str = "float32",
         batch_size: int | None = None,
         trust_remote_code: bool = False,
+        random_seed: int | None = None,
         device: str = "auto",
     ) -> None:
-        super().__init__(model, trust_remote_code)
+        super().__init__(model, trust_remote_code, random_seed)
         shape = self.config.get_text_config()
         longest = min(self.tokenizer.model_max_length, getattr(shape, "max_position_embeddings", None) or 1 << 30)
         self.aligner = Aligner(

@@ -6,4 +6,4 @@ from neighborprobe.results import read_results
 
 with job(snakemake.log[0]):
     tables = [read_results(path) for path in snakemake.input]
-    write_table(pd.concat([table for table in tables if len(table)] or tables), snakemake.output.controls)
+    write_table(pd.concat([table for table in tables if len(table)] or tables), snakemake.output.table)

@@ -1,0 +1,53 @@
+"""Tasks and vectors whose truth is known."""
+
+import numpy as np
+
+from neighborprobe.analysis.units import Task
+from neighborprobe.runs import pack_predictions
+from neighborprobe.sentences import Sentences
+
+
+def make_task(rows, groups=None):
+    """`rows` are (split, label, target word, context word)."""
+    splits, labels, lemmas, contexts = map(list, zip(*rows, strict=True))
+    texts = [f"{lemma} {context}" for lemma, context in zip(lemmas, contexts, strict=True)]
+    columns = {"split": splits, "label": labels, "target_lemma": lemmas}
+    sentences = Sentences(texts, ["noun", "other"], np.tile([0, 1], (len(texts), 1)), columns)
+    return Task(sentences, ["noun"], groups or {})
+
+
+def matched_task(train_pairs=20, test_pairs=10, contexts=10, groups=None):
+    rows = [
+        ("train" if pair < train_pairs else "test", label, f"{label}{pair}", f"c{pair}x{context}")
+        for pair in range(train_pairs + test_pairs)
+        for context in range(contexts)
+        for label in "ab"
+    ]
+    return make_task(rows, groups)
+
+
+def identity_task(words=6, contexts=60):
+    rows = [("train" if c % 2 else "test", f"w{w}", f"w{w}", f"c{c}") for c in range(contexts) for w in range(words)]
+    return make_task(rows)
+
+
+def make_runs(task, correct, name="task", encoder="enc", layer=1):
+    """Run files that get right what `correct` (runs, test sentences) says, at both positions."""
+    labels = task.labels[task.in_test]
+    runs = []
+    for number, hits in enumerate(correct):
+        packed = pack_predictions(np.where(hits, labels, (labels + 1) % len(task.label_names)))
+        runs.append(
+            {"task": name, "encoder": encoder, "layer": layer, "classifier": "mlp1024", "run": number}
+            | {"accuracy": dict.fromkeys(["noun", "other"], 100 * hits.mean())}
+            | {"predictions": dict.fromkeys(["noun", "other"], packed)}
+        )
+    return runs
+
+
+def planted_vectors(task, feature=0.0, word=0.0, noise=1.0, width=48):
+    """Noise, plus the label along one direction, plus a random direction for each target word."""
+    rng = np.random.default_rng(0)
+    vectors = noise * rng.normal(size=(len(task.labels), width))
+    vectors += word * rng.normal(size=(task.words.max() + 1, width))[task.words]
+    return (vectors + feature * rng.normal(size=(2, width))[task.labels]).astype(np.float32)

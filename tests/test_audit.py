@@ -1,0 +1,55 @@
+import pytest
+
+from neighborprobe.analysis.audit import audit
+from neighborprobe.analysis.units import Task
+from neighborprobe.stimuli.datasets import load_dataset
+from planted import make_task, matched_task
+
+
+def findings(task, severity="serious", pieces=None):
+    table = audit("task", task, pieces or {})
+    return " | ".join(table[table.severity == severity].finding)
+
+
+def sound_rows():
+    sentences = matched_task().sentences
+    columns = [sentences.columns[name] for name in ("split", "label", "target_lemma")]
+    return list(zip(*columns, [text.split()[1] for text in sentences.texts], strict=True))
+
+
+def test_a_sound_task_passes(caplog):
+    assert findings(matched_task()) == "" and caplog.text == ""
+
+
+@pytest.mark.parametrize(
+    ("spoil", "finding"),
+    [
+        (lambda rows: [r for r in rows if r[:2] != ("test", "a")], "the test set has only one label"),
+        (lambda rows: [r for i, r in enumerate(rows) if r[1] == "a" or i % 4 == 1], "from 33.3% to 66.7%"),
+        (lambda rows: [(s, label, w.replace("a29", "a0"), c) for s, label, w, c in rows], "seen in training ('a0')"),
+        (lambda rows: rows + rows[:100], "400 of 500 training sentences are distinct"),
+        (lambda rows: [(s, label, w, "7") for s, label, w, _ in rows], "100% of sentences have a number"),
+        (lambda rows: [(s, label, w, label) for s, label, w, _ in rows], "'other' alone predicts 100.0%"),
+        (lambda rows: rows[:460], "the test set has 6 target words"),
+    ],
+)
+def test_a_planted_fault_is_found_and_printed(spoil, finding, caplog):
+    assert finding in findings(make_task(spoil(sound_rows())))
+    assert finding in caplog.text
+
+
+def test_split_words_are_counted():
+    assert "bert splits a word in 2% of sentences ('a1')" in findings(matched_task(), "note", {"bert": {"a1": 2}})
+
+
+def test_the_known_defects_of_the_authors_data_are_found(shared):
+    def released(name):
+        files = {split: str(shared / f"release/data/targeted_tasks/{name}/{split}.csv") for split in ("train", "test")}
+        positions = {"det1": 0, "subject": 1, "verb": 2, "det2": 3, "object": 4}
+        return Task(load_dataset(**files, positions=positions, target="subject"), ["subject"])
+
+    animacy = findings(released("subject_animacy"))
+    assert "72% of sentences have a number in place of a word ('0', '1')" in animacy
+    assert "3,410 of 4,000 training" in animacy and "701 of 1,000 test" in animacy and "seen in training" in animacy
+    assert "9 target words, of 40 in all" in findings(released("subject_gender"))
+    assert "labels have from" in findings(released("subject_gender"), "note")

@@ -1,0 +1,16 @@
+from neighborprobe.analysis.baselines import tabulate_baselines
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.units import load_tasks
+from neighborprobe.files import write_table
+from neighborprobe.jobs import job
+from neighborprobe.results import load_runs
+
+with job(snakemake.log[0]):
+    params = snakemake.params
+    evidence = Evidence(load_runs(snakemake.input.receipts), load_tasks(snakemake.input.sentences, params.telling))
+    tables = {
+        "comparisons": lambda: evidence.compare(params.comparisons),
+        "chance": evidence.test_against_chance,
+        "baselines": lambda: tabulate_baselines(evidence.summary(params.word_intervals), evidence.tasks, params.plan),
+    }
+    write_table(tables[snakemake.wildcards.analysis](), snakemake.output.table)

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pandas as pd
+
+from neighborprobe.analysis.audit import audit
+from neighborprobe.analysis.units import load_tasks
+from neighborprobe.files import write_table
+from neighborprobe.jobs import job
+
+with job(snakemake.log[0]):
+    records = {
+        Path(path).stem: pd.read_csv(path, sep="\t", dtype={"form": str}, keep_default_na=False)
+        for path in snakemake.input.pieces
+    }
+    pieces = {encoder: dict(zip(table.form, table.pieces, strict=True)) for encoder, table in records.items()}
+    tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling)
+    write_table(pd.concat([audit(name, task, pieces) for name, task in tasks.items()]), snakemake.output.audit)

@@ -1,0 +1,1 @@
+"""What the accuracies mean: intervals over words, tests, baselines and controls."""

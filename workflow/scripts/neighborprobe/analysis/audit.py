@@ -1,0 +1,133 @@
+"""Faults of a dataset that can make a probe's accuracy mean something else."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from neighborprobe.analysis.units import Task, UndefinedError
+from neighborprobe.sentences import words_of
+from neighborprobe.stats import chance_range
+
+logger = logging.getLogger(__name__)
+
+Severity = Literal["ok", "note", "serious"]
+Finding = tuple[str, Severity, str]
+# Shares of the sentences.
+SERIOUS_IMBALANCE = 0.1
+SERIOUS_SHARE = 0.05
+FEW_TEST_WORDS, TOO_FEW_TEST_WORDS = 21, 10
+
+
+def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.DataFrame:
+    """A row for each check. `pieces` gives, for each encoder, the number of tokens of each word."""
+    words = [words_of(text) for text in task.sentences.texts]
+    findings = [
+        *_balance(task),
+        *_target_words(task),
+        *_duplicates(task),
+        _non_words(words),
+        *_other_words(task, words),
+    ]
+    findings += [_split_words(encoder, counts, words) for encoder, counts in pieces.items()]
+    for _, severity, detail in findings:
+        if severity == "serious":
+            logger.warning(f"{name}: {detail}.")
+    return pd.DataFrame([(name, *each) for each in findings], columns=["task", "check", "severity", "finding"])
+
+
+def _grade(share: float) -> Severity:
+    return "serious" if share > SERIOUS_SHARE else "note" if share else "ok"
+
+
+def _balance(task: Task) -> Iterator[Finding]:
+    for split, rows in (("training", ~task.in_test), ("test", task.in_test)):
+        counts = np.bincount(task.labels[rows], minlength=len(task.label_names))
+        shares = counts / counts.sum()
+        detail = f"the {split} set's labels have from {shares.min():.1%} to {shares.max():.1%} of its sentences"
+        if np.count_nonzero(counts) == 1:
+            yield "label balance", "serious", f"the {split} set has only one label"
+        elif counts.min() == 0 or shares.max() - 1 / len(counts) > SERIOUS_IMBALANCE:
+            yield "label balance", "serious", detail
+        else:
+            yield "label balance", "note" if np.ptp(counts) > 1 else "ok", detail
+
+
+def _target_words(task: Task) -> Iterator[Finding]:
+    try:
+        if task.is_identity:
+            yield "target words", "ok", f"the {len(task.label_names)} target words are the labels, and so are shared"
+            return
+    except UndefinedError as reason:
+        yield "target words", "note", f"not checked: {reason}"
+        return
+    tested = len(set(task.words[task.in_test]))
+    severity: Severity = "serious" if tested < TOO_FEW_TEST_WORDS else "note" if tested < FEW_TEST_WORDS else "ok"
+    yield "target words", severity, f"the test set has {tested} target words, of {len(set(task.words))} in all"
+    lemmas = task.sentences.column("target_lemma")
+    if shared := sorted(set(lemmas[task.in_test]) & set(lemmas[~task.in_test])):
+        share = np.isin(lemmas[task.in_test], shared).mean()
+        yield "overlap", "serious", f"{share:.0%} of test sentences have a target seen in training ({_some(shared)})"
+    else:
+        yield "overlap", "ok", "no test target occurs as a target in training"
+
+
+def _duplicates(task: Task) -> Iterator[Finding]:
+    texts = np.strings.lower(np.array(task.sentences.texts))
+    for split, rows in (("training", texts[~task.in_test]), ("test", texts[task.in_test])):
+        distinct = len(set(rows))
+        yield (
+            "duplicates",
+            _grade(1 - distinct / len(rows)),
+            f"{distinct:,} of {len(rows):,} {split} sentences are distinct",
+        )
+    trained = set(texts[~task.in_test])
+    seen = sum(text in trained for text in texts[task.in_test])
+    yield "duplicates", _grade(seen / task.in_test.sum()), f"{seen:,} test sentences also occur in training"
+
+
+def _non_words(words: list[list[str]]) -> Finding:
+    odd = {word for word in set().union(*words) if not any(map(str.isalpha, word)) and any(map(str.isalnum, word))}
+    share = float(np.mean([not odd.isdisjoint(sentence) for sentence in words]))
+    examples = f" ({_some(sorted(odd))})" if odd else ""
+    return "non-words", _grade(share), f"{share:.0%} of sentences have a number in place of a word{examples}"
+
+
+def _other_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
+    """Guess each test label as the one that the word at some place had most often in training."""
+    if not task.telling:
+        yield "other words", "note", "not checked: the task names no target word"
+        return
+    places = dict(zip(task.sentences.positions, task.sentences.indices.T, strict=True))
+    # Where all sentences have one shape, the words that are not probed can be lined up too.
+    if len(set(map(len, words))) == 1 and (task.sentences.indices == task.sentences.indices[0]).all():
+        unnamed = set(range(len(words[0]))) - set(task.sentences.indices[0])
+        places |= {f"word {i}": np.full(len(words), i) for i in sorted(unnamed)}
+    train, test = ~task.in_test, task.in_test
+    _, highest = chance_range(task.sentences.column("label")[test], len(task.label_names))
+    for place, indices in places.items():
+        if place not in task.telling:
+            found = np.array([sentence[i].lower() for sentence, i in zip(words, indices, strict=True)])
+            pairs = Counter(zip(found[train].tolist(), task.labels[train].tolist(), strict=True))
+            guesses = {word: label for (word, label), _ in reversed(pairs.most_common())}
+            fallback = np.bincount(task.labels[train]).argmax()
+            accuracy = 100 * np.mean([guesses.get(word, fallback) for word in found[test]] == task.labels[test])
+            detail = (
+                f"the word at '{place}' alone predicts {accuracy:.1f}% of test labels (chance: up to {highest:.1f}%)"
+            )
+            yield "other words", "serious" if accuracy > highest + 1e-9 else "ok", detail
+
+
+def _split_words(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Finding:
+    """Only a note, since a word's pieces are found by their offsets."""
+    split = {word for word in set().union(*words) if counts.get(word, 1) > 1}
+    share = np.mean([not split.isdisjoint(sentence) for sentence in words])
+    examples = f" ({_some(sorted(split))})" if split else ""
+    return "split words", "note" if split else "ok", f"{encoder} splits a word in {share:.0%} of sentences{examples}"
+
+
+def _some(words: list[str]) -> str:
+    return ", ".join(f"'{word}'" for word in words[:3]) + (f" and {len(words) - 3} more" if len(words) > 3 else "")

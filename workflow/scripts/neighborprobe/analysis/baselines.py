@@ -1,0 +1,33 @@
+"""What a probe reaches without the encoder's training, or without its layers."""
+
+import numpy as np
+import pandas as pd
+
+from neighborprobe.analysis.units import Task
+from neighborprobe.results import CELL
+
+# For each baseline and encoder: the encoder that plays the baseline, or the reason why none does.
+Plan = dict[str, dict[str, dict[str, str]]]
+
+
+def majority_accuracy(task: Task) -> float:
+    """The test accuracy of always giving the commonest training label."""
+    return 100 * float((task.labels[task.in_test] == np.bincount(task.labels[~task.in_test]).argmax()).mean())
+
+
+def tabulate_baselines(summary: pd.DataFrame, tasks: dict[str, Task], plan: Plan) -> pd.DataFrame:
+    """`summary` has the rows of the encoders that play the baselines."""
+    parts = []
+    for baseline, encoders in plan.items():
+        if baseline == "majority":
+            rows = pd.DataFrame({"task": list(tasks), "accuracy": map(majority_accuracy, tasks.values())})
+            parts.append(rows.assign(baseline=baseline))
+        for encoder, part in encoders.items():
+            if "reason" in part:
+                rows = pd.DataFrame({"note": [part["reason"]]})
+            else:
+                played = summary.encoder == part["encoder"]
+                rows = summary[played & (summary.layer == 0) if baseline == "layer0" else played]
+            parts.append(rows.assign(baseline=baseline, encoder=encoder))
+    columns = ["baseline", *CELL, *summary.columns.drop(CELL), "note"]
+    return pd.concat(parts).reindex(columns=columns).astype({"layer": "Int64", "runs": "Int64"})

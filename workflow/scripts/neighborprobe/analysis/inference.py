@@ -1,0 +1,103 @@
+"""Tables computed from the runs' saved predictions. Nothing is trained here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from neighborprobe.analysis.resampling import Floats, WordBootstrap, WordPermutations, holm
+from neighborprobe.analysis.units import Codes, Task, UndefinedError
+from neighborprobe.files import derive_seed
+from neighborprobe.results import CELL, Cell, group_by_cell, summarize
+from neighborprobe.runs import predicted_numbers
+
+
+class Evidence:
+    """The runs of some cells, and the tasks that they answered."""
+
+    def __init__(self, runs: Iterable[dict[str, Any]], tasks: dict[str, Task]) -> None:
+        self.runs, self.tasks = list(runs), tasks
+        self.cells = group_by_cell(self.runs)
+        self._bootstraps = {name: WordBootstrap(task, derive_seed(name)) for name, task in tasks.items()}
+
+    def predictions(self, cell: Cell) -> Codes:
+        """Label numbers, of shape (runs, test sentences)."""
+        return np.array([predicted_numbers(run, cell.position) for run in self.cells[cell]])
+
+    def correct(self, cell: Cell) -> np.ndarray:
+        task = self.tasks[cell.task]
+        return np.asarray(self.predictions(cell) == task.labels[task.in_test])
+
+    def _draws(self, cell: Cell) -> Floats:
+        return self._bootstraps[cell.task].draws(self.correct(cell), derive_seed(cell))
+
+    def tasks_without_intervals(self) -> dict[str, str]:
+        """The tasks that allow no interval over words, each with the reason."""
+        return {name: reason for name, each in self._bootstraps.items() if (reason := each.obstacle)}
+
+    def summary(self, word_intervals: bool = True) -> pd.DataFrame:
+        table = summarize(self.runs)
+        if word_intervals:
+            intervals = [self._interval(cell) for cell in self.cells]
+            table[["word_ci_low", "word_ci_high"]] = np.reshape(intervals, (-1, 2))
+        return table
+
+    def _interval(self, cell: Cell, minus: Cell | None = None) -> tuple[float, float]:
+        bootstrap = self._bootstraps[cell.task]
+        if bootstrap.obstacle:
+            return np.nan, np.nan
+        return bootstrap.interval(self._draws(cell) - (self._draws(minus) if minus else 0))
+
+    def compare(self, comparisons: list[tuple[str, Any, Any]]) -> pd.DataFrame:
+        """For each (factor, first, second): first minus second, wherever the two differ in nothing else."""
+        rows: list[dict[str, Any]] = []
+        for factor, *levels in comparisons:
+            named: dict[str, Any] = {"factor": factor, "first": str(levels[0]), "second": str(levels[1])}
+            pairs = list(self._pairs(factor, levels))
+            for first, second in pairs:
+                row = named | {
+                    key: str(a) if a == b else f"{a} - {b}" for key, a, b in zip(CELL, first, second, strict=True)
+                }
+                row["difference"] = 100 * (self.correct(first).mean() - self.correct(second).mean())
+                row["word_ci_low"], row["word_ci_high"] = self._interval(first, second)
+                rows.append(row | {"note": self._bootstraps[first.task].obstacle})
+            if not pairs:
+                rows.append(named | {"note": f"no task was probed with both as its {factor}"})
+        columns = ["factor", "first", "second", *CELL, "difference", "word_ci_low", "word_ci_high", "note"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def _pairs(self, factor: str, levels: list[Any]) -> Iterator[tuple[Cell, Cell]]:
+        ignored = {"encoder", "layer"} if factor == "encoder" else {factor}
+        found: dict[tuple[Any, ...], dict[Any, Cell]] = defaultdict(dict)
+        # Two encoders are compared at the deepest layer probed in each, which comes last.
+        for cell in self.cells:
+            found[tuple(getattr(cell, key) for key in CELL if key not in ignored)][getattr(cell, factor)] = cell
+        return ((cells[levels[0]], cells[levels[1]]) for cells in found.values() if set(levels) <= cells.keys())
+
+    def test_against_chance(self) -> pd.DataFrame:
+        rows, permutations = [], None
+        for cell in self.cells:
+            if permutations is None or permutations.task is not self.tasks[cell.task]:
+                permutations = WordPermutations(self.tasks[cell.task], derive_seed(cell.task))
+            row = cell._asdict() | {"accuracy": 100 * self.correct(cell).mean()}
+            try:
+                rows.append(row | {"p": permutations.p_value(self.predictions(cell))})
+            except UndefinedError as reason:
+                rows.append(row | {"note": str(reason)})
+        table = pd.DataFrame(rows, columns=[*CELL, "accuracy", "p", "p_holm", "p_fdr", "note"])
+        if (tested := table.p.notna()).any():
+            table.loc[tested, "p_holm"] = holm(table.p[tested].to_numpy())
+            table.loc[tested, "p_fdr"] = stats.false_discovery_control(table.p[tested].to_numpy())
+        return table
+
+    def hardest_words(self, cells: list[Cell], count: int) -> pd.DataFrame:
+        """The target words of one task that `cells` get wrong most, each with its most often missed sentence."""
+        task = self.tasks[cells[0].task]
+        test = pd.DataFrame(task.sentences.columns | {"sentence": task.sentences.texts})[task.in_test]
+        test["error"] = 100 - 100 * np.mean([self.correct(cell).mean(axis=0) for cell in cells], axis=0)
+        words = test.sort_values("error", ascending=False, kind="stable").groupby(["target_lemma", "label"])
+        table = words.agg(error=("error", "mean"), example=("sentence", "first")).reset_index()
+        return table[table.error > 0].nlargest(count, "error")

@@ -1,0 +1,59 @@
+"""Bring the file of one measure, store and classifier up to date."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from neighborprobe import runs, store
+from neighborprobe.analysis import measures
+from neighborprobe.analysis.units import Codes, Task, UndefinedError
+from neighborprobe.files import derive_seed, fingerprint
+from neighborprobe.probing import Prober
+from neighborprobe.results import CELL
+
+COLUMNS = {
+    "folds": ["accuracy", "worst_fold", "best_fold"],
+    "selectivity": ["task_accuracy", "control_accuracy", "selectivity"],
+    "description_length": ["kilobits", "compression"],
+}
+
+
+def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors: Path, path: Path) -> Path:
+    """`settings` names the `measure`, and gives its number of `runs` and, for folds, their `count`."""
+    source = store.read_attributes(vectors)
+    cell = prober.cell(vectors.stem, source)
+    inputs = task.telling, sorted(task.groups.items())
+    digest = fingerprint(source["fingerprint"], settings, inputs, prober.training, prober.seed, prober.code)
+    if not runs.is_current(path, digest):
+        measure: Any = {
+            "folds": partial(measures.cross_validate, count=settings.get("count", 0)),
+            "selectivity": measures.selectivity,
+            "description_length": measures.description_length,
+        }[settings["measure"]]
+        rows = []
+        title = f"{settings['measure']} {source['encoder']} layer {source['layer']} {vectors.stem}"
+        for position in tqdm(task.sentences.positions, desc=title, unit="position"):
+            seeds = [derive_seed(prober.seed, cell, settings["measure"], position, n) for n in range(settings["runs"])]
+            fit = partial(_fit, prober, len(task.label_names), seeds)
+            # Every cell of a task gets the same folds, control labels and blocks.
+            rng = np.random.default_rng(derive_seed(prober.seed, vectors.stem, settings["measure"]))
+            try:
+                found = measure(task, store.read_vectors(vectors, position), fit, rng)
+            except UndefinedError as reason:
+                found = {"note": f"not defined: {reason}"}
+            rows.append(cell | {"position": position, "runs": len(seeds)} | found)
+        runs.write_run(path, {"fingerprint": digest, "settings": settings, "rows": rows})
+    return path
+
+
+def _fit(prober: Prober, classes: int, seeds: list[int], train: np.ndarray, labels: Codes, test: np.ndarray) -> Any:
+    return prober.fit(train, labels, classes, seeds).log_probabilities(test)
+
+
+def tabulate_measure(measure: str, files: list[dict[str, Any]]) -> pd.DataFrame:
+    rows = [row for file in files for row in file["rows"]]
+    return pd.DataFrame(rows, columns=[*CELL, "runs", *COLUMNS[measure], "note"])

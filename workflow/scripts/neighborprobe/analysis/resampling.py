@@ -1,0 +1,107 @@
+"""A bootstrap over target words and runs, and a test that permutes labels among target words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse, stats
+
+from neighborprobe.analysis.units import Codes, Task, UndefinedError, codes
+
+RESAMPLES = 4000
+# Contexts come by the thousand, and their intervals need no far tails.
+CONTEXT_RESAMPLES = 1000
+PERMUTATIONS = 50_000
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class WordBootstrap:
+    """One set of resamples of a task's test words serves all its cells, so differences are paired.
+
+    Lemmas are resampled within their label, which keeps the balance that the design fixed.
+    """
+
+    task: Task
+    seed: int
+
+    @cached_property
+    def _units(self) -> Codes:
+        task = self.task
+        return codes((task.contexts if task.is_identity else task.lemmas)[task.in_test])
+
+    @cached_property
+    def _strata(self) -> Codes:
+        if self.task.is_identity:
+            return np.zeros(self._units.max() + 1, dtype=np.int64)
+        labels = pd.Series(self.task.labels[self.task.in_test]).groupby(self._units).agg(frozenset)
+        return np.asarray(labels.factorize()[0])
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the task allows no such bootstrap, if it does not."""
+        try:
+            return "a label has only one target word in the test set" if np.bincount(self._strata).min() < 2 else None
+        except UndefinedError as reason:
+            return str(reason)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """How often each unit is drawn: (resamples, units)."""
+        sizes = np.bincount(self._strata)
+        rng = np.random.default_rng(self.seed)
+        weights = np.zeros((CONTEXT_RESAMPLES if self.task.is_identity else RESAMPLES, len(self._strata)))
+        for stratum, size in enumerate(sizes):
+            weights[:, self._strata == stratum] = rng.multinomial(size, np.full(size, 1 / size), len(weights))
+        return weights
+
+    def draws(self, correct: NDArray[np.bool_], seed: int) -> Floats:
+        """Resampled accuracies in percent. `correct` has shape (runs, test sentences)."""
+        runs, rows = correct.shape
+        hits = correct @ sparse.csr_array((np.ones(rows), (np.arange(rows), self._units)))
+        run_weights = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), len(self._weights)) / runs
+        return 100 * ((self._weights @ hits.T) * run_weights).sum(axis=1) / (self._weights @ np.bincount(self._units))
+
+    def interval(self, draws: Floats) -> tuple[float, float]:
+        """The expanded percentile interval: with few words, the plain one is too narrow, as z is beside t."""
+        units = len(self._strata)
+        freedom = units - self._strata.max() - 1
+        tail = stats.norm.cdf(np.sqrt(units / freedom) * stats.t.ppf(0.025, freedom))
+        low, high = np.quantile(draws, [tail, 1 - tail])
+        return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class WordPermutations:
+    """If a probe's answers owe nothing to a word's label, they score as well with the words' labels shuffled."""
+
+    task: Task
+    seed: int
+
+    @cached_property
+    def _words(self) -> Codes:
+        return codes(self.task.words[self.task.in_test])
+
+    @cached_property
+    def _labellings(self) -> Codes:
+        """The true label of each word, then shuffles of them: (permutations + 1, words)."""
+        labels = self.task.labels[self.task.in_test][np.unique(self._words, return_index=True)[1]]
+        shuffled = np.random.default_rng(self.seed).permuted(np.tile(labels, (PERMUTATIONS, 1)), axis=1)
+        return np.vstack([labels, shuffled])
+
+    def p_value(self, predictions: Codes) -> float:
+        """One-sided, for label numbers of shape (runs, test sentences)."""
+        words, classes = self._labellings.shape[1], len(self.task.label_names)
+        votes = np.bincount((self._words * classes + predictions).ravel(), minlength=words * classes)
+        scores = votes[np.arange(words) * classes + self._labellings].sum(axis=1)
+        return float((scores >= scores[0]).mean())
+
+
+def holm(p_values: Floats) -> Floats:
+    """Adjusted so that the chance of any false alarm stays below the level."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)

@@ -37,7 +37,8 @@ wildcard_constraints:
 rule audit_sentences:
     input:
         sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
-        pieces=rules.prepare.input,
+        pieces=[OUT / f"checks/lexicon/{encoder}.tsv" for encoder in CONFIG.encoders],
+        prepared=rules.prepare.output,
     output:
         audit=OUT / "checks/audit/{figure}.tsv",
     params:
@@ -90,6 +91,7 @@ rule summarize_runs:
         sentences=sentence_tables(CONFIG.tasks),
         receipts=probe_receipts(CONFIG.tasks),
         checks=[OUT / "checks/controls.tsv", OUT / "checks/audit.tsv"],
+        config=rules.save_config.output.config,
     output:
         summary=report(OUT / "summary.tsv", caption="captions/summary.rst", category="Tables"),
     params:

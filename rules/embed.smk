@@ -69,6 +69,7 @@ rule check_encoder:
         datasets=sentence_tables(task for task in CONFIG.tasks if task in CONFIG.datasets),
     output:
         record=OUT / "checks/lexicon/{encoder}.tsv",
+        sizes=OUT / "checks/disk/{encoder}.json",
     params:
         definition=encoder_settings,
         layers=lambda wildcards: {
@@ -76,7 +77,6 @@ rule check_encoder:
         },
         generated_words=sum(len(CONFIG.positions(task)) for task in RECIPES)
         * (CONFIG.sentences.train + CONFIG.sentences.test),
-        outdir=lambda wildcards: str(OUT),
         code=encoder_code,
     log:
         OUT / "logs/check_encoder/{encoder}.log",
@@ -92,16 +92,20 @@ rule check_encoder:
 # The checks, and all that needs the network.
 rule prepare:
     input:
-        [OUT / f"checks/lexicon/{encoder}.tsv" for encoder in CONFIG.encoders],
+        [OUT / f"checks/disk/{encoder}.json" for encoder in CONFIG.encoders],
     output:
-        OUT / "receipts/prepared",
+        sizes=OUT / "checks/disk.json",
+    params:
+        outdir=lambda wildcards: str(OUT),
     log:
         OUT / "logs/prepare.log",
+    priority: EARLY
+    threads: CORES
     localrule: True
     conda:
         TABLES
-    shell:
-        "touch {output:q} 2> {log:q}"
+    script:
+        "../workflow/scripts/check_disk.py"
 
 
 # One job serves the tasks of a figure: the model loads once for them, and a figure needs all of them.

@@ -63,6 +63,7 @@ def figure_settings(wildcards):
 rule draw_figure:
     input:
         unpack(figure_inputs),
+        config=rules.save_config.output.config,
     output:
         pdf=OUT / "{drawing}.pdf",
         png=report(OUT / "{drawing}.png", caption="captions/bars.rst", category="Figures"),
@@ -112,6 +113,7 @@ rule write_report:
         *figure_files(),
         sentences=sentence_tables(CONFIG.tasks),
         receipts=probe_receipts(CONFIG.tasks),
+        config=rules.save_config.output.config,
     output:
         page=OUT / "report.html",
     params:

@@ -30,6 +30,8 @@ def test_a_sound_task_passes(caplog):
         (lambda rows: rows + rows[:100], "400 of 500 training sentences are distinct"),
         (lambda rows: [(s, label, w, "7") for s, label, w, _ in rows], "100% of sentences have a number"),
         (lambda rows: [(s, label, w, label) for s, label, w, _ in rows], "'other' alone predicts 100.0%"),
+        (lambda rows: [(s, x, w, str(x == "a" if s == "test" else x == "b")) for s, x, w, _ in rows], "predicts 0.0%"),
+        (lambda rows: [(s, label, f"dog{label}", c) for s, label, _, c in rows], "so this tests word identity"),
         (lambda rows: rows[:460], "the test set has 6 target words"),
     ],
 )

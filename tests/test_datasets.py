@@ -158,3 +158,10 @@ def test_the_authors_files_load_whole():
         rows = [line.split(",") for path in (train, test) for line in path.read_text().splitlines()]
         assert sentences.columns["label"] == [label for _, label in rows]
         assert sentences.texts == [" ".join(sentence.split()) for sentence, _ in rows]
+
+
+def test_a_single_file_keeps_matched_pairs_on_one_side(tmp_path):
+    rows = [f"The {x}{pair} met c{pair}x{c}.,{x}\n" for pair in range(30) for c in range(3) for x in "ab"]
+    (tmp_path / "pairs.csv").write_text("".join(rows))
+    splits = load_dataset(file=str(tmp_path / "pairs.csv"), positions={"noun": 1}, target="noun").columns["split"]
+    assert splits[::2] == splits[1::2] and splits.count("test") == 36

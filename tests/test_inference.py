@@ -5,11 +5,11 @@ from neighborprobe.analysis import resampling
 from neighborprobe.analysis.baselines import majority_accuracy, tabulate_baselines
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.resampling import WordBootstrap, WordPermutations, holm
-from neighborprobe.analysis.units import codes
 from neighborprobe.config import load_config
 from neighborprobe.config.baselines import encoders_to_run, plan_baselines
 from neighborprobe.errors import InputError
 from neighborprobe.stats import bootstrap_interval
+from neighborprobe.stimuli.families import codes
 from planted import identity_task, make_runs, make_task, matched_task
 
 TASK = matched_task(train_pairs=1, contexts=50)
@@ -90,6 +90,18 @@ def test_a_signal_survives_the_correction_and_chance_does_not(task):
     table = Evidence(runs, {"task": task}).test_against_chance().set_index("encoder")
     assert table.p_holm["enc"].max() < 0.01 and table.p_holm["blind"].min() > 0.05
     assert (table.p_holm["enc"] > table.p["enc"]).all()
+
+
+def test_a_constant_guess_is_no_signal_when_one_labels_words_are_commoner():
+    task = make_task(
+        [("test", x, f"{x}{w}", f"c{c}") for x, n in (("a", 55), ("b", 45)) for w in range(10) for c in range(n)]
+    )
+    assert WordPermutations(task, 0).p_value(np.zeros((2, 1000), int)) == 1
+
+
+def test_one_ambiguous_word_does_not_cost_the_interval():
+    rows = [("test", x, word, "c") for x in "ab" for word in ("sheep", f"{x}1", f"{x}2")]
+    assert WordBootstrap(make_task(rows), 0).obstacle is None
 
 
 def test_holm():

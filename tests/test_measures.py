@@ -34,6 +34,25 @@ def test_folds_of_an_unmatched_dataset_balance_the_labels():
     assert (pd.crosstab(assign_folds(task, 5, rng()), task.labels) == 10).all(axis=None)
 
 
+def test_pairs_stay_together_when_only_some_sentences_have_one():
+    rows = [
+        ("train" if p > 3 else "test", x, f"{x}{p}", f"c{p}x{c}" + x * (c > 2))
+        for p in range(20)
+        for c in range(5)
+        for x in "ab"
+    ]
+    task = make_task(rows)
+    assert pd.Series(assign_folds(task, 5, rng())).groupby(task.contexts).nunique().max() == 1 and not task.caveat
+    crossed = make_task([(split, label, word, context[-2:]) for split, label, word, context in rows])
+    assert "may be split" in crossed.caveat["note"]
+
+
+def test_unequal_labels_compress_by_themselves():
+    task = make_task([("train", "ab"[c == 0], f"w{w}", f"c{w}x{c}") for w in range(64) for c in range(10)])
+    found = description_length(task, np.zeros((640, 4), np.float32), fit, rng())
+    assert found["prior_compression"] == pytest.approx(2.13, abs=0.01) and 2 < found["compression"] < 2.13
+
+
 def test_folds_find_a_feature_but_not_memorised_words_and_keep_controls_at_chance():
     def accuracy(vectors):
         return cross_validate(TASK, vectors, fit, rng(), 3)["accuracy"]
@@ -63,7 +82,9 @@ def test_a_uniform_predictor_has_compression_one(task):
         return np.full((1, len(test), classes), -np.log(classes))
 
     found = description_length(task, np.zeros((len(task.labels), 1)), uniform, rng())
-    assert found == pytest.approx({"compression": 1, "kilobits": (~task.in_test).sum() * np.log2(classes) / 1000})
+    assert found == pytest.approx(
+        {"compression": 1, "prior_compression": 1, "kilobits": (~task.in_test).sum() * np.log2(classes) / 1000}
+    )
 
 
 def test_what_is_undefined_says_why():

@@ -1,6 +1,7 @@
 import errno
 import json
 import logging
+import shutil
 
 import h5py
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from neighborprobe import runs, store
 from neighborprobe.errors import InputError
 from neighborprobe.jobs import job, logged_messages
+from neighborprobe.preflight import check_disk
 from neighborprobe.receipts import is_intact, write_receipt
 
 VECTORS = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
@@ -42,6 +44,14 @@ def test_a_truncated_store_is_noticed(tmp_path):
     assert is_intact(receipt)
     path.write_bytes(path.read_bytes()[:-8])
     assert not is_intact(receipt) and not store.is_current(path, "abc")
+
+
+def test_stores_that_fit_only_one_by_one_are_refused(tmp_path, capsys):
+    size = int(0.6 * shutil.disk_usage(tmp_path).free)
+    check_disk({"bert": size}, tmp_path)
+    assert f"take {size / 1e9:.2f} GB" in capsys.readouterr().err
+    with pytest.raises(InputError, match="fewer layers"):
+        check_disk({"bert": size, "gpt": size}, tmp_path)
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -1,9 +1,7 @@
-from pathlib import Path
-
 from neighborprobe.encoders import open_encoder, select_layers
-from neighborprobe.files import read_json
+from neighborprobe.files import read_json, write_json
 from neighborprobe.jobs import job
-from neighborprobe.preflight import check_disk, check_vocabulary, store_bytes
+from neighborprobe.preflight import check_vocabulary, store_bytes
 from neighborprobe.sentences import read_sentences
 
 with job(snakemake.log[0]):
@@ -13,7 +11,8 @@ with job(snakemake.log[0]):
     encoder = open_encoder(params.definition | paths | {"precision": "float32"}, "cpu")
     datasets = [read_sentences(table) for table in snakemake.input.datasets]
     probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
-    for player, layers in params.layers.items():
-        needed = store_bytes(encoder, select_layers(encoder, layers, name), probed_words)
-        check_disk(player, needed, Path(params.outdir))
+    layers = {player: select_layers(encoder, wish, name) for player, wish in params.layers.items()}
+    write_json(
+        snakemake.output.sizes, {player: store_bytes(encoder, own, probed_words) for player, own in layers.items()}
+    )
     check_vocabulary(name, encoder, snakemake.input.forms, datasets, snakemake.output.record)

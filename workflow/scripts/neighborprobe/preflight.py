@@ -47,11 +47,11 @@ def store_bytes(encoder: Encoder, layers: list[int], probed_words: int) -> int:
     return 4 * encoder.width * len(layers) * probed_words
 
 
-def check_disk(name: str, needed: int, outdir: Path) -> None:
-    """Say how much room an encoder's stores take, and stop if it is not there."""
-    stored = sum(path.stat().st_size for path in outdir.glob(f"embeddings/{name}/*/*.h5"))
-    free = shutil.disk_usage(outdir).free
-    message = f"The stores of {name} take {needed / 1e9:.2f} GB, and {free / 1e9:.1f} GB are free in {outdir}."
+def check_disk(sizes: dict[str, int], outdir: Path) -> None:
+    """Say how much room the encoders' stores take, and stop if it is not there."""
+    stored = sum(path.stat().st_size for name in sizes for path in outdir.glob(f"embeddings/{name}/*/*.h5"))
+    needed, free = sum(sizes.values()), shutil.disk_usage(outdir).free
+    message = f"The stores of all selected tasks take {needed / 1e9:.2f} GB; {outdir} has {free / 1e9:.1f} GB free."
     if needed - stored > free:
         raise InputError(f"{message} Choose another `outdir`, or fewer layers, tasks or sentences.")
     logger.info(message)

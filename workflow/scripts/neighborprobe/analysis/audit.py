@@ -59,7 +59,10 @@ def _balance(task: Task) -> Iterator[Finding]:
 def _target_words(task: Task) -> Iterator[Finding]:
     try:
         if task.is_identity:
-            yield "target words", "ok", f"the {len(task.label_names)} target words are the labels, and so are shared"
+            # Identity tasks may number their words. With two labels, it is more likely a feature with too few words.
+            named = set(map(str.lower, task.label_names)) == set(map(str.lower, task.sentences.columns["target_lemma"]))
+            detail = f"each of the {len(task.label_names)} labels has one target word, so this tests word identity"
+            yield "target words", "ok" if named else "note" if len(task.label_names) > 2 else "serious", detail
             return
     except UndefinedError as reason:
         yield "target words", "note", f"not checked: {reason}"
@@ -107,7 +110,8 @@ def _other_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
         unnamed = set(range(len(words[0]))) - set(task.sentences.indices[0])
         places |= {f"word {i}": np.full(len(words), i) for i in sorted(unnamed)}
     train, test = ~task.in_test, task.in_test
-    _, highest = chance_range(task.sentences.column("label")[test], len(task.label_names))
+    lowest, highest = chance_range(task.sentences.column("label")[test], len(task.label_names))
+    chance = f"{lowest:.1f} to {highest:.1f}%"
     for place, indices in places.items():
         if place not in task.telling:
             found = np.array([sentence[i].lower() for sentence, i in zip(words, indices, strict=True)])
@@ -115,10 +119,8 @@ def _other_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
             guesses = {word: label for (word, label), _ in reversed(pairs.most_common())}
             fallback = np.bincount(task.labels[train]).argmax()
             accuracy = 100 * np.mean([guesses.get(word, fallback) for word in found[test]] == task.labels[test])
-            detail = (
-                f"the word at '{place}' alone predicts {accuracy:.1f}% of test labels (chance: up to {highest:.1f}%)"
-            )
-            yield "other words", "serious" if accuracy > highest + 1e-9 else "ok", detail
+            detail = f"the word at '{place}' alone predicts {accuracy:.1f}% of test labels (chance: {chance})"
+            yield "other words", "ok" if lowest - 1e-9 <= accuracy <= highest + 1e-9 else "serious", detail
 
 
 def _split_words(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Finding:

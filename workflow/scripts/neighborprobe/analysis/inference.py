@@ -9,10 +9,11 @@ import pandas as pd
 from scipy import stats
 
 from neighborprobe.analysis.resampling import Floats, WordBootstrap, WordPermutations, holm
-from neighborprobe.analysis.units import Codes, Task, UndefinedError
+from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.files import derive_seed
 from neighborprobe.results import CELL, Cell, group_by_cell, summarize
 from neighborprobe.runs import predicted_numbers
+from neighborprobe.stimuli.families import Codes
 
 
 class Evidence:
@@ -78,13 +79,11 @@ class Evidence:
         return ((cells[levels[0]], cells[levels[1]]) for cells in found.values() if set(levels) <= cells.keys())
 
     def test_against_chance(self) -> pd.DataFrame:
-        rows, permutations = [], None
+        rows, tests = [], {name: WordPermutations(task, derive_seed(name)) for name, task in self.tasks.items()}
         for cell in self.cells:
-            if permutations is None or permutations.task is not self.tasks[cell.task]:
-                permutations = WordPermutations(self.tasks[cell.task], derive_seed(cell.task))
             row = cell._asdict() | {"accuracy": 100 * self.correct(cell).mean()}
             try:
-                rows.append(row | {"p": permutations.p_value(self.predictions(cell))})
+                rows.append(row | {"p": tests[cell.task].p_value(self.predictions(cell))})
             except UndefinedError as reason:
                 rows.append(row | {"note": str(reason)})
         table = pd.DataFrame(rows, columns=[*CELL, "accuracy", "p", "p_holm", "p_fdr", "note"])

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import entropy
 
-from neighborprobe.analysis.units import Codes, Task, UndefinedError, codes
+from neighborprobe.analysis.units import Task, UndefinedError
+from neighborprobe.stimuli.families import Codes, codes
 
 Vectors = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -50,14 +52,14 @@ def assign_folds(task: Task, count: int, rng: np.random.Generator) -> Codes:
     return folds[families]
 
 
-def cross_validate(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator, count: int) -> dict[str, float]:
+def cross_validate(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator, count: int) -> dict[str, Any]:
     folds = assign_folds(task, count, rng)
     scores = [_accuracy(fit, vectors, task.labels, folds != fold, folds == fold) for fold in range(count)]
     accuracy = float(np.average(scores, weights=np.bincount(folds)))
-    return {"accuracy": accuracy, "worst_fold": min(scores), "best_fold": max(scores)}
+    return {"accuracy": accuracy, "worst_fold": min(scores), "best_fold": max(scores), **task.caveat}
 
 
-def selectivity(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator) -> dict[str, float]:
+def selectivity(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
     """Hewitt and Liang's control task, on a split of the training sentences that shares their target words.
 
     On the task's own split no test word was seen, so random labels would be at chance for any probe.
@@ -85,13 +87,13 @@ def control_task(words: Codes, labels: Codes, rng: np.random.Generator) -> Codes
     return dealt[words]
 
 
-def description_length(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator) -> dict[str, float]:
+def description_length(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
     """Voita and Titov's online code for the training labels. Every block brings new target words only."""
     kept = ~task.in_test
     vectors, labels, classes = vectors[kept], task.labels[kept], len(task.label_names)
     order = _shuffled(task.families[kept], rng)
     if order.max() < 1:
-        raise UndefinedError("the training words are all joined by matched pairs, and so form one block")
+        raise UndefinedError("the training words form only one block")
     sent = max(1, int(FIRST_BLOCK * (order.max() + 1)))
     bits = (order < sent).sum() * np.log2(classes)
     while sent <= order.max():
@@ -101,4 +103,10 @@ def description_length(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Ge
         share = 1 / (known.sum() + 1)
         bits -= np.log2((1 - share) * chances + share / classes).sum(axis=1).mean()
         sent *= 2
-    return {"kilobits": float(bits) / 1000, "compression": float(len(labels) * np.log2(classes) / bits)}
+    uniform = len(labels) * np.log2(classes)
+    return {
+        "kilobits": float(bits) / 1000,
+        "compression": float(uniform / bits),
+        "prior_compression": float(np.log(classes) / entropy(np.bincount(labels))),
+        **task.caveat,
+    }

@@ -10,15 +10,16 @@ from tqdm import tqdm
 
 from neighborprobe import runs, store
 from neighborprobe.analysis import measures
-from neighborprobe.analysis.units import Codes, Task, UndefinedError
+from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.files import derive_seed, fingerprint
 from neighborprobe.probing import Prober
 from neighborprobe.results import CELL
+from neighborprobe.stimuli.families import Codes
 
 COLUMNS = {
     "folds": ["accuracy", "worst_fold", "best_fold"],
     "selectivity": ["task_accuracy", "control_accuracy", "selectivity"],
-    "description_length": ["kilobits", "compression"],
+    "description_length": ["kilobits", "compression", "prior_compression"],
 }
 
 

@@ -8,12 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from neighborprobe.analysis.units import Codes, Task, UndefinedError, codes
+from neighborprobe.analysis.units import Task, UndefinedError
+from neighborprobe.stimuli.families import Codes, codes
 
 RESAMPLES = 4000
 # Contexts come by the thousand, and their intervals need no far tails.
 CONTEXT_RESAMPLES = 1000
-PERMUTATIONS = 50_000
+PERMUTATIONS, PERMUTATIONS_AT_ONCE = 50_000, 1000
 Floats = NDArray[np.float64]
 
 
@@ -37,7 +38,11 @@ class WordBootstrap:
         if self.task.is_identity:
             return np.zeros(self._units.max() + 1, dtype=np.int64)
         labels = pd.Series(self.task.labels[self.task.in_test]).groupby(self._units).agg(frozenset)
-        return np.asarray(labels.factorize()[0])
+        strata = labels.factorize()[0]
+        sizes = np.bincount(strata)
+        # A lemma with a mix of labels all its own, such as "sheep", would otherwise never vary.
+        is_odd = (sizes[strata] == 1) & (labels.map(len) > 1).to_numpy()
+        return codes(np.where(is_odd, sizes.argmax(), strata))
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -84,19 +89,19 @@ class WordPermutations:
     def _words(self) -> Codes:
         return codes(self.task.words[self.task.in_test])
 
-    @cached_property
-    def _labellings(self) -> Codes:
-        """The true label of each word, then shuffles of them: (permutations + 1, words)."""
-        labels = self.task.labels[self.task.in_test][np.unique(self._words, return_index=True)[1]]
-        shuffled = np.random.default_rng(self.seed).permuted(np.tile(labels, (PERMUTATIONS, 1)), axis=1)
-        return np.vstack([labels, shuffled])
-
     def p_value(self, predictions: Codes) -> float:
         """One-sided, for label numbers of shape (runs, test sentences)."""
-        words, classes = self._labellings.shape[1], len(self.task.label_names)
-        votes = np.bincount((self._words * classes + predictions).ravel(), minlength=words * classes)
-        scores = votes[np.arange(words) * classes + self._labellings].sum(axis=1)
-        return float((scores >= scores[0]).mean())
+        labels = self.task.labels[self.task.in_test][np.unique(self._words, return_index=True)[1]]
+        words, classes = np.arange(len(labels)), len(self.task.label_names)
+        votes = np.bincount((self._words * classes + predictions).ravel(), minlength=len(words) * classes)
+        # Every word weighs the same, or always naming the label of the commoner words would pass for knowledge.
+        shares = votes.reshape(-1, classes) / np.bincount(self._words)[:, None]
+        observed = shares[words, labels].sum() - 1e-9
+        rng, as_good = np.random.default_rng(self.seed), 0
+        for _ in range(PERMUTATIONS // PERMUTATIONS_AT_ONCE):
+            shuffled = rng.permuted(np.tile(labels, (PERMUTATIONS_AT_ONCE, 1)), axis=1)
+            as_good += int((shares[words, shuffled].sum(axis=1) >= observed).sum())
+        return (as_good + 1) / (PERMUTATIONS + 1)
 
 
 def holm(p_values: Floats) -> Floats:

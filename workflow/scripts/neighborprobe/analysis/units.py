@@ -4,28 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from neighborprobe.sentences import Sentences, read_sentences, words_of
-
-Codes = NDArray[np.int64]
-# A task counts as matched if this share of its sentences have a partner of another label.
-MATCHED_SHARE = 0.9
+from neighborprobe.stimuli.families import Codes, codes, join_partners
 
 
 class UndefinedError(Exception):
     """A measure has no meaning for a task or encoder. The message says why."""
-
-
-def codes(*columns: Any) -> Codes:
-    """Number the distinct combinations of values from zero."""
-    return np.asarray(pd.MultiIndex.from_arrays(columns).factorize()[0], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -73,20 +61,26 @@ class Task:
         )
 
     @cached_property
+    def _groups(self) -> Codes:
+        return codes([self.groups.get(lemma, lemma) for lemma in self.sentences.columns["target_lemma"]])
+
+    @cached_property
+    def _families(self) -> Codes | None:
+        return self.contexts if self.is_identity else join_partners(self._groups, self.contexts, self.labels)
+
+    @property
     def families(self) -> Codes:
         """The smallest sets of sentences that must not straddle a split.
 
-        They hold whole lemmas with their near-duplicates and their partners in matched pairs.
+        They hold whole lemmas with their near-duplicates and, where that can be, their partners in matched pairs.
         """
-        if self.is_identity:
-            return self.contexts
-        lemmas = codes([self.groups.get(lemma, lemma) for lemma in self.sentences.columns["target_lemma"]])
-        is_paired = pd.Series(self.labels).groupby(self.contexts).transform("nunique") > 1
-        if is_paired.mean() < MATCHED_SHARE:
-            return lemmas
-        size = lemmas.max() + self.contexts.max() + 2
-        links = coo_array((np.ones(len(lemmas)), (lemmas, lemmas.max() + 1 + self.contexts)), shape=(size, size))
-        return codes(connected_components(links, directed=False)[1][lemmas])
+        return self._groups if self._families is None else self._families
+
+    @property
+    def caveat(self) -> dict[str, str]:
+        """A `note` for measures that split by `families`, if they need one."""
+        note = "shared contexts join most target words, so matched pairs may be split"
+        return {"note": note} if self._families is None else {}
 
 
 def load_tasks(tables: list[str], telling: Mapping[str, list[str]]) -> dict[str, Task]:

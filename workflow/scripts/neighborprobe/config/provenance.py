@@ -18,14 +18,17 @@ _TRANSFORMERS = [
 # For each stage: the environment that it runs in, and the modules that decide its result.
 STAGES = {
     "generation": ("tables", ["lexicon.py", "tables.py", "sentences.py", "stimuli/[!d]*.py"]),
-    "datasets": ("tables", ["tables.py", "sentences.py", "stimuli/datasets.py"]),
+    "datasets": ("tables", ["tables.py", "sentences.py", "stimuli/datasets.py", "stimuli/families.py"]),
     "transformers": ("torch", [*_EMBEDDING, *_TRANSFORMERS, "hardware.py"]),
     "input_embeddings": ("torch", [*_EMBEDDING, *_TRANSFORMERS]),
     "elmo": ("elmo", [*_EMBEDDING, "encoders/elmo.py"]),
     "word_vectors": ("tables", [*_EMBEDDING, "encoders/word_vectors.py"]),
     "probing": ("torch", ["probing.py", "runs.py", "hardware.py", "probe/*.py"]),
-    "summary": ("tables", ["results.py", "stats.py", "runs.py", "analysis/*.py"]),
-    "measures": ("torch", ["probing.py", "hardware.py", "probe/*.py", "analysis/measur*.py", "analysis/units.py"]),
+    "summary": ("tables", ["results.py", "stats.py", "runs.py", "analysis/*.py", "stimuli/families.py"]),
+    "measures": (
+        "torch",
+        ["probing.py", "hardware.py", "probe/*.py", "analysis/measur*.py", "analysis/units.py", "stimuli/families.py"],
+    ),
     "report": ("tables", ["report/*.*"]),
     "figures": ("tables", ["results.py", "stats.py", "figures/*.py"]),
 }

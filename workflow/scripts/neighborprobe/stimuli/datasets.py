@@ -10,6 +10,7 @@ import numpy as np
 from neighborprobe.errors import InputError
 from neighborprobe.files import derive_seed
 from neighborprobe.sentences import LEADING_COLUMNS, TRAILING_COLUMNS, Sentences, words_of
+from neighborprobe.stimuli.families import codes, join_partners
 from neighborprobe.tables import clean_text, read_table
 
 SPLITS = ("train", "test")
@@ -176,6 +177,10 @@ def _split_by_target(rows: list[_Row], seed: int) -> list[_Row]:
     # Where each label is one word, train and test have to share the words.
     if len(set(zip(labels, groups, strict=True))) == len(set(labels)):
         groups, unit = [row.context for row in rows], "context"
+    elif (families := join_partners(codes(groups), codes([row.context for row in rows]), codes(labels))) is not None:
+        # Named after a member, so that the split does not depend on the order of the rows.
+        names = dict(sorted(zip(families.tolist(), groups, strict=True)))
+        groups = [names[family] for family in families.tolist()]
     held_out = _hold_out(groups, labels, seed)
     rows = [replace(r, split="test" if g in held_out else "train") for r, g in zip(rows, groups, strict=True)]
     tested = {row.label for row in rows if row.split == "test"}

@@ -1,0 +1,29 @@
+"""Target words that must stay on one side of a split, because they are partners in matched pairs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+Codes = NDArray[np.int64]
+
+
+def codes(*columns: Any) -> Codes:
+    """Number the distinct combinations of values from zero."""
+    return np.asarray(pd.MultiIndex.from_arrays(columns).factorize()[0], dtype=np.int64)
+
+
+def join_partners(lemmas: Codes, contexts: Codes, labels: Codes) -> Codes | None:
+    """A family for each sentence; None if contexts join most words, as when all words share all contexts.
+
+    With a pair on both sides, a probe learns the context's label in training and meets the other in the test.
+    """
+    paired = (pd.Series(labels).groupby(contexts).transform("nunique") > 1).to_numpy()
+    size = lemmas.max() + contexts.max() + 2
+    ends = lemmas[paired], lemmas.max() + 1 + contexts[paired]
+    links = coo_array((np.ones(paired.sum()), ends), shape=(size, size))
+    families = codes(connected_components(links, directed=False)[1][lemmas])
+    return None if np.bincount(families).max() > len(families) / 2 else families

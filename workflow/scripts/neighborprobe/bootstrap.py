@@ -158,6 +158,8 @@ def _variables(tools: Path) -> dict[str, str]:
         "CONDA_PKGS_DIRS": str(cache_folder() / "packages"),
         # Packages under ~/.local would otherwise hide the pinned ones.
         "PYTHONNOUSERSITE": "1",
+        # Every job imports Snakemake, and would otherwise compile it anew.
+        "PYTHONDONTWRITEBYTECODE": "",
         # allennlp opens its weights with HDF5's file locks, which fail on network drives.
         "HDF5_USE_FILE_LOCKING": "FALSE",
     }

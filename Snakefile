@@ -19,6 +19,11 @@ include: "rules/analyze.smk"
 include: "rules/report.smk"
 
 
+if CONFIG.release:
+
+    include: "rules/replicate.smk"
+
+
 report: "rules/captions/workflow.rst"
 
 

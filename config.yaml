@@ -90,3 +90,18 @@ encoder_definitions:
 # Ready-made sentences, selected under `tasks` like any other:
 #   my_data: {train: train.csv, test: test.csv, target: subject, positions: {subject: 1, verb: 2}}
 datasets: {}
+
+# The authors' repository, as a folder or the URL of its archive. With it, their sentences replace ours, and the
+# results are compared with theirs. configs/replication.yaml sets it.
+release: null
+replication:
+  as_released:            # what their code does; the config's own settings are the corrected protocol
+    special_tokens: false
+    alignment: token_position
+    schedule: authors
+    relu_on_logits: true
+    run_filter: authors   # drops runs that score 60% or less; or none
+  runs: 10
+  cells: all              # or a list of [encoder, task, position]
+  ablated_cells: 3
+  own_summary: docs/results/summary.tsv   # the run on our own sentences on which the claims are judged

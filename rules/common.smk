@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import sys
+from collections import namedtuple
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from snakemake.exceptions import WorkflowError
 sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "workflow/scripts"))
 
 from neighborprobe.bootstrap import cache_folder
-from neighborprobe.config import PAPER_FIGURES, load_config
+from neighborprobe.config import PAPER_FIGURES, load_config, release
 from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
-from neighborprobe.config.inputs import local_weights, task_files
+from neighborprobe.config.inputs import fetched_files, local_weights, task_files
+from neighborprobe.config.ladder import ladder, released_cells
 from neighborprobe.config.provenance import STAGES, code_digest, environment_file
 from neighborprobe.errors import InputError
-from neighborprobe.files import file_digest
+from neighborprobe.files import file_digest, read_json
 from neighborprobe.jobs import SUPERVISOR, available_cores
 from neighborprobe.receipts import stamp
 from neighborprobe.supervision import ResultsFolder, count_gpus
@@ -42,8 +44,29 @@ with plain_errors():
     if workflow.is_main_process:
         RESULTS.reopen()
 
+Probe = namedtuple("Probe", "training position runs")
+LADDERS = {encoder: ladder(CONFIG, encoder) for encoder in CONFIG.encoders if CONFIG.release}
+# Every encoder and classifier that a rule can be asked for. The variants serve the replication.
+DEFINITIONS = {rung.encoder: rung.definition for rungs in LADDERS.values() for rung in rungs} | ENCODERS
+PROBES = {name: Probe(CONFIG.probe_settings(name), None, CONFIG.runs) for name in CONFIG.classifiers} | {
+    rung.classifier(CONFIG, position): Probe(
+        CONFIG.probe_settings(CONFIG.main_classifier) | rung.training,
+        position,
+        CONFIG.replication.runs,
+    )
+    for rungs in LADDERS.values()
+    for rung in rungs
+    for task in CONFIG.tasks
+    for position in CONFIG.positions(task)
+}
+# The tasks that one job embeds. A variant is wanted for single cells, so it goes task by task.
+BATCHES = CONFIG.figures | {f"only+{task}": [task] for task in CONFIG.tasks}
+
+FETCHED = fetched_files(CONFIG)
 # Snakemake overlooks an input that was replaced by an older file, so these are params too.
-INPUT_DIGESTS = {str(path): file_digest(path) for path in set().union(*TASK_FILES.values())}
+INPUT_DIGESTS = {
+    str(path): CONFIG.release if path in FETCHED else file_digest(path) for path in set().union(*TASK_FILES.values())
+}
 WEIGHT_STAMPS = {
     name: {str(path): stamp(path) for path in local_weights(definition)}
     for name, definition in CONFIG.encoder_definitions.items()
@@ -77,9 +100,10 @@ def one_of(names):
 
 wildcard_constraints:
     task=one_of(CONFIG.tasks),
-    encoder=one_of(ENCODERS),
-    classifier=one_of(CONFIG.classifiers),
+    encoder=one_of(DEFINITIONS),
+    classifier=one_of(PROBES),
     figure=one_of(CONFIG.figures),
+    batch=one_of(BATCHES),
     layer=r"\d+",
     run=r"\d+",
 
@@ -96,8 +120,8 @@ def sentence_tables(tasks):
     return [OUT / f"sentences/{task}.tsv" for task in tasks]
 
 
-def embedding_receipt(encoder, figure):
-    return OUT / f"receipts/embed/{encoder}/{figure}.json"
+def embedding_receipt(encoder, batch):
+    return OUT / f"receipts/embed/{encoder}/{batch}.json"
 
 
 def weights_receipt(encoder):

@@ -5,7 +5,7 @@ EMBEDDING_THREADS = max(1, CORES // min(2, len(CONFIG.figures) * len(ENCODERS)))
 
 
 def definition(wildcards):
-    return ENCODERS[wildcards.encoder]
+    return DEFINITIONS[wildcards.encoder]
 
 
 def encoder_settings(wildcards):
@@ -21,8 +21,8 @@ def encoder_environment(wildcards):
 
 
 def base_encoder(name):
-    """A baseline, such as bert+random, uses the files and the checks of its encoder."""
-    return name if name in CONFIG.encoders else name.rpartition("+")[0]
+    """A baseline or variant, such as bert+random, uses the files and the checks of its encoder."""
+    return name if name in CONFIG.encoders else base_encoder(name.rpartition("+")[0])
 
 
 def weights_of(wildcards):
@@ -112,9 +112,9 @@ rule prepare:
 rule embed_sentences:
     input:
         weights=weights_of,
-        sentences=lambda wildcards: sentence_tables(CONFIG.figures[wildcards.figure]),
+        sentences=lambda wildcards: sentence_tables(BATCHES[wildcards.batch]),
     output:
-        receipt=embedding_receipt("{encoder}", "{figure}"),
+        receipt=embedding_receipt("{encoder}", "{batch}"),
     params:
         definition=encoder_settings,
         folder=store_folder,
@@ -125,9 +125,9 @@ rule embed_sentences:
         gpu=gpus_for_embedding,
         torch_device=CONFIG.device,
     log:
-        OUT / "logs/embed/{encoder}/{figure}.log",
+        OUT / "logs/embed/{encoder}/{batch}.log",
     benchmark:
-        OUT / "benchmarks/embed/{encoder}/{figure}.tsv"
+        OUT / "benchmarks/embed/{encoder}/{batch}.tsv"
     conda:
         encoder_environment
     script:

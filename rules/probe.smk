@@ -2,9 +2,10 @@
 
 
 def probe_inputs(wildcards):
+    batch = FIGURE_OF[wildcards.task] if wildcards.encoder in ENCODERS else f"only+{wildcards.task}"
     return {
         "sentences": OUT / f"sentences/{wildcards.task}.tsv",
-        "stores": embedding_receipt(wildcards.encoder, FIGURE_OF[wildcards.task]),
+        "stores": embedding_receipt(wildcards.encoder, batch),
     }
 
 
@@ -15,8 +16,9 @@ rule train_probes:
     output:
         receipt=probe_receipt("{task}", "{encoder}", "{classifier}"),
     params:
-        runs=lambda wildcards: list(range(CONFIG.runs)),
-        training=lambda wildcards: CONFIG.probe_settings(wildcards.classifier),
+        runs=lambda wildcards: list(range(PROBES[wildcards.classifier].runs)),
+        training=lambda wildcards: PROBES[wildcards.classifier].training,
+        position=lambda wildcards: PROBES[wildcards.classifier].position,
         seed=CONFIG.seed,
         folder=lambda wildcards: str(OUT / "probes" / wildcards.task / wildcards.encoder),
         code=code_digest("probing"),

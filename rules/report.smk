@@ -13,9 +13,10 @@ LAYER_MAPS = {
     for classifier in CONFIG.classifiers
     if MAPPED_ENCODERS
 }
+REPLICATION_TABLES = ["comparison", "ablation", "claims"] if CONFIG.release else []
 TABLE_FILES = {
     "summary": OUT / "summary.tsv",
-    **{name: OUT / f"{name}.tsv" for name in [*FROM_PREDICTIONS, *ANALYSIS.measures]},
+    **{name: OUT / f"{name}.tsv" for name in [*FROM_PREDICTIONS, *ANALYSIS.measures, *REPLICATION_TABLES]},
     **{name: OUT / f"checks/{name}.tsv" for name in ("controls", "audit")},
 }
 
@@ -34,6 +35,7 @@ def captions():
     return {
         **{bars.format(name, ", ".join(CONFIG.figures[figure])): name for name, (figure, _) in DRAWINGS.items()},
         **{maps.format(name, task): name for name, (task, _) in LAYER_MAPS.items()},
+        **({"comparison.pdf: published accuracies against ours.": "comparison"} if CONFIG.release else {}),
     }
 
 

@@ -102,7 +102,7 @@ def test_every_module_that_computes_is_in_a_code_digest():
     covered = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
     computing = {
         path
-        for part in ("stimuli", "encoders", "probe", "analysis", "figures", "report")
+        for part in ("stimuli", "encoders", "probe", "analysis", "figures", "report", "replication")
         for path in PACKAGE.glob(f"{part}/*.py")
     }
     assert {path.name for path in computing - covered} == {"base.py"}

@@ -6,7 +6,8 @@ from neighborprobe.receipts import receipt_files, write_receipt
 
 with job(snakemake.log[0]):
     params, inputs, classifier = snakemake.params, snakemake.input, snakemake.wildcards.classifier
-    prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.code)
+    device = snakemake.resources.torch_device
+    prober = Prober(classifier, params.training, params.seed, device, params.code, params.position)
     runs = []
     for store in receipt_files(inputs.stores) if inputs.get("stores") else [Path(inputs.store)]:
         if store.stem == snakemake.wildcards.task:

@@ -33,6 +33,7 @@ class Prober:
     seed: int
     device: str
     code: str
+    only_position: str | None = None
 
     def update_runs(self, table: str | Path, vectors: Path, numbers: list[int], folder: Path) -> list[Path]:
         """Make sure of `{folder}/run-{n}.json` for each of `numbers`, and return those paths."""
@@ -85,15 +86,16 @@ class Prober:
             "versions": json.loads(source.get("versions", "{}")) | loaded_versions(),
             "labels": names.tolist(),
         }
+        positions = [self.only_position] if self.only_position else sentences.positions
         paths, size = list(stale), RUNS_PER_CHUNK[self.settings["device"]]
         title = f"{source['encoder']} layer {source['layer']} {vectors.stem}"
-        with tqdm(total=len(paths) * len(sentences.positions), desc=title, unit="probe") as bar:
+        with tqdm(total=len(paths) * len(positions), desc=title, unit="probe") as bar:
             for start in range(0, len(paths), size):
                 chunk = {
                     path: stale[path] | common | {"accuracy": {}, "steps": {}, "predictions": {}}
                     for path in paths[start : start + size]
                 }
-                for position in sentences.positions:
+                for position in positions:
                     inputs = store.read_vectors(vectors, position)
                     seeds = [derive_seed(run["seed"], position) for run in chunk.values()]
                     probes = self.fit(inputs[in_train], labels[in_train], len(names), seeds)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.fields import Count, Index, Name, Precision, Section, Selection, unknown
+from neighborprobe.config.protocols import Replication
 from neighborprobe.config.tasks import Dataset, Recipe, Sizes, TaskDefinition, Template
 
 # Widths of the hidden layers. The first that is selected goes into the paper's figures.
@@ -39,6 +40,8 @@ class Config(Section):
     datasets: dict[Name, Dataset]
     templates: dict[Name, Template]
     task_definitions: dict[Name, TaskDefinition]
+    release: str | None
+    replication: Replication
     figure_titles: dict[Name, str]
 
     @model_validator(mode="after")
@@ -121,9 +124,13 @@ class Config(Section):
                 figures.setdefault(self._inherited(task, "figure"), []).append(task)
         return figures
 
+    @property
+    def main_classifier(self) -> str:
+        return next(name for name in CLASSIFIERS if name in self.classifiers)
+
     def figure_file(self, figure: str, classifier: str) -> str:
         """The path under `outdir`, without a suffix."""
-        if classifier != next(name for name in CLASSIFIERS if name in self.classifiers):
+        if classifier != self.main_classifier:
             return f"figures/{figure}-{classifier}"
         return figure if figure in PAPER_FIGURES else f"figures/{figure}"
 

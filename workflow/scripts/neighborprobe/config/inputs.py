@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from neighborprobe.config import release
 from neighborprobe.config.encoders import PINS, EncoderDefinition
 from neighborprobe.config.experiment import Config
 from neighborprobe.errors import InputError
@@ -16,12 +17,19 @@ def lexicon_file(folder: str | Path, table: str) -> Path:
     return found[0]
 
 
+def fetched_files(config: Config) -> list[Path]:
+    """The inputs that a rule brings."""
+    if config.release is None or not release.is_address(config.release):
+        return []
+    return [release.release_folder(config.release, config.outdir) / name for name in release.FILES]
+
+
 def task_files(config: Config, task: str) -> list[Path]:
     """The dataset files or word lists from which a task's sentences come."""
     if task in config.datasets:
         paths = [Path(path).expanduser() for path in config.datasets[task].files]
         for path in paths:
-            if not path.is_file():
+            if not path.is_file() and path not in fetched_files(config):
                 raise InputError(f"Config: datasets.{task}: there is no file {path.absolute()}")
         return paths
     slots = [slot for template in config.recipe(task).templates.values() for slot in template.slots.values()]

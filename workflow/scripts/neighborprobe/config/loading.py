@@ -12,6 +12,7 @@ from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.encoders import inherited_settings
 from neighborprobe.config.experiment import Config
 from neighborprobe.config.fields import unknown
+from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
 from neighborprobe.errors import InputError
 
 ROOT = Path(__file__).resolve().parents[4]
@@ -22,6 +23,10 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
     settings = settings or {}
     defaults = _read_yaml(ROOT / "resources/tasks.yaml") | _read_yaml(ROOT / "config.yaml")
     defaults["lexicon"] = str(ROOT / defaults["lexicon"])
+    defaults["replication"]["own_summary"] = str(ROOT / defaults["replication"]["own_summary"])
+    if isinstance(release := settings.get("release"), str):
+        defaults["datasets"] = released_datasets(release, str(settings.get("outdir", defaults["outdir"])))
+        defaults["tasks"] = [task for task in defaults["tasks"] if task in defaults["datasets"]]
     if isinstance(own := settings.get("encoder_definitions"), Mapping):
         encoders = defaults["encoder_definitions"]
         for name in encoders.keys() & own.keys():
@@ -39,6 +44,7 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
                 "Give them different `figure` names."
             )
     _check_comparisons(config)
+    _check_replication(config)
     return config
 
 
@@ -51,6 +57,16 @@ def _check_comparisons(config: Config) -> None:
         for level in levels:
             if factor in known and level not in known[factor]:
                 raise InputError(f"Config: analysis.comparisons: {unknown(factor, level, known[factor])}")
+
+
+def _check_replication(config: Config) -> None:
+    for task in config.generated_tasks if config.release else ():
+        raise InputError(f"Config: tasks: the release {config.release} has no {task}. Take it out of `tasks`.")
+    kinds = {"encoder": list(config.encoder_definitions), "task": list(TASKS), "position": list(POSITIONS)}
+    for cell in config.replication.cells if config.replication.cells != "all" else ():
+        for name, (kind, known) in zip(cell, kinds.items(), strict=True):
+            if name not in known:
+                raise InputError(f"Config: replication.cells: {unknown(kind, name, known)}")
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:

@@ -29,6 +29,7 @@ STAGES = {
         "torch",
         ["probing.py", "hardware.py", "probe/*.py", "analysis/measur*.py", "analysis/units.py", "stimuli/families.py"],
     ),
+    "replication": ("tables", ["replication/*.py"]),
     "report": ("tables", ["report/*.*"]),
     "figures": ("tables", ["results.py", "stats.py", "figures/*.py"]),
 }

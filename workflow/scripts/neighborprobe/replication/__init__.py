@@ -1,0 +1,1 @@
+"""Our numbers beside the published ones, on the sentences that the authors released."""

@@ -1,0 +1,116 @@
+"""The paper's empirical claims, each as a test on mean accuracies.
+
+A test names two figures, and holds if the first exceeds the second. Its thresholds stand for the paper's words.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from neighborprobe.config.release import POSITIONS
+
+NEAR_PERFECT, STRONG, WELL_ABOVE_CHANCE = 95, 90, 20
+# In points: what counts as a difference, as the same, and as chance (released test sets are not quite balanced).
+GAP, SIMILAR, CHANCE_BAND = 3, 5, 10
+
+BERT, ELMO, GPT, GLOVE = ("bert",), ("elmo",), ("gpt",), ("glove",)
+CONTEXTUAL = BERT + ELMO + GPT
+NOUN, VERB = "number gender animacy", "tense dynamic causative"
+ALL, AFTER_SUBJECT = " ".join(POSITIONS), "subject verb det2 object"
+OFF_SUBJECT, OFF_OBJECT = "det1 verb det2 object", "det1 subject verb det2"
+
+# From a prefix of task names, features, positions and perhaps another encoder or classifier, to the accuracies.
+Read = Callable[..., np.ndarray]
+
+
+class Claim(NamedTuple):
+    section: int
+    claim: str
+    test: str
+    encoders: tuple[str, ...]
+    figures: Callable[[Read], tuple[float, float]]
+
+
+def _at_least(section: int, claim: str, encoders: tuple[str, ...], bound: float, *cells: str) -> Claim:
+    test = f"the lowest of {_name(cells)} is above {bound}"
+    return Claim(section, claim, test, encoders, lambda read: (read(*cells).min(), bound))
+
+
+def _exceeds(section: int, claim: str, encoders: tuple[str, ...], high: tuple[str, ...], low: tuple[str, ...]) -> Claim:
+    test = f"the mean of {_name(high)} less that of {_name(low)} is above {GAP}"
+    return Claim(section, claim, test, encoders, lambda read: (read(*high).mean() - read(*low).mean(), GAP))
+
+
+def _alike(section: int, claim: str, encoders: tuple[str, ...], one: tuple[str, ...], two: tuple[str, ...]) -> Claim:
+    test = f"{SIMILAR} is above the mean absolute difference of {_name(one)} and {_name(two)}"
+    return Claim(section, claim, test, encoders, lambda read: (SIMILAR, np.abs(read(*one) - read(*two)).mean()))
+
+
+def _at_chance(section: int, claim: str, encoders: tuple[str, ...], chance: float, *cells: str) -> Claim:
+    test = f"{CHANCE_BAND} is above the largest distance of {_name(cells)} from {chance:.0f}"
+    return Claim(section, claim, test, encoders, lambda read: (CHANCE_BAND, np.abs(read(*cells) - chance).max()))
+
+
+def _name(cells: tuple[str, ...]) -> str:
+    prefix, features, positions, *other = cells
+    where = "all positions" if positions == ALL else positions.replace(" ", ", ")
+    return f"{prefix} ({features.replace(' ', ', ')}) at {where}" + "".join(f" with {name}" for name in other)
+
+
+def _bidirectional_models_agree(read: Read) -> tuple[float, float]:
+    # Only from the target on, since GPT is at chance before it by construction.
+    own, elmo, gpt = (read("subject", NOUN, AFTER_SUBJECT, name) for name in ("bert", "elmo", "gpt"))
+    return min(np.abs(own - gpt).mean(), np.abs(elmo - gpt).mean()), np.abs(own - elmo).mean()
+
+
+# One claim a line.
+# ruff: noqa: E501
+# fmt: off
+CLAIMS = [
+    *(
+        _alike(5, f"The {size} classifier gives like results", CONTEXTUAL, ("subject", "gender", ALL), ("subject", "gender", ALL, name))
+        for size, name in (("small", "mlp20x3"), ("large", "mlp1024x3"))
+    ),
+    _at_least(5, "GloVe encodes a noun's own features", GLOVE, 75, "subject", NOUN, "subject"),
+    _at_least(5, "GloVe encodes a verb's own features", GLOVE, 75, "verb", VERB, "verb"),
+    _at_chance(6, "GloVe is at chance off the subject", GLOVE, 50, "subject", NOUN, OFF_SUBJECT),
+    _at_chance(6, "GloVe is at chance off the object", GLOVE, 50, "object", NOUN, OFF_OBJECT),
+    _at_chance(6, "GPT is at chance before the subject", GPT, 50, "subject", NOUN, "det1"),
+    _at_chance(6, "GPT is at chance before the object", GPT, 50, "object", NOUN, OFF_OBJECT),
+    _at_least(6, "Subject features are near-perfect on later words", GPT, NEAR_PERFECT, "subject", NOUN, "verb det2 object"),
+    _exceeds(6, "Subject animacy dips on the subject itself", GPT, ("subject", "animacy", "verb object"), ("subject", "animacy", "subject")),
+    _at_least(6, "Subject number and animacy are strong everywhere", BERT + ELMO, STRONG, "subject", "number animacy", ALL),
+    _exceeds(6, "Subject features are weaker on the object", BERT + ELMO, ("subject", "number animacy", OFF_OBJECT), ("subject", "number animacy", "object")),
+    _at_least(6, "Subject gender is near-perfect on the subject", BERT, NEAR_PERFECT, "subject", "gender", "subject"),
+    Claim(6, "Subject gender is only around 75% on other words", f"80 is above the mean of {_name(('subject', 'gender', OFF_SUBJECT))}", BERT, lambda read: (80, read("subject", "gender", OFF_SUBJECT).mean())),
+    _exceeds(6, "Subject gender is stronger after the subject than up to it", ELMO, ("subject", "gender", "verb det2 object"), ("subject", "gender", "det1 subject")),
+    _exceeds(6, "The object holds more about the subject than about itself", GPT, ("subject", NOUN, "object"), ("object", NOUN, "object")),
+    _at_least(6, "Object number and animacy are strong everywhere", BERT, STRONG, "object", "number animacy", ALL),
+    _at_least(6, "Object number is strong except on the subject", ELMO, STRONG, "object", "number", "det1 verb det2 object"),
+    _exceeds(6, "Object animacy is weaker on the subject's words", ELMO, ("object", "animacy", "verb det2 object"), ("object", "animacy", "det1 subject")),
+    _exceeds(6, "Object gender is weaker than number and animacy", BERT + ELMO, ("object", "number animacy", OFF_OBJECT), ("object", "gender", OFF_OBJECT)),
+    _exceeds(6, "Verb features are weaker than noun features", CONTEXTUAL, ("subject", NOUN, "verb det2 object"), ("verb", VERB, "verb det2 object")),
+    _exceeds(6, "Causativity is the strongest verb feature", CONTEXTUAL, ("verb", "causative", "verb det2 object"), ("verb", "tense dynamic", "verb det2 object")),
+    _exceeds(6, "Causativity is stronger after the verb than on it", GPT, ("verb", "causative", "det2 object"), ("verb", "causative", "verb")),
+    _exceeds(6, "Dynamic is the weakest verb feature", ELMO, ("verb", "tense causative", ALL), ("verb", "dynamic", ALL)),
+    _exceeds(6, "Tense is the weakest verb feature", BERT, ("verb", "dynamic causative", ALL), ("verb", "tense", ALL)),
+    _exceeds(6, "Tense lags behind ELMo's", BERT, ("verb", "tense", ALL, "elmo"), ("verb", "tense", ALL)),
+    _alike(7, "Distance leaves the pattern as it is", CONTEXTUAL, ("subject", NOUN, ALL), ("distance_subject", NOUN, ALL)),
+    _at_least(7, "With distance, number and animacy stay strong", BERT, STRONG, "distance_subject", "number animacy", ALL),
+    _exceeds(7, "With distance, gender is still weaker", BERT, ("distance_subject", "number animacy", OFF_SUBJECT), ("distance_subject", "gender", OFF_SUBJECT)),
+    _exceeds(7, "With distance, number drops on the object", ELMO, ("subject", "number", "object"), ("distance_subject", "number", "object")),
+    _at_chance(8, "GloVe is at chance on identity off the subject", GLOVE, 100 / 30, "identity", "subject", OFF_SUBJECT),
+    _at_chance(8, "GPT is at chance on identity before the subject", GPT, 100 / 30, "identity", "subject", "det1"),
+    _at_least(8, "Identity is far above chance from the subject on", BERT + GPT, WELL_ABOVE_CHANCE, "identity", "subject", AFTER_SUBJECT),
+    _exceeds(8, "BERT is strongest on the subject's own identity", ELMO + GPT, ("identity", "subject", "subject", "bert"), ("identity", "subject", "subject")),
+    _exceeds(8, "Identity is stronger on the verb than on the subject", ELMO + GPT, ("identity", "subject", "verb"), ("identity", "subject", "subject")),
+    _exceeds(8, "Identity peaks on the object's determiner", GPT, ("identity", "subject", "det2"), ("identity", "subject", "subject verb object")),
+    _exceeds(8, "Identity stays near the word", ELMO, ("identity", "subject", "subject verb"), ("identity", "subject", "det1 det2 object")),
+    _at_least(8, "Verb and object identity are strong throughout too", BERT, WELL_ABOVE_CHANCE, "identity", "verb object", ALL),
+    _exceeds(8, "Identity is weaker than features", CONTEXTUAL, ("subject", NOUN, AFTER_SUBJECT), ("identity", "subject", AFTER_SUBJECT)),
+    _exceeds(9, "Number and animacy are stronger than gender", BERT + ELMO, ("subject", "number animacy", ALL), ("subject", "gender", ALL)),
+    _exceeds(9, "Earlier information is put before later", GPT, ("subject", NOUN, "subject"), ("object", NOUN, "object")),
+    Claim(9, "BERT and ELMo are more alike than either is to GPT", "on subject tasks from the subject on, each one's mean absolute difference from GPT is above theirs from each other", BERT, _bidirectional_models_agree),
+]
+# fmt: on

@@ -1,0 +1,73 @@
+"""Accuracy under each protocol, beside the published one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neighborprobe.config.release import POSITIONS, TASKS
+from neighborprobe.files import derive_seed
+from neighborprobe.results import group_by_cell, load_runs
+from neighborprobe.stats import bootstrap_interval
+
+KEY = ["task", "encoder", "position"]
+# The authors' code drops runs that score this or less.
+FILTER_THRESHOLD = 60
+
+
+def is_filtered(task: str, position: str, context: str) -> bool:
+    """The authors spare identity tasks, GloVe, and GPT on object tasks and before the target."""
+    if task not in TASKS or task.startswith("identity") or context == "none":
+        return False
+    target = TASKS[task][2]
+    return context == "both" or (target != "object" and POSITIONS.index(position) >= POSITIONS.index(target))
+
+
+def score(runs: list[dict[str, Any]], position: str, run_filter: str) -> dict[str, Any]:
+    """If the filter drops every run, the accuracy is missing."""
+    scores = kept = [run["accuracy"][position] for run in runs]
+    if run_filter == "authors" and is_filtered(runs[0]["task"], position, runs[0]["embeddings"]["context"]):
+        kept = [accuracy for accuracy in scores if accuracy > FILTER_THRESHOLD]
+    low, high = bootstrap_interval(kept, derive_seed(runs[0]["task"], position)) if kept else (np.nan, np.nan)
+    return {
+        "accuracy": np.mean(kept) if kept else np.nan,
+        "ci_low": low,
+        "ci_high": high,
+        "runs": len(scores),
+        "dropped": len(scores) - len(kept),
+        "unfiltered": np.mean(scores),
+    }
+
+
+def score_receipts(plan: Iterable[dict[str, Any]], step: str) -> pd.DataFrame:
+    """Each entry gives a `receipt`, an `encoder`, a `run_filter`, a value for `step` and perhaps a `position`."""
+    rows = []
+    for entry in plan:
+        cells = group_by_cell(load_runs([entry["receipt"]]))
+        deepest = max(cell.layer for cell in cells)
+        for cell, runs in cells.items():
+            if cell.layer == deepest and entry.get("position", cell.position) == cell.position:
+                names = {"task": cell.task, "encoder": entry["encoder"], "position": cell.position, step: entry[step]}
+                rows.append(names | score(runs, cell.position, entry["run_filter"]))
+    return pd.DataFrame(rows, columns=[*KEY, step, "accuracy", "ci_low", "ci_high", "runs", "dropped", "unfiltered"])
+
+
+def compare_protocols(plan: Iterable[dict[str, Any]], published: pd.DataFrame) -> pd.DataFrame:
+    """`published` has the rows of one classifier."""
+    table = score_receipts(plan, "protocol")
+    table = table.merge(published[[*KEY, "accuracy"]].rename(columns={"accuracy": "published"}), how="left", on=KEY)
+    return table[[*table.columns.drop("unfiltered"), "unfiltered"]]
+
+
+def moving_most(comparison: pd.DataFrame, count: int) -> list[list[str]]:
+    """The (task, encoder, position) of the cells in which the protocols differ most."""
+    scores = comparison.assign(score=comparison.accuracy.fillna(comparison.unfiltered))
+    gaps = scores.groupby(KEY, sort=False).score.agg(["min", "max", "size"]).query("size == 2")
+    return [list(cell) for cell in (gaps["max"] - gaps["min"]).nlargest(count).index]
+
+
+def ablate(plan: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """A cell's `change`s add up to the gap between its protocols."""
+    table = score_receipts(plan, "setting")
+    return table.assign(change=table.groupby(KEY).accuracy.diff())

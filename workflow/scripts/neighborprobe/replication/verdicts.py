@@ -1,0 +1,40 @@
+"""Judge the paper's claims on summary tables."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from neighborprobe.config import CLASSIFIERS
+from neighborprobe.replication.claims import CLAIMS
+
+# A test that passes or fails by less than this many points is undecided.
+MARGIN = 1
+Accuracies = dict[tuple[str, str, str, str], float]
+
+
+def judge_claims(sources: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row for each claim, encoder and source. Of several layers, the deepest counts."""
+    key = ["task", "encoder", "classifier", "position"]
+    tables = {name: table.sort_values("layer") if "layer" in table else table for name, table in sources.items()}
+    accuracies = {name: table.set_index(key).accuracy.to_dict() for name, table in tables.items()}
+    rows = []
+    for claim in CLAIMS:
+        for encoder in claim.encoders:
+            for source, known in accuracies.items():
+                try:
+                    high, low = claim.figures(partial(_read, known, encoder))
+                    verdict = "undecided" if abs(high - low) < MARGIN else "holds" if high > low else "fails"
+                    figures = f"{high:.1f} against {low:.1f}"
+                except KeyError as missing:
+                    verdict, figures = "not run", f"needs {', '.join(missing.args[0])}"
+                rows.append((claim.section, claim.claim, encoder, source, verdict, figures, claim.test))
+    return pd.DataFrame(rows, columns=["section", "claim", "encoder", "source", "verdict", "figures", "test"])
+
+
+def _read(known: Accuracies, encoder: str, prefix: str, features: str, positions: str, other: str = "") -> np.ndarray:
+    encoder, classifier = (encoder, other) if other in CLASSIFIERS else (other or encoder, "mlp1024")
+    return np.array(
+        [known[f"{prefix}_{f}", encoder, classifier, p] for f in features.split() for p in positions.split()]
+    )

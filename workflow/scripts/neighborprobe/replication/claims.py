@@ -42,6 +42,14 @@ def _exceeds(section: int, claim: str, encoders: tuple[str, ...], high: tuple[st
     return Claim(section, claim, test, encoders, lambda read: (read(*high).mean() - read(*low).mean(), GAP))
 
 
+def _ranks(section: int, claim: str, encoders: tuple[str, ...], high: tuple[str, ...], low: tuple[str, ...]) -> Claim:
+    def means(read: Read, prefix: str, features: str, positions: str) -> list[float]:
+        return [read(prefix, feature, positions).mean() for feature in features.split()]
+
+    test = f"each feature's mean in {_name(high)} is above each one's in {_name(low)}"
+    return Claim(section, claim, test, encoders, lambda read: (min(means(read, *high)), max(means(read, *low))))
+
+
 def _alike(section: int, claim: str, encoders: tuple[str, ...], one: tuple[str, ...], two: tuple[str, ...]) -> Claim:
     test = f"{SIMILAR} is above the mean absolute difference of {_name(one)} and {_name(two)}"
     return Claim(section, claim, test, encoders, lambda read: (SIMILAR, np.abs(read(*one) - read(*two)).mean()))
@@ -91,10 +99,10 @@ CLAIMS = [
     _exceeds(6, "Object animacy is weaker on the subject's words", ELMO, ("object", "animacy", "verb det2 object"), ("object", "animacy", "det1 subject")),
     _exceeds(6, "Object gender is weaker than number and animacy", BERT + ELMO, ("object", "number animacy", OFF_OBJECT), ("object", "gender", OFF_OBJECT)),
     _exceeds(6, "Verb features are weaker than noun features", CONTEXTUAL, ("subject", NOUN, "verb det2 object"), ("verb", VERB, "verb det2 object")),
-    _exceeds(6, "Causativity is the strongest verb feature", CONTEXTUAL, ("verb", "causative", "verb det2 object"), ("verb", "tense dynamic", "verb det2 object")),
+    _ranks(6, "Causativity is the strongest verb feature", CONTEXTUAL, ("verb", "causative", "verb det2 object"), ("verb", "tense dynamic", "verb det2 object")),
     _exceeds(6, "Causativity is stronger after the verb than on it", GPT, ("verb", "causative", "det2 object"), ("verb", "causative", "verb")),
-    _exceeds(6, "Dynamic is the weakest verb feature", ELMO, ("verb", "tense causative", ALL), ("verb", "dynamic", ALL)),
-    _exceeds(6, "Tense is the weakest verb feature", BERT, ("verb", "dynamic causative", ALL), ("verb", "tense", ALL)),
+    _ranks(6, "Dynamic is the weakest verb feature", ELMO, ("verb", "tense causative", ALL), ("verb", "dynamic", ALL)),
+    _ranks(6, "Tense is the weakest verb feature", BERT, ("verb", "dynamic causative", ALL), ("verb", "tense", ALL)),
     _exceeds(6, "Tense lags behind ELMo's", BERT, ("verb", "tense", ALL, "elmo"), ("verb", "tense", ALL)),
     _alike(7, "Distance leaves the pattern as it is", CONTEXTUAL, ("subject", NOUN, ALL), ("distance_subject", NOUN, ALL)),
     _at_least(7, "With distance, number and animacy stay strong", BERT, STRONG, "distance_subject", "number animacy", ALL),

@@ -56,6 +56,11 @@ def read_attributes(path: str | Path) -> dict[str, Any]:
         return {key: value.item() if isinstance(value, np.generic) else value for key, value in file.attrs.items()}
 
 
+def read_positions(path: str | Path) -> list[str]:
+    with _open(path) as file:
+        return list(file)
+
+
 def read_vectors(path: str | Path, position: str) -> NDArray[np.float32]:
     with _open(path) as file:
         if position not in file:

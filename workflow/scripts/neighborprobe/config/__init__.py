@@ -1,7 +1,7 @@
 """The typed config. The rules import this, so it must not import anything heavy."""
 
 from neighborprobe.config.experiment import CLASSIFIERS, PAPER_FIGURES, Config, Training
-from neighborprobe.config.loading import ROOT, load_config
+from neighborprobe.config.loading import ROOT, load_config, read_config
 from neighborprobe.config.tasks import Recipe, Slot, Template
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "Template",
     "Training",
     "load_config",
+    "read_config",
 ]

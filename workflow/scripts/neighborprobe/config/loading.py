@@ -15,7 +15,18 @@ from neighborprobe.config.fields import unknown
 from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
 from neighborprobe.errors import InputError
 
-ROOT = Path(__file__).resolve().parents[4]
+_PACKAGE = Path(__file__).resolve().parents[1]
+# The folder of the Snakefile. A wheel carries the workflow inside the package.
+ROOT = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[2]
+
+
+def read_config(path: Path | None, changes: Mapping[str, Any]) -> Config:
+    """The config in a user's file, if there is one, with further `changes`."""
+    try:
+        settings = _read_yaml(path) if path else {}
+    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from None
+    return load_config(_merge(settings, changes))
 
 
 def load_config(settings: Mapping[str, Any] | None = None) -> Config:
@@ -70,7 +81,7 @@ def _check_replication(config: Config) -> None:
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    return dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+    return dict(yaml.safe_load(path.read_text(encoding="utf-8")) or {})
 
 
 def _merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,80 @@
+"""The wheel, the command and the API, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from neighborprobe import api, store
+from neighborprobe.config import ROOT
+from neighborprobe.errors import InputError
+
+pytestmark = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """Runs the command of a built wheel. Its dependencies come from the test environment."""
+    target = tmp_path_factory.mktemp("site")
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, ROOT], check=True)
+    tools = os.path.dirname(os.path.dirname(os.path.dirname(shutil.which("snakemake"))))
+    variables = os.environ | {"PYTHONPATH": str(target), "NEIGHBORPROBE_TOOLS": tools}
+
+    def run(folder, *arguments):
+        command = [target / "bin/neighborprobe", *arguments]
+        done = subprocess.run(
+            command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        return done.returncode, done.stdout
+
+    return run
+
+
+def test_init_preview_and_run(installed, tmp_path):
+    study = tmp_path / "my study"
+    assert installed(tmp_path, "init", study)[0] == 0
+    assert "exists already" in installed(study, "init")[1]
+    status, shown = installed(study, "preview")
+    assert status == 0 and "train, 800 sentences" in shown and "alone predicts 50.0%" in shown
+    status, output = installed(study, "run", "results/sentences/my_task.tsv", "--cores", "1")
+    assert status == 0 and str(ROOT / "Snakefile") not in output, output
+    first = (study / "results/sentences/my_task.tsv").read_text().splitlines()[1].split("\t")[2]
+    assert first in shown.replace("[", "").replace("]", "")
+    assert "Did you mean 'my_task'?" in installed(study, "preview", "mytask")[1]
+
+
+def test_the_workflow_is_a_module(tmp_path):
+    (tmp_path / "Snakefile").write_text(
+        f"module probing:\n    snakefile: {str(ROOT / 'Snakefile')!r}\n"
+        "    config: {'tasks': ['verb_tense'], 'encoders': ['bert'], 'sentences': {'train': 8, 'test': 2}}\n"
+        "use rule * from probing as probe_*\n"
+    )
+    planned = subprocess.run(["snakemake", "-n", "results/report.html"], cwd=tmp_path, capture_output=True, text=True)
+    assert "probe_train_probes" in planned.stdout, planned.stderr
+    subprocess.run(["snakemake", "results/sentences/verb_tense.tsv", "-c1", "--use-conda"], cwd=tmp_path, check=True)
+    assert len(api.load_results(tmp_path / "results", "sentences/verb_tense")) == 10
+
+
+def test_embed_and_probe(tmp_path):
+    (tmp_path / "vectors.txt").write_text("the 0 0\ndog 1 2\ndogs 3 4\n")
+    encoder = {"kind": "word_vectors", "path": str(tmp_path / "vectors.txt")}
+    vectors = api.embed(["The dog.", "Dogs, the"], {"noun": [1, 0]}, encoder)[0]["noun"]
+    assert vectors.tolist() == [[1, 2], [3, 4]]
+    assert api.probe(vectors, ["one", "many"], vectors[::-1], ["many", "many"], runs=2).tolist() == [50, 50]
+    assert api.probe(vectors, ["one", "many"], vectors, ["one", "many"], runs=1).tolist() == [100]
+    with pytest.raises(InputError, match="words 0 to 1"):
+        api.embed(["The dog."], {"noun": -1}, encoder)
+    with pytest.raises(InputError, match="'two' does not occur"):
+        api.probe(vectors, ["one", "many"], vectors, ["one", "two"])
+
+
+def test_open_store(tmp_path):
+    with store.create_store(tmp_path / "a.h5", ["verb", "noun"], (1, 1), {"layer": 3}) as write:
+        write(np.array([0]), np.array([[[1], [2]]], dtype=np.float32))
+    vectors, attributes = api.open_store(tmp_path / "a.h5")
+    assert [(name, each.item()) for name, each in vectors.items()] == [("verb", 1), ("noun", 2)] and attributes[
+        "layer"
+    ] == 3

@@ -1,0 +1,94 @@
+"""The library for notebooks. Embedding and training need the `models` extra."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from neighborprobe import store
+from neighborprobe.config import load_config
+from neighborprobe.encoders import open_encoder, select_layers
+from neighborprobe.errors import InputError
+from neighborprobe.results import read_results
+from neighborprobe.sentences import Sentences, words_of
+
+Vectors = dict[str, NDArray[np.float32]]
+
+
+class Store(NamedTuple):
+    vectors: Vectors  # for each position: (sentences, width)
+    attributes: dict[str, Any]
+
+
+def embed(
+    texts: Sequence[str],
+    positions: Mapping[str, int | Sequence[int]],
+    encoder: str | Mapping[str, Any] = "bert",
+    device: str = "auto",
+) -> dict[int, Vectors]:
+    """Vectors by layer and position, each of shape (sentences, width).
+
+    `positions` gives each probed word's index from 0, for all sentences or for each. `encoder` is a built-in
+    name, or a definition as under `encoder_definitions`.
+    """
+    from neighborprobe.weights import fetch_weights
+
+    name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", {"encoder": encoder})
+    config = load_config({"encoders": [name], "encoder_definitions": own, "device": device})
+    definition = config.encoder_definitions[name].model_dump()
+    indices = np.column_stack([np.broadcast_to(index, len(texts)) for index in positions.values()])
+    for text, row in zip(texts, indices, strict=True):
+        if not 0 <= row.min() <= row.max() < len(words_of(text)):
+            raise InputError(f"{text!r} has the words 0 to {len(words_of(text)) - 1}, so not all of {row.tolist()}.")
+    model = open_encoder(definition | fetch_weights(name, definition, [])[1]["paths"], device)
+    layers = select_layers(model, definition["layers"], name)
+    found = {layer: np.empty((len(positions), len(texts), model.width), dtype=np.float32) for layer in layers}
+    for batch in model.embed(Sentences(list(texts), list(positions), indices, {}), layers):
+        for layer in layers:
+            found[layer][:, batch.rows] = batch.vectors[layer].swapaxes(0, 1)
+    return {layer: dict(zip(positions, vectors, strict=True)) for layer, vectors in found.items()}
+
+
+def open_store(path: str | Path) -> Store:
+    """Read one `embeddings/{encoder}/layer-{L}/{task}.h5` whole."""
+    return Store(
+        {name: store.read_vectors(path, name) for name in store.read_positions(path)}, store.read_attributes(path)
+    )
+
+
+def probe(
+    train_vectors: np.ndarray,
+    train_labels: Sequence[Any],
+    test_vectors: np.ndarray,
+    test_labels: Sequence[Any],
+    *,
+    classifier: str = "mlp1024",
+    schedule: str = "adaptive",
+    runs: int = 5,
+    seed: int = 0,
+    device: str = "auto",
+) -> NDArray[np.float64]:
+    """Train `runs` probes, and return each one's test accuracy in percent."""
+    from neighborprobe.files import derive_seed
+    from neighborprobe.probing import Prober
+
+    config = load_config({"classifiers": [classifier], "training": {"schedule": schedule}, "device": device})
+    names, labels = np.unique(train_labels, return_inverse=True)
+    if unseen := set(test_labels) - set(names):
+        raise InputError(f"The test label {min(unseen)!r} does not occur in training.")
+    if len(test_labels) != len(test_vectors):
+        raise InputError(f"There are {len(test_vectors)} test vectors, but {len(test_labels)} labels.")
+    prober = Prober(classifier, config.probe_settings(classifier), seed, device, code="")
+    probes = prober.fit(train_vectors, labels, len(names), [derive_seed(seed, run) for run in range(runs)])
+    return 100 * (names[probes.predict(test_vectors)] == np.asarray(test_labels)).mean(axis=1)
+
+
+def load_results(outdir: str | Path, table: str = "summary") -> pd.DataFrame:
+    """Read a table under `outdir`, such as "summary", "checks/audit" or "sentences/verb_tense"."""
+    path = Path(outdir, f"{table}.tsv")
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Run the workflow first, or check `outdir`.")
+    return read_results(path)

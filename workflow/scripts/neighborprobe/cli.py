@@ -1,0 +1,66 @@
+"""The `neighborprobe` command."""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from neighborprobe import __version__
+from neighborprobe.bootstrap import cache_folder, run_snakemake
+from neighborprobe.config import ROOT, read_config
+from neighborprobe.errors import InputError
+
+STUDY = "study.yaml"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="neighborprobe", description="What does a word's vector know of its neighbors?"
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    init = commands.add_parser("init", help=f"write a commented {STUDY} and word lists")
+    init.add_argument("folder", type=Path, nargs="?", default=Path())
+    preview = commands.add_parser("preview", help="show tasks' sentences and their audit, without loading a model")
+    preview.add_argument("tasks", nargs="*", help="default: those that the config selects")
+    preview.add_argument("--configfile", type=Path, help=f"default: {STUDY}")
+    commands.add_parser("run", help=f"run {STUDY}, or a --configfile; arguments go to Snakemake", add_help=False)
+    options, others = parser.parse_known_args(arguments)
+    if others and options.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    try:
+        if options.command == "init":
+            _init(options.folder)
+        elif options.command == "preview":
+            _preview(options.configfile, options.tasks)
+        else:
+            _run(others)
+    except InputError as error:
+        sys.exit(f"ERROR: {error}")
+
+
+def _init(folder: Path) -> None:
+    for path in (folder / STUDY, folder / "words"):
+        if path.exists():
+            raise InputError(f"{path} exists already. Choose another folder: neighborprobe init FOLDER")
+    shutil.copytree(ROOT / "resources/lexicon", folder / "words")
+    shutil.copy(ROOT / "resources" / STUDY, folder)
+    print(
+        f"Wrote {folder / STUDY} and {folder / 'words'}. In that folder, try `neighborprobe preview`, then `neighborprobe run`."
+    )
+
+
+def _preview(configfile: Path | None, tasks: list[str]) -> None:
+    # Imported here so that the other commands start at once.
+    from neighborprobe.preview import preview
+
+    path = configfile or (Path(STUDY) if Path(STUDY).exists() else None)
+    config = read_config(path, {"tasks": tasks} if tasks else {})
+    print("\n\n".join(preview(config, task) for task in config.tasks))
+
+
+def _run(arguments: list[str]) -> None:
+    if Path(STUDY).exists() and not any(argument.startswith("--configfile") for argument in arguments):
+        arguments = [*arguments, "--configfile", STUDY]
+    run_snakemake(cache_folder() / "tools", ROOT / "Snakefile", arguments)

@@ -46,9 +46,8 @@ def _init(folder: Path) -> None:
             raise InputError(f"{path} exists already. Choose another folder: neighborprobe init FOLDER")
     shutil.copytree(ROOT / "resources/lexicon", folder / "words")
     shutil.copy(ROOT / "resources" / STUDY, folder)
-    print(
-        f"Wrote {folder / STUDY} and {folder / 'words'}. In that folder, try `neighborprobe preview`, then `neighborprobe run`."
-    )
+    print(f"Wrote {STUDY} and words/ in {folder.resolve()}.")
+    print("There, try `neighborprobe preview`, and then `neighborprobe run`.")
 
 
 def _preview(configfile: Path | None, tasks: list[str]) -> None:

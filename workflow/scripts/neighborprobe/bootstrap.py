@@ -22,6 +22,7 @@ PIP_PINS = (
     "snakemake-executor-plugin-slurm==2.8.0",
     "pydantic==2.13.4",
     "py-rattler==0.30.0",
+    "pygments==2.21.1",  # `snakemake --report` needs it, and does not ask for it
 )
 # Snakemake needs real conda, and conda 26.7 rejects the `nodefaults` channel.
 CONDA_PINS = ("conda=25.11.1", "python=3.13")

@@ -87,11 +87,19 @@ def _plain(model: Any, tokenizer: Any, texts: list[str], batch_size: int) -> lis
 
 
 def _matrix_rate(device: str) -> float:
-    """The best float32 operations a second on a product of the size of a feed-forward layer's."""
+    """The best float32 operations a second, by either library, on a product of a feed-forward layer's size."""
     left, right = torch.randn(4096, 768, device=device), torch.randn(768, 3072, device=device)
     out = torch.empty(4096, 3072, device=device)
-    seconds = min(_timed(lambda: torch.mm(left, right, out=out)[0, 0].item())[0] for _ in range(10))
+    products = [partial(torch.mm, left, right, out=out)]
+    if device == "cpu" and torch.backends.mkldnn.is_available():
+        products.append(partial(torch.ops.mkldnn._linear_pointwise, left, right.T.contiguous(), None, "none", [], ""))
+    seconds = min(_timed(partial(_finish, product))[0] for product in products for _ in range(10))
     return 2 * 4096 * 768 * 3072 / seconds
+
+
+def _finish(product: Callable[[], torch.Tensor]) -> float:
+    """Reading a number makes a GPU finish its work."""
+    return float(product()[0, 0])
 
 
 def format_report(table: pd.DataFrame) -> str:

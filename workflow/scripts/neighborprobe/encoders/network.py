@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
 
 States = dict[int, Tensor]
 
@@ -31,6 +32,9 @@ class Network:
                 if isinstance(child, NewGELUActivation):
                     # The same formula in one kernel instead of eight.
                     setattr(module, name, nn.GELU(approximate="tanh"))
+        if model.device.type == "cpu" and model.dtype == torch.float32 and _has_avx512():
+            for module in model.modules():
+                _multiply_with_onednn(module)
 
     @torch.inference_mode()
     def full_pass(self, ids: Tensor, layers: list[int]) -> States:
@@ -70,6 +74,23 @@ class Network:
                 )
             states[self.depth] = self.model(**inputs).last_hidden_state
         return {layer: states[layer] for layer in layers}
+
+
+def _has_avx512() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _multiply_with_onednn(module: Any) -> None:
+    """PyTorch's default library, MKL, leaves AVX-512 unused on AMD processors."""
+    if type(module) is Conv1D:
+        # The same matrix, laid out in memory as a linear layer's.
+        weight = module.weight.detach().T.contiguous()
+        module.weight.data = weight.T
+    elif type(module) is nn.Linear:
+        weight = module.weight
+    else:
+        return
+    module.forward = lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, weight, module.bias, "none", [], "")
 
 
 def agree(first: Tensor, second: Tensor) -> bool:

@@ -49,6 +49,7 @@ analysis:                 # docs/measures.md says which measure answers which qu
   folds: null             # a number of lemma folds, such as 5
   comparisons: []         # such as [{encoder: [bert, gpt]}, {layer: [12, 6]}, {position: [subject, verb]}]
   chance_test: false
+  conditions: false       # accuracy for each template, or each value of a dataset's `condition` column
   baselines: []           # majority | random_weights | layer0
   selectivity: false
   description_length: false

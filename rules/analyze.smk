@@ -8,6 +8,7 @@ FROM_PREDICTIONS = {
     for name, is_wanted, encoders in (
         ("comparisons", ANALYSIS.comparisons, list(ENCODERS)),
         ("chance", ANALYSIS.chance_test, CONFIG.encoders),
+        ("conditions", ANALYSIS.conditions, CONFIG.encoders),
         ("baselines", ANALYSIS.baselines, list(ENCODERS)),
     )
     if is_wanted

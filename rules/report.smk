@@ -7,12 +7,13 @@ DRAWINGS = {
     for classifier in CONFIG.classifiers
 }
 MAPPED_ENCODERS = mapped_encoders(CONFIG)
-LAYER_MAPS = {
-    "figures/layers/" + CONFIG.figure_file(task, classifier).removeprefix("figures/"): (task, classifier)
+TASK_DRAWINGS = {
+    CONFIG.figure_file(task, classifier).removeprefix("figures/"): (task, classifier)
     for task in CONFIG.tasks
     for classifier in CONFIG.classifiers
-    if MAPPED_ENCODERS
 }
+LAYER_MAPS = {f"figures/layers/{name}": cell for name, cell in TASK_DRAWINGS.items() if MAPPED_ENCODERS}
+BY_CONDITION = {f"figures/conditions/{name}": cell for name, cell in TASK_DRAWINGS.items() if ANALYSIS.conditions}
 REPLICATION_TABLES = ["comparison", "ablation", "claims"] if CONFIG.release else []
 TABLE_FILES = {
     "summary": OUT / "summary.tsv",
@@ -22,7 +23,7 @@ TABLE_FILES = {
 
 
 def figure_files():
-    return [OUT / f"{drawing}.{suffix}" for drawing in DRAWINGS | LAYER_MAPS for suffix in ("pdf", "png")]
+    return [OUT / f"{drawing}.{suffix}" for drawing in DRAWINGS | LAYER_MAPS | BY_CONDITION for suffix in ("pdf", "png")]
 
 
 def titled(title, classifier):
@@ -32,9 +33,11 @@ def titled(title, classifier):
 def captions():
     bars = "{}.pdf: accuracy at each probed word for {}, with 95% intervals over runs."
     maps = "{}.pdf: accuracy by layer and probed word for {}."
+    conditions = "{}.pdf: accuracy in each condition of {}, with 95% intervals over runs."
     return {
         **{bars.format(name, ", ".join(CONFIG.figures[figure])): name for name, (figure, _) in DRAWINGS.items()},
         **{maps.format(name, task): name for name, (task, _) in LAYER_MAPS.items()},
+        **{conditions.format(name, task): name for name, (task, _) in BY_CONDITION.items()},
         **({"comparison.pdf: published accuracies against ours.": "comparison"} if CONFIG.release else {}),
     }
 
@@ -107,6 +110,30 @@ rule draw_layer_map:
         TABLES
     script:
         "../workflow/scripts/draw_layer_map.py"
+
+
+rule draw_conditions:
+    input:
+        sentences=lambda wildcards: sentence_tables(BY_CONDITION[wildcards.drawing][:1])[0],
+        table=OUT / "conditions.tsv",
+        prepared=rules.prepare.output,
+    output:
+        pdf=OUT / "{drawing}.pdf",
+        png=report(OUT / "{drawing}.png", caption="captions/bars.rst", category="Conditions"),
+    wildcard_constraints:
+        drawing=one_of(BY_CONDITION),
+    params:
+        cell=lambda wildcards: BY_CONDITION[wildcards.drawing],
+        title=lambda wildcards: titled(*BY_CONDITION[wildcards.drawing]),
+        target=lambda wildcards: CONFIG.target(BY_CONDITION[wildcards.drawing][0]),
+        encoder_names=CONFIG.encoder_titles,
+    log:
+        OUT / "logs/draw/{drawing}.log",
+    localrule: True
+    conda:
+        TABLES
+    script:
+        "../workflow/scripts/draw_conditions.py"
 
 
 rule write_report:

@@ -1,4 +1,5 @@
 from neighborprobe.analysis.baselines import tabulate_baselines
+from neighborprobe.analysis.conditions import accuracy_by_condition
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.units import load_tasks
 from neighborprobe.files import write_table
@@ -11,6 +12,7 @@ with job(snakemake.log[0]):
     tables = {
         "comparisons": lambda: evidence.compare(params.comparisons),
         "chance": evidence.test_against_chance,
+        "conditions": lambda: accuracy_by_condition(evidence, params.word_intervals),
         "baselines": lambda: tabulate_baselines(evidence.summary(params.word_intervals), evidence.tasks, params.plan),
     }
     write_table(tables[snakemake.wildcards.analysis](), snakemake.output.table)

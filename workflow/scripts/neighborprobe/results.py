@@ -48,5 +48,5 @@ def summarize(runs: Iterable[dict[str, Any]]) -> pd.DataFrame:
 
 def read_results(path: str | Path) -> pd.DataFrame:
     """Read a table of the workflow. Names such as "NA" or "1" stay text."""
-    names = {column: str for column in [*CELL, "label", "target_lemma"] if column != "layer"}
+    names = {column: str for column in [*CELL, "label", "target_lemma", "condition"] if column != "layer"}
     return pd.read_csv(path, sep="\t", dtype=names, keep_default_na=False, na_values=[""])

@@ -30,6 +30,7 @@ class Analysis(Section):
     folds: Annotated[Count, Field(ge=2)] | None
     comparisons: list[Comparison]
     chance_test: bool
+    conditions: bool
     baselines: list[Literal["majority", "random_weights", "layer0"]]
     selectivity: bool
     description_length: bool

@@ -2,14 +2,34 @@
 
 from pathlib import Path
 
-from neighborprobe.figures.bars import TaskDisplay
-from neighborprobe.sentences import read_sentences
+import pandas as pd
+from matplotlib.figure import Figure
+
+from neighborprobe.analysis.conditions import condition_tasks
+from neighborprobe.analysis.units import Task
+from neighborprobe.figures.bars import TaskDisplay, draw_bars
+from neighborprobe.sentences import Sentences, read_sentences
 from neighborprobe.stats import majority_share
 
 
 def describe_task(table: str | Path, feature: str, target: str | None) -> TaskDisplay:
-    """The first sentence gives the example words. Chance is the share of the commonest test label."""
-    sentences = read_sentences(table)
-    words = dict(zip(sentences.positions, sentences.probed_words(0), strict=True))
+    """The first sentence gives the example words."""
+    return _describe(Path(table).stem, feature, read_sentences(table), target, example=0)
+
+
+def draw_conditions(
+    rows: pd.DataFrame, task: Task, target: str | None, title: str, encoder_names: dict[str, str]
+) -> Figure:
+    """The paper's figure for one task's rows of conditions.tsv, with conditions in place of features."""
+    conditions = [
+        _describe(name, name or "none", part.sentences, target, example=int(part.in_test.argmax()))
+        for name, part in condition_tasks(task).items()
+    ]
+    return draw_bars(rows.assign(task=rows.condition.fillna("")), conditions, title=title, encoder_names=encoder_names)
+
+
+def _describe(name: str, feature: str, sentences: Sentences, target: str | None, example: int) -> TaskDisplay:
+    """Chance is the share of the commonest test label."""
+    words = dict(zip(sentences.positions, sentences.probed_words(example), strict=True))
     chance = majority_share(sentences.column("label")[sentences.column("split") == "test"])
-    return TaskDisplay(Path(table).stem, feature, words, target, chance)
+    return TaskDisplay(name, feature, words, target, chance)

@@ -1,0 +1,13 @@
+from neighborprobe.analysis.units import Task
+from neighborprobe.figures import draw_conditions, save_figure
+from neighborprobe.jobs import job
+from neighborprobe.results import read_results
+from neighborprobe.sentences import read_sentences
+
+with job(snakemake.log[0]):
+    params, table = snakemake.params, read_results(snakemake.input.table)
+    task, classifier = params.cell
+    rows = table[(table.task == task) & (table.classifier == classifier)]
+    sentences = read_sentences(snakemake.input.sentences)
+    figure = draw_conditions(rows, Task(sentences, []), params.target, params.title, params.encoder_names)
+    save_figure(figure, snakemake.output.pdf, snakemake.output.png)

@@ -1,7 +1,11 @@
 import errno
+import fcntl
 import json
 import logging
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -35,6 +39,17 @@ def test_a_store_appears_whole_or_not_at_all(tmp_path):
     with pytest.raises(InputError, match="infinite"):
         write_store(tmp_path / "a.h5", vectors=VECTORS + np.inf)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_store_needs_no_file_lock(tmp_path):
+    with store.create_store(tmp_path / "a.h5", ["verb"], (1, 1), {}) as write:
+        write(np.array([0]), np.full((1, 1, 1), 7, dtype=np.float32))
+    code = "import sys; from neighborprobe import store; print(store.read_vectors(sys.argv[1], 'verb').item())"
+    with open(tmp_path / "a.h5") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        # HDF5 reads HDF5_USE_FILE_LOCKING as it starts, and ./test sets it.
+        variables = {"PYTHONPATH": str(Path(store.__file__).parents[1])}
+        assert subprocess.check_output([sys.executable, "-c", code, held.name], env=variables).strip() == b"7.0"
 
 
 def test_a_truncated_store_is_noticed(tmp_path):

@@ -1,6 +1,7 @@
 """Real BERT and GPT, and small models of other architectures, against their own hidden states."""
 
 import logging
+import shutil
 from functools import cache
 
 import numpy as np
@@ -8,22 +9,17 @@ import pytest
 import torch
 import transformers
 
+from hidden_states import TEXTS, embed, expected, load, table
 from neighborprobe.config import load_config
 from neighborprobe.downloads import fetch_model
 from neighborprobe.encoders import select_layers
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 from neighborprobe.errors import InputError
+from neighborprobe.files import read_json, write_json
+from neighborprobe.hardware import has_bfloat16
 from neighborprobe.lexicon import lexicon_forms, load_lexicon
-from neighborprobe.sentences import Sentences
 
 PAPER = load_config()
-TEXTS = [
-    "The lawyer questioned the judge.",
-    "The lawyer questioned the xylophonists.",
-    "The warlocks begrudged the lawyer, who left.",
-    "The lawyer found the judge.",
-    "The lawyer questioned the judge.",
-]
 
 
 @cache
@@ -35,37 +31,6 @@ def folder(name):
 @cache
 def real(name):
     return TransformerEncoder(folder(name), device="cpu")
-
-
-def table(texts):
-    return Sentences(texts, ["det1", "subject", "verb", "det2", "object"], np.tile(np.arange(5), (len(texts), 1)), {})
-
-
-def embed(encoder, texts, layers):
-    vectors = {layer: np.full((len(texts), 5, encoder.width), np.nan) for layer in layers}
-    for batch in encoder.embed(table(texts), layers):
-        for layer in layers:
-            vectors[layer][batch.rows] = batch.vectors[layer]
-    return vectors
-
-
-def expected(path, texts, layer, pool=lambda pieces: pieces[-1], loader=transformers.AutoModel):
-    """Finds pieces by counting the tokens of each longer prefix, which owes nothing to offsets."""
-    tokenizer, model = load(path, loader)
-    rows = []
-    for text in texts:
-        ids = tokenizer(text, return_tensors="pt").input_ids
-        with torch.no_grad():
-            states = model(input_ids=ids, output_hidden_states=True).hidden_states[layer][0].numpy()
-        start = int(ids[0, 0].item() in tokenizer.all_special_ids)
-        ends = [start + len(tokenizer.tokenize(" ".join(text.split()[:n]).rstrip(".,"))) for n in range(6)]
-        rows.append([pool(states[ends[i] : ends[i + 1]]) for i in range(5)])
-    return np.array(rows)
-
-
-@cache
-def load(path, loader):
-    return transformers.AutoTokenizer.from_pretrained(path), loader.from_pretrained(path).eval()
 
 
 @pytest.mark.parametrize("name", ["bert", "gpt"])
@@ -184,6 +149,39 @@ def test_missing_weights_are_not_made_up(small, tmp_path):
     tokenizer.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="lacks 2 of its weights"):
         embed(TransformerEncoder(str(tmp_path), device="cpu"), TEXTS, [3])
+
+
+def test_remote_code_runs_only_if_asked(small, tmp_path):
+    shutil.copytree(small("bert"), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "own.py").write_text(
+        "from transformers import BertConfig, BertModel\n"
+        "class OwnConfig(BertConfig):\n    model_type = 'own'\n"
+        "class OwnModel(BertModel):\n    config_class = OwnConfig\n"
+    )
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.OwnConfig", "AutoModel": "own.OwnModel"}}
+    write_json(tmp_path / "config.json", read_json(tmp_path / "config.json") | own)
+    with pytest.raises(InputError, match="set `trust_remote_code: true`"):
+        TransformerEncoder(str(tmp_path), device="cpu")
+    vectors = embed(TransformerEncoder(str(tmp_path), trust_remote_code=True, device="cpu"), TEXTS, [3])[3]
+    np.testing.assert_allclose(vectors, expected(small("bert"), TEXTS, 3), atol=1e-4)
+
+
+def test_running_out_of_memory_says_what_to_change(small):
+    encoder = TransformerEncoder(small("bert"), batch_size=4, device="cpu")
+    encoder.network.blocks[0].register_forward_pre_hook(lambda *_: torch.empty(1 << 50))
+    with pytest.raises(InputError, match=r"lower `batch_size` \(now at most 4"):
+        embed(encoder, TEXTS, [3])
+
+
+def test_bfloat16_is_close_where_the_hardware_has_it_and_refused_elsewhere(small):
+    encoder = TransformerEncoder(small("bert"), precision="auto", device="cpu")
+    if has_bfloat16(encoder.device):
+        error = np.abs(embed(encoder, TEXTS, [1])[1] - expected(small("bert"), TEXTS, 1)).mean()
+        assert encoder.precision == "bfloat16" and 1e-4 < error < 0.05
+    else:
+        assert encoder.precision == "float32"
+        with pytest.raises(InputError, match="no bfloat16"):
+            TransformerEncoder(small("bert"), precision="bfloat16", device="cpu")
 
 
 def test_random_weights_follow_their_seed_and_owe_nothing_to_the_trained_ones(small):

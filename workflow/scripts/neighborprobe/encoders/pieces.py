@@ -35,6 +35,9 @@ class Aligner:
         self.alignment, self.max_tokens = alignment, max_tokens
         # Byte-level tokenizers name their end-of-text token as the unknown one, and never emit it for text.
         self.unknown = tokenizer.unk_token_id
+        # Before a rare word, the space is a token of its own, and some tokenizers give it the first letter's offsets.
+        marks = tokenizer.convert_tokens_to_ids(["▁", "Ġ"])
+        self.spaces = {mark for mark in marks if mark is not None and not tokenizer.decode([mark]).strip()}
 
     def tokenize(self, sentences: Sentences) -> list[Tokenized]:
         tokenized = []
@@ -46,7 +49,7 @@ class Aligner:
             if self.alignment == "token_position":
                 places = [[index] if index < len(ids) else [] for index in sentences.indices[row].tolist()]
             else:
-                places = [_overlapping(offsets, span) for span in sentences.probed_spans(row)]
+                places = [self._pieces(ids, offsets, span) for span in sentences.probed_spans(row)]
             for position, pieces in enumerate(places):
                 if not self._readable(ids, pieces):
                     word = sentences.probed_words(row)[position]
@@ -58,7 +61,7 @@ class Aligner:
         """The tokens of each word after another word; none if it cannot be read."""
         found = []
         for word, (ids, offsets) in zip(words, self._encode([f"a {word}" for word in words]), strict=True):
-            pieces = _overlapping(offsets, (2, 2 + len(word)))
+            pieces = self._pieces(ids, offsets, (2, 2 + len(word)))
             found.append(tuple(ids[i] for i in pieces) if self._readable(ids, pieces) else ())
         return found
 
@@ -68,6 +71,11 @@ class Aligner:
         for word, ids in zip(words, self.piece_ids(words), strict=True):
             spellings[ids][word.lower()] = word
         return [sorted(same.values()) for ids, same in spellings.items() if ids and len(same) > 1]
+
+    def _pieces(self, ids: list[int], offsets: list[Span], word: Span) -> list[int]:
+        """Special tokens have empty offsets, and so belong to no word."""
+        overlapping = (i for i, (start, end) in enumerate(offsets) if max(start, word[0]) < min(end, word[1]))
+        return [i for i in overlapping if ids[i] not in self.spaces]
 
     def _readable(self, ids: list[int], pieces: list[int]) -> bool:
         return bool(pieces) and all(ids[i] != self.unknown for i in pieces)
@@ -83,8 +91,3 @@ class Aligner:
                 verbose=False,
             )
             yield from zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
-
-
-def _overlapping(offsets: list[Span], word: Span) -> list[int]:
-    """Special tokens and bare spaces have empty offsets, and so belong to no word."""
-    return [i for i, (start, end) in enumerate(offsets) if max(start, word[0]) < min(end, word[1])]

@@ -103,6 +103,7 @@ replication:
     relu_on_logits: true
     run_filter: authors   # drops runs that score 60% or less; or none
   runs: 10
+  precision: null         # of the probes that train as released; null follows training.precision
   cells: all              # or a list of [encoder, task, position]
   ablated_cells: 3
   own_summary: docs/results/summary.tsv   # the run on our own sentences on which the claims are judged

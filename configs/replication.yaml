@@ -6,6 +6,7 @@ release: https://github.com/jklafka/context-probes/archive/70348ccb872e6058d229c
 encoders: [bert, gpt]     # add elmo and glove to have their claims judged too
 
 replication:
+  precision: auto         # bfloat16 where the hardware has it
   # As released, a run takes over a minute on two cores, so these are only the cells with reference figures.
   # On a GPU, run every cell: --config 'replication={cells: all, runs: 50}'
   cells:

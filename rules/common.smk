@@ -50,9 +50,7 @@ LADDERS = {encoder: ladder(CONFIG, encoder) for encoder in CONFIG.encoders if CO
 DEFINITIONS = {rung.encoder: rung.definition for rungs in LADDERS.values() for rung in rungs} | ENCODERS
 PROBES = {name: Probe(CONFIG.probe_settings(name), None, CONFIG.runs) for name in CONFIG.classifiers} | {
     rung.classifier(CONFIG, position): Probe(
-        CONFIG.probe_settings(CONFIG.main_classifier) | rung.training,
-        position,
-        CONFIG.replication.runs,
+        rung.probe_settings(CONFIG), position, CONFIG.replication.runs
     )
     for rungs in LADDERS.values()
     for rung in rungs
@@ -76,6 +74,9 @@ WEIGHT_STAMPS = {
 FIGURE_OF = {task: figure for figure, tasks in CONFIG.figures.items() for task in tasks}
 TABLES = environment_file("summary")
 CUDA = CONFIG.device == "cuda" or (CONFIG.device == "auto" and count_gpus() > 0)
+if CUDA and not count_gpus():
+    # On a cluster's login node, conda would find no driver and refuse the CUDA builds.
+    os.environ.setdefault("CONDA_OVERRIDE_CUDA", "12.9")
 # Steps that can fail go first and take every core, so that they stop a run before its long work.
 # As inputs they would rerun finished jobs, and ancient() inputs make Snakemake overlook changed settings.
 EARLY = 100

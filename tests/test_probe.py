@@ -149,6 +149,21 @@ def test_the_authors_schedule_on_weighted_rows_is_a_plain_loop_on_repeats(hidden
     np.testing.assert_allclose(probes.log_probabilities(vectors)[0], expected, atol=1e-4)
 
 
+def test_a_dead_run_ends_early_with_the_weights_of_the_whole_schedule(monkeypatch):
+    vectors, labels = planted(rows=40)
+
+    def weights():
+        probes = train(vectors + 20, labels, hidden=(256,), seeds=range(4), schedule="authors", relu_on_logits=True)
+        return np.array([group.layers[0].numpy() for group in probes.groups])
+
+    steps, step = [], fixed.Optimizer.step
+    monkeypatch.setattr(fixed.Optimizer, "step", lambda *arguments: steps.append(step(*arguments)))
+    early = weights()
+    assert len(steps) < 3500
+    monkeypatch.setattr(fixed, "COASTING_STEPS", 2000)
+    np.testing.assert_allclose(early, weights(), atol=1e-7)
+
+
 def test_the_fixed_schedules_have_their_stated_lengths():
     vectors, labels = planted()
     assert train(vectors, labels, hidden=(), schedule="authors").steps == [1000]

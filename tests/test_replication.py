@@ -33,6 +33,8 @@ def test_the_ladder_turns_one_setting_at_a_time():
     assert [sum(a != b for a, b in zip(*states[i : i + 2], strict=True)) for i in range(5)] == [1] * 5
     assert rungs[-1].training == {"schedule": "authors", "relu_on_logits": True}
     assert {rung.encoder for rung in ladder(load_config(), "glove")} == {"glove"}
+    config = load_config({"replication": {"precision": "auto"}})
+    assert [rung.probe_settings(config)["precision"] for rung in rungs] == ["float32"] * 3 + ["auto"] * 3
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,10 @@ class Rung(NamedTuple):
         """A slow protocol is run one position at a time."""
         return variant_name(config.main_classifier, self.training | {"at": position})
 
+    def probe_settings(self, config: Config) -> dict[str, Any]:
+        precision = (config.replication.precision if self.training else None) or config.training.precision
+        return config.probe_settings(config.main_classifier) | self.training | {"precision": precision}
+
 
 def ladder(config: Config, encoder: str) -> list[Rung]:
     """Starts with the corrected protocol and ends with the released one. Settings that do not apply are left out."""

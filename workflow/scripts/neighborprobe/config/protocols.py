@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from neighborprobe.config.fields import Count, Index, Name, Section
+from neighborprobe.config.fields import Count, Index, Name, Precision, Section
 
 
 class Protocol(Section):
@@ -18,6 +18,7 @@ class Protocol(Section):
 class Replication(Section):
     as_released: Protocol
     runs: Count
+    precision: Precision | None
     cells: Literal["all"] | list[tuple[Name, Name, Name]]
     ablated_cells: Index
     own_summary: str

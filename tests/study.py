@@ -20,12 +20,12 @@ class Study:
         self.folder, self.checkout, self.out = folder, checkout, folder / "results"
         self.settings = {"runs": 2, "sentences": {"train": 60, "test": 40}, "device": "cpu"} | settings
 
-    def start(self, *arguments, **changes):
+    def start(self, *arguments, wrapper=(), **changes):
         self.settings |= changes
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings))
         command = ["snakemake", *arguments, "--snakefile", self.checkout / "Snakefile", "--configfile", "study.yaml"]
         return subprocess.Popen(
-            command,
+            [*wrapper, *command],
             cwd=self.folder,
             # Downloads from the tests' own servers stay out of the user's cache.
             env=os.environ | {"NEIGHBORPROBE_CACHE": str(self.folder / "cache")},

@@ -15,11 +15,21 @@ from neighborprobe.errors import InputError
 pytestmark = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """Runs the command of a built wheel. Its dependencies come from the test environment."""
+def pip(command, *arguments):
+    subprocess.run([sys.executable, "-m", "pip", command, "--quiet", "--no-deps", *arguments], check=True)
+
+
+@pytest.fixture(params=["wheel", "git"])
+def installed(request, tmp_path_factory):
+    """Runs the installed command. Its dependencies come from the test environment."""
     target = tmp_path_factory.mktemp("site")
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, ROOT], check=True)
+    if request.param == "wheel":
+        pip("wheel", "--wheel-dir", target, ROOT)
+        pip("install", "--target", target, *target.glob("*.whl"))
+    elif (ROOT / ".git").exists():
+        pip("install", "--target", target, f"git+{ROOT.as_uri()}")
+    else:
+        pytest.skip("needs a git clone")
     tools = os.path.dirname(os.path.dirname(os.path.dirname(shutil.which("snakemake"))))
     variables = os.environ | {"PYTHONPATH": str(target), "NEIGHBORPROBE_TOOLS": tools}
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import time
 
 import pytest
@@ -128,8 +129,21 @@ def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 400
 
 
+def test_a_full_disk_gets_a_message_and_costs_nothing_finished(study):
+    stores = study.out / "embeddings/more"
+    mount = 'mount -t tmpfs -o size=4k tmpfs "$0" && exec "$@"'
+    small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, stores]
+    if not shutil.which("unshare") or subprocess.call([*small_disk, "true"]):
+        pytest.skip("needs a mount namespace")
+    before = {name: time for name, time in study.stored().items() if "/mine/" in name}
+    output = study.run(SUMMARY, wrapper=small_disk, succeeds=False, runs=2, encoders=["mine", "more"])
+    assert "The disk is full" in output and "Traceback" not in output
+    study.run(SUMMARY)
+    assert before.items() <= study.stored().items() and set(study.summary().encoder) == {"mine", "more"}
+
+
 def test_a_single_file_can_be_the_target(study):
     before = study.stored()
     (wanted,) = run_files("object_number", "mine", [4])
-    study.run(f"results/{wanted}", tasks=["object_number", "object_gender"])
+    study.run(f"results/{wanted}", tasks=["object_number", "object_gender"], encoders=["mine"])
     assert study.rewritten(before) == {wanted, "embeddings/mine/layer-0/object_number.h5"}

@@ -1,13 +1,18 @@
 """The whole workflow under --use-conda."""
 
 import gzip
+import os
 import shutil
+import signal
+import time
 
 import h5py
+import numpy as np
 import pandas as pd
 import pytest
 
 from loopback import serve
+from neighborprobe import api
 from neighborprobe.config import ROOT
 from neighborprobe.files import file_digest
 from study import Study, write_vectors
@@ -25,20 +30,36 @@ def test_the_paper_is_planned_without_weights(tmp_path):
     assert not study.out.exists() and not (tmp_path / "cache").exists()
 
 
+def test_on_slurm_every_job_asks_for_memory_time_and_a_gpu(tmp_path):
+    study = Study(tmp_path, tasks=["verb_tense"], encoders=["bert"], analysis={"folds": 2}, device="cuda")
+    jobs = {job.split(":")[0]: job for job in study.run("-n", "--workflow-profile", "slurm").split("\nrule ")[1:]}
+    for rule, megabytes in {"embed_sentences": 8000, "train_probes": 3000, "take_measure": 3000}.items():
+        assert all(request in jobs[rule] for request in (f"mem_mb={megabytes}", "runtime=120", "gpu=1"))
+
+
 def test_a_figure_needs_only_its_own_tasks(tmp_path):
     jobs = planned_jobs(Study(tmp_path).run("results/fig4.pdf", "-n", classifiers=["mlp1024", "mlp20x3"]))
     assert [jobs[rule] for rule in ("generate_sentences", "embed_sentences", "train_probes")] == [3, 4, 12]
 
 
-def test_real_bert_and_gpt(tmp_path):
+def test_real_bert_and_gpt_after_a_kill_during_embedding(tmp_path):
     study = Study(tmp_path / "my study", tasks=["subject_number"], encoders=["bert", "gpt"])
-    study.run("--cores", "8", "--use-conda", sentences={"train": 200, "test": 60})
+    process = study.start("--quiet", sentences={"train": 200, "test": 60})
+    while not any(study.out.glob("embeddings/bert/*/.*.partial")):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    assert not any(study.out.glob("embeddings/bert/*/*.h5"))
+    study.run("--cores", "8", "--use-conda")
+    assert not any(study.out.glob("embeddings/**/.*.partial"))
     accuracy = study.summary().set_index(["encoder", "position"]).accuracy
     assert accuracy["gpt", "det1"] == 50
     assert min(accuracy["gpt", "subject"], accuracy["bert", "subject"], accuracy["bert", "verb"]) > 85
     assert (study.out / "fig1.pdf").read_bytes().startswith(b"%PDF") and (study.out / "fig1.png").exists()
     with h5py.File(study.out / "embeddings/bert/layer-12/subject_number.h5") as store:
-        assert store["verb"].shape == (260, 768)
+        texts = api.load_results(study.out, "sentences/subject_number").sentence.tolist()
+        np.testing.assert_allclose(store["verb"][::20], api.embed(texts[::20], {"verb": 2})[12]["verb"], atol=1e-4)
         assert store.attrs["revision"] == "86b5e0934494bd15c9632b12f734a8a67f723594"
         assert store.attrs["sentences_sha256"] == file_digest(study.out / "sentences/subject_number.tsv")
     assert set(pd.read_csv(study.out / "checks/lexicon/gpt.tsv", sep="\t").pieces) == {1}
@@ -106,6 +127,7 @@ def test_every_analysis_reaches_the_report(tmp_path):
         "folds": 2,
         "comparisons": [{"position": ["subject", "verb"]}],
         "chance_test": True,
+        "conditions": True,
         "baselines": ["majority", "random_weights"],
         "selectivity": True,
         "description_length": True,
@@ -119,6 +141,8 @@ def test_every_analysis_reaches_the_report(tmp_path):
         return pd.read_csv(study.out / f"{name}.tsv", sep="\t")
 
     assert table("summary").word_ci_low.tolist() == table("folds").accuracy.tolist() == [50, 100, 50, 50, 50]
+    assert table("conditions").accuracy.tolist() == [50, 100, 50, 50, 50]
+    assert (study.out / "figures/conditions/subject_number.pdf").exists()
     assert table("comparisons").difference.tolist() == [50]
     assert (table("chance").p_holm < 0.05).tolist() == [False, True, False, False, False]
     assert table("baselines").accuracy[0] == 50 and "no architecture" in table("baselines").note[1]

@@ -34,8 +34,9 @@ mungekey --create --keyfile "$slurm/munge.key"
 munged --force --key-file "$slurm/munge.key" --socket "$slurm/munge.socket" --pid-file "$slurm/munge.pid" \
   --log-file "$slurm/munge.log" --seed-file "$slurm/munge.seed"
 node=$(hostname -s)
-export SLURM_CONF=$slurm/slurm.conf
-cat > "$SLURM_CONF" <<END
+# Only in this namespace. SLURM_CONF would not do: Snakemake clears it before it starts a job's step.
+mount --bind "$slurm" /etc/slurm
+cat > "$slurm/slurm.conf" <<END
 ClusterName=loopback
 SlurmctldHost=$node(127.0.0.1)
 AuthInfo=socket=$slurm/munge.socket

@@ -106,4 +106,7 @@ replication:
   precision: null         # of the probes that train as released; null follows training.precision
   cells: all              # or a list of [encoder, task, position]
   ablated_cells: 3
-  own_summary: docs/results/summary.tsv   # the run on our own sentences on which the claims are judged
+  own_summaries:          # the runs on our own sentences on which the claims are judged; a later one overrides
+    - docs/results/classifiers.tsv
+    - docs/results/identity.tsv
+    - docs/results/summary.tsv

@@ -73,7 +73,10 @@ WEIGHT_STAMPS = {
 
 FIGURE_OF = {task: figure for figure, tasks in CONFIG.figures.items() for task in tasks}
 TABLES = environment_file("summary")
-CUDA = CONFIG.device == "cuda" or (CONFIG.device == "auto" and count_gpus() > 0)
+# A cluster's node reads this file again, and must choose the environments that the login node built.
+if workflow.is_main_process:
+    os.environ["NEIGHBORPROBE_GPUS"] = str(count_gpus())
+CUDA = CONFIG.device == "cuda" or (CONFIG.device == "auto" and os.environ.get("NEIGHBORPROBE_GPUS", "0") != "0")
 if CUDA and not count_gpus():
     # On a cluster's login node, conda would find no driver and refuse the CUDA builds.
     os.environ.setdefault("CONDA_OVERRIDE_CUDA", "12.9")

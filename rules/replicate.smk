@@ -100,7 +100,7 @@ rule judge_claims:
     input:
         published=PUBLISHED,
         corrected=OUT / "summary.tsv",
-        own=CONFIG.replication.own_summary,
+        own=CONFIG.replication.own_summaries,
         config=rules.save_config.output.config,
     output:
         table=OUT / "claims.tsv",

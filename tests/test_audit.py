@@ -53,5 +53,6 @@ def test_the_known_defects_of_the_authors_data_are_found(shared):
     animacy = findings(released("subject_animacy"))
     assert "72% of sentences have a number in place of a word ('0', '1')" in animacy
     assert "3,410 of 4,000 training" in animacy and "701 of 1,000 test" in animacy and "seen in training" in animacy
+    assert "at least 2 a label" in animacy
     assert "9 target words, of 40 in all" in findings(released("subject_gender"))
     assert "labels have from" in findings(released("subject_gender"), "note")

@@ -79,12 +79,17 @@ def test_embed_and_probe(tmp_path):
         api.embed(["The dog."], {"noun": -1}, encoder)
     with pytest.raises(InputError, match="'two' does not occur"):
         api.probe(vectors, ["one", "many"], vectors, ["one", "two"])
+    with pytest.raises(InputError, match="one for each of 1 sentences"):
+        api.embed(["The dog."], {"noun": [0, 1]}, encoder)
+    with pytest.raises(InputError, match="2 training vectors, but 1 labels"):
+        api.probe(vectors, ["one"], vectors, ["one", "one"])
+    with pytest.raises(InputError, match="test vectors hold values that are not finite"):
+        api.probe(vectors, ["one", "many"], vectors * np.nan, ["one", "many"])
 
 
 def test_open_store(tmp_path):
     with store.create_store(tmp_path / "a.h5", ["verb", "noun"], (1, 1), {"layer": 3}) as write:
         write(np.array([0]), np.array([[[1], [2]]], dtype=np.float32))
     vectors, attributes = api.open_store(tmp_path / "a.h5")
-    assert [(name, each.item()) for name, each in vectors.items()] == [("verb", 1), ("noun", 2)] and attributes[
-        "layer"
-    ] == 3
+    assert [(name, each.item()) for name, each in vectors.items()] == [("verb", 1), ("noun", 2)]
+    assert attributes["layer"] == 3

@@ -76,6 +76,18 @@ def test_verdicts_follow_the_table(on_object, verdict):
     assert judged.verdict.tolist() == [verdict]
 
 
+@pytest.mark.parametrize(("with_k_10", "verdict"), [([90, 70, 60, 50], "holds"), ([50, 60, 70, 80], "fails")])
+def test_a_pattern_may_shift_but_not_turn(with_k_10, verdict):
+    rows = [
+        (task, "bert", "mlp1024", position, accuracy)
+        for task, accuracies in {"identity_subject": [80, 60, 50, 40], "identity_subject_10": with_k_10}.items()
+        for position, accuracy in zip(release.POSITIONS[1:], accuracies, strict=True)
+    ]
+    table = pd.DataFrame(rows, columns=["task", "encoder", "classifier", "position", "accuracy"])
+    verdicts = judge_claims({"mine": table}).set_index(["claim", "encoder"]).verdict
+    assert verdicts["Identity keeps its pattern with k = 10", "bert"] == verdict
+
+
 def test_the_published_tables_are_read_under_our_names(shared):
     published = read_published(shared / "release" / name for name in release.RESULT_TABLES)
     assert set(published.task) == set(release.TASKS) and published.notna().all(axis=None)

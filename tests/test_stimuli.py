@@ -144,6 +144,9 @@ def test_controls_hold_at_any_size(task, train, test, seed):
 def test_k_is_a_setting():
     sentences = generate("identity_verb", identity_words=7, sentences={"train": 70, "test": 14})
     assert set(Counter(sentences.columns["label"]).values()) == {12}
+    own_k = {"identity_verb": {"identity_words": 2}}
+    sentences = generate("identity_verb", task_definitions=own_k, sentences={"train": 70, "test": 14})
+    assert set(Counter(sentences.columns["label"]).values()) == {42}
 
 
 def test_an_impossible_request_says_how_much_is_short():

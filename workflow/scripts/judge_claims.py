@@ -1,3 +1,5 @@
+import pandas as pd
+
 from neighborprobe.files import write_table
 from neighborprobe.jobs import job
 from neighborprobe.replication.published import read_published
@@ -8,6 +10,6 @@ with job(snakemake.log[0]):
     sources = {
         "published": read_published(snakemake.input.published),
         "corrected": read_results(snakemake.input.corrected),
-        "own sentences": read_results(snakemake.input.own),
+        "own sentences": pd.concat(map(read_results, snakemake.input.own)),
     }
     write_table(judge_claims(sources), snakemake.output.table)

@@ -14,6 +14,7 @@ from neighborprobe.encoders import open_encoder, select_layers
 from neighborprobe.errors import InputError
 from neighborprobe.results import read_results
 from neighborprobe.sentences import Sentences, words_of
+from neighborprobe.tables import clean_text
 
 Vectors = dict[str, NDArray[np.float32]]
 
@@ -39,6 +40,10 @@ def embed(
     name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", {"encoder": encoder})
     config = load_config({"encoders": [name], "encoder_definitions": own, "device": device})
     definition = config.encoder_definitions[name].model_dump()
+    texts = list(map(clean_text, texts))
+    for position, index in positions.items():
+        if np.shape(index) not in ((), (len(texts),)):
+            raise InputError(f"The position {position!r} needs one index, or one for each of {len(texts)} sentences.")
     indices = np.column_stack([np.broadcast_to(index, len(texts)) for index in positions.values()])
     for text, row in zip(texts, indices, strict=True):
         if not 0 <= row.min() <= row.max() < len(words_of(text)):
@@ -75,12 +80,16 @@ def probe(
     from neighborprobe.files import derive_seed
     from neighborprobe.probing import Prober
 
-    config = load_config({"classifiers": [classifier], "training": {"schedule": schedule}, "device": device})
+    settings = {"classifiers": [classifier], "training": {"schedule": schedule}, "runs": runs, "device": device}
+    config = load_config(settings)
     names, labels = np.unique(train_labels, return_inverse=True)
     if unseen := set(test_labels) - set(names):
         raise InputError(f"The test label {min(unseen)!r} does not occur in training.")
-    if len(test_labels) != len(test_vectors):
-        raise InputError(f"There are {len(test_vectors)} test vectors, but {len(test_labels)} labels.")
+    for split, vectors, given in (("training", train_vectors, train_labels), ("test", test_vectors, test_labels)):
+        if len(given) != len(vectors):
+            raise InputError(f"There are {len(vectors)} {split} vectors, but {len(given)} labels.")
+        if not np.isfinite(vectors).all():
+            raise InputError(f"The {split} vectors hold values that are not finite.")
     prober = Prober(classifier, config.probe_settings(classifier), seed, device, code="")
     probes = prober.fit(train_vectors, labels, len(names), [derive_seed(seed, run) for run in range(runs)])
     return 100 * (names[probes.predict(test_vectors)] == np.asarray(test_labels)).mean(axis=1)

@@ -1,6 +1,7 @@
 """The `neighborprobe` command."""
 
 import argparse
+import logging
 import shutil
 import sys
 from collections.abc import Sequence
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _preview(options.configfile, options.tasks)
         else:
             _run(others)
-    except InputError as error:
+    except (InputError, OSError) as error:
         sys.exit(f"ERROR: {error}")
 
 
@@ -54,6 +55,8 @@ def _preview(configfile: Path | None, tasks: list[str]) -> None:
     # Imported here so that the other commands start at once.
     from neighborprobe.preview import preview
 
+    # The audit would log what the preview prints.
+    logging.getLogger("neighborprobe.analysis.audit").disabled = True
     path = configfile or (Path(STUDY) if Path(STUDY).exists() else None)
     config = read_config(path, {"tasks": tasks} if tasks else {})
     print("\n\n".join(preview(config, task) for task in config.tasks))

@@ -87,7 +87,8 @@ class Prober:
             "labels": names.tolist(),
         }
         positions = [self.only_position] if self.only_position else sentences.positions
-        paths, size = list(stale), RUNS_PER_CHUNK[self.settings["device"]]
+        takes_minutes = (self.settings["device"], self.training["schedule"]) == ("cpu", "authors")
+        paths, size = list(stale), 1 if takes_minutes else RUNS_PER_CHUNK[self.settings["device"]]
         title = f"{source['encoder']} layer {source['layer']} {vectors.stem}"
         with tqdm(total=len(paths) * len(positions), desc=title, unit="probe") as bar:
             for start in range(0, len(paths), size):

@@ -67,13 +67,15 @@ class ResultsFolder:
                 left_by_a_kill.unlink(missing_ok=True)
 
     def _try_lock(self) -> IO[str] | None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = open(self.path / ".lock", "w")  # noqa: SIM115
         try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = open(self.path / ".lock", "w")  # noqa: SIM115
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             lock.close()
             return None
+        except OSError as error:
+            raise InputError(f"Cannot write to or lock {self.path}: {error.strerror}. Set another `outdir`.") from None
         return lock
 
     def repeat_errors(self) -> None:

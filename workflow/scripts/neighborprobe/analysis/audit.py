@@ -19,7 +19,7 @@ Finding = tuple[str, Severity, str]
 # Shares of the sentences.
 SERIOUS_IMBALANCE = 0.1
 SERIOUS_SHARE = 0.05
-FEW_TEST_WORDS, TOO_FEW_TEST_WORDS = 21, 10
+FEW_TEST_WORDS, TOO_FEW_TEST_WORDS, TOO_FEW_FOR_A_LABEL = 21, 10, 3
 
 
 def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.DataFrame:
@@ -68,8 +68,11 @@ def _target_words(task: Task) -> Iterator[Finding]:
         yield "target words", "note", f"not checked: {reason}"
         return
     tested = len(set(task.words[task.in_test]))
-    severity: Severity = "serious" if tested < TOO_FEW_TEST_WORDS else "note" if tested < FEW_TEST_WORDS else "ok"
-    yield "target words", severity, f"the test set has {tested} target words, of {len(set(task.words))} in all"
+    pairs = set(zip(task.labels[task.in_test], task.words[task.in_test], strict=True))
+    fewest = min(Counter(label for label, _ in pairs).values())
+    too_few = tested < TOO_FEW_TEST_WORDS or fewest < TOO_FEW_FOR_A_LABEL
+    detail = f"the test set has {tested} target words, of {len(set(task.words))} in all, and at least {fewest} a label"
+    yield "target words", "serious" if too_few else "note" if tested < FEW_TEST_WORDS else "ok", detail
     lemmas = task.sentences.column("target_lemma")
     if shared := sorted(set(lemmas[task.in_test]) & set(lemmas[~task.in_test])):
         share = np.isin(lemmas[task.in_test], shared).mean()

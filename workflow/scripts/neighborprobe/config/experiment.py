@@ -64,6 +64,7 @@ class Config(Section):
     def recipe(self, task: str) -> Recipe:
         definition = self.task_definitions[task]
         test_templates = definition.test_template or definition.template
+        identity_words = definition.identity_words or self.identity_words
         return Recipe(
             name=task,
             templates={name: self._template(name, definition) for name in definition.template + test_templates},
@@ -75,7 +76,7 @@ class Config(Section):
             labels=definition.labels or [],
             plausible=definition.plausible,
             sizes=self.sentences,
-            target_words=self.identity_words if definition.by == "identity" else self.target_words,
+            target_words=identity_words if definition.by == "identity" else self.target_words,
             context_words=self.context_words,
             seed=self.seed,
         )

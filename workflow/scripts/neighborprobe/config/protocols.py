@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from neighborprobe.config.fields import Count, Index, Name, Precision, Section
+from neighborprobe.config.fields import Count, Index, Name, Precision, Section, Selection
 
 
 class Protocol(Section):
@@ -21,7 +21,7 @@ class Replication(Section):
     precision: Precision | None
     cells: Literal["all"] | list[tuple[Name, Name, Name]]
     ablated_cells: Index
-    own_summary: str
+    own_summaries: Selection[str]
 
 
 def variant_name(base: str, changes: dict[str, Any]) -> str:

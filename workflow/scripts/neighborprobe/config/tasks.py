@@ -73,6 +73,7 @@ class TaskDefinition(Section):
     by: Literal["column", "form", "identity"] = "column"
     column: str | None = None
     labels: Selection[str] | None = None
+    identity_words: Annotated[Count, Field(ge=2)] | None = None
     slots: dict[Name, dict[str, Any]] = {}
     plausible: bool = True
     figure: Name | None = None
@@ -81,6 +82,8 @@ class TaskDefinition(Section):
     def check(self) -> "TaskDefinition":
         if self.by != "identity" and len(self.labels or ()) < 2:
             raise ValueError("`labels` must list at least two")
+        if self.by != "identity" and self.identity_words:
+            raise ValueError("`identity_words` needs `by: identity`")
         return self
 
 

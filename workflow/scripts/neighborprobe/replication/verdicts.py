@@ -17,7 +17,10 @@ Accuracies = dict[tuple[str, str, str, str], float]
 def judge_claims(sources: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each claim, encoder and source. Of several layers, the deepest counts."""
     key = ["task", "encoder", "classifier", "position"]
-    tables = {name: table.sort_values("layer") if "layer" in table else table for name, table in sources.items()}
+    tables = {
+        name: table.sort_values("layer", kind="stable") if "layer" in table else table
+        for name, table in sources.items()
+    }
     accuracies = {name: table.set_index(key).accuracy.to_dict() for name, table in tables.items()}
     rows = []
     for claim in CLAIMS:

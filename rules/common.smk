@@ -186,6 +186,9 @@ rule save_config:
 onstart:
     with plain_errors():
         RESULTS.begin_run()
+    if ON_ONE_MACHINE:
+        # The limit is meant for clusters. Its timers multiply with each finished job, and come to cost 15% of a core.
+        workflow.scheduler.job_rate_limiter = None
 
 
 onsuccess:

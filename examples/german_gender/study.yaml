@@ -6,9 +6,17 @@ lexicon: words
 tasks: [noun_gender, determiner_gender]
 encoders: [mbert, xlmr, mbert_static]
 encoder_definitions:
-  mbert: {kind: transformers, title: mBERT, model: google-bert/bert-base-multilingual-cased}
-  xlmr: {kind: transformers, title: XLM-R, model: FacebookAI/xlm-roberta-base}
-  mbert_static: {kind: input_embeddings, title: mBERT static, model: google-bert/bert-base-multilingual-cased}
+  mbert: &mbert
+    kind: transformers
+    title: mBERT
+    model: google-bert/bert-base-multilingual-cased
+    revision: 3f076fdb1ab68d5b2880cb87a0886f315b8146f8
+  xlmr:
+    kind: transformers
+    title: XLM-R
+    model: FacebookAI/xlm-roberta-base
+    revision: e73636d4f797dec63c3081bb6ed5c7b0bb3f2089
+  mbert_static: {<<: *mbert, kind: input_embeddings, title: mBERT static}
 
 templates:
   # "Der Tisch fehlte gestern." The determiner agrees, so it gives the label away too.

@@ -4,5 +4,15 @@ sentences: {train: 800, test: 200}
 tasks: [subject_number]
 encoders: [smollm2, modernbert]
 encoder_definitions:
-  smollm2: {kind: transformers, title: SmolLM2-135M, model: HuggingFaceTB/SmolLM2-135M, layers: all}
-  modernbert: {kind: transformers, title: ModernBERT, model: answerdotai/ModernBERT-base, layers: all}
+  smollm2:
+    kind: transformers
+    title: SmolLM2-135M
+    model: HuggingFaceTB/SmolLM2-135M
+    revision: 93efa2f097d58c2a74874c7e644dbc9b0cee75a2
+    layers: all
+  modernbert:
+    kind: transformers
+    title: ModernBERT
+    model: answerdotai/ModernBERT-base
+    revision: 8949b909ec900327062f0ebf497f51aef5e6f0c8
+    layers: all

@@ -119,7 +119,7 @@ rule draw_conditions:
         prepared=rules.prepare.output,
     output:
         pdf=OUT / "{drawing}.pdf",
-        png=report(OUT / "{drawing}.png", caption="captions/bars.rst", category="Conditions"),
+        png=report(OUT / "{drawing}.png", caption="captions/conditions.rst", category="Conditions"),
     wildcard_constraints:
         drawing=one_of(BY_CONDITION),
     params:

@@ -131,13 +131,14 @@ def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
 
 def test_a_full_disk_gets_a_message_and_costs_nothing_finished(study):
     stores = study.out / "embeddings/more"
+    stores.mkdir(exist_ok=True)
     mount = 'mount -t tmpfs -o size=4k tmpfs "$0" && exec "$@"'
     small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, stores]
     if not shutil.which("unshare") or subprocess.call([*small_disk, "true"]):
         pytest.skip("needs a mount namespace")
     before = {name: time for name, time in study.stored().items() if "/mine/" in name}
     output = study.run(SUMMARY, wrapper=small_disk, succeeds=False, runs=2, encoders=["mine", "more"])
-    assert "The disk is full" in output and "Traceback" not in output
+    assert "The disk is full" in output and "Traceback" not in output, output
     study.run(SUMMARY)
     assert before.items() <= study.stored().items() and set(study.summary().encoder) == {"mine", "more"}
 

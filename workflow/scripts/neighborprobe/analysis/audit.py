@@ -27,7 +27,7 @@ def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.
     words = [words_of(text) for text in task.sentences.texts]
     findings = [
         *_balance(task),
-        *_target_words(task),
+        *_target_words(task, words),
         *_duplicates(task),
         _non_words(words),
         *_other_words(task, words),
@@ -56,11 +56,12 @@ def _balance(task: Task) -> Iterator[Finding]:
             yield "label balance", "note" if np.ptp(counts) > 1 else "ok", detail
 
 
-def _target_words(task: Task) -> Iterator[Finding]:
+def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
     try:
         if task.is_identity:
             # Identity tasks may number their words. With two labels, it is more likely a feature with too few words.
-            named = set(map(str.lower, task.label_names)) == set(map(str.lower, task.sentences.columns["target_lemma"]))
+            rows = zip(task.sentences.columns["label"], task.sentences.columns["target_lemma"], words, strict=True)
+            named = all(label.lower() in map(str.lower, [lemma, *sentence]) for label, lemma, sentence in rows)
             detail = f"each of the {len(task.label_names)} labels has one target word, so this tests word identity"
             yield "target words", "ok" if named else "note" if len(task.label_names) > 2 else "serious", detail
             return

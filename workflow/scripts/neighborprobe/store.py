@@ -22,8 +22,8 @@ def create_store(
 ) -> Iterator[Write]:
     """Yield a function that takes row numbers and their vectors, of shape (rows, positions, width)."""
     written = np.zeros(shape[0], dtype=bool)
-    # HDF5's locks fail on NFS, and nobody else knows the temporary name.
-    with whole_file(path) as partial, h5py.File(partial, "w", locking=False, track_order=True) as file:
+    # Given a name, HDF5 would lock the file, which fails on NFS, and put off writes until h5py ignores their errors.
+    with whole_file(path) as partial, open(partial, "w+b") as stream, h5py.File(stream, "w", track_order=True) as file:
         file.attrs.update({"format_version": FORMAT_VERSION, **attributes})
         datasets = [file.create_dataset(position, shape, dtype="float32") for position in positions]
 

@@ -68,6 +68,13 @@ def test_headers_as_people_write_them(read, text):
     assert read(text).to_dict("list") == CELLS
 
 
+def test_a_padded_title_above_a_word_list_is_data_only_if_other_rows_look_like_it(read):
+    text = "My nouns,,\n,,\nlemma,gender,plural\nHaus,neuter,\n"
+    assert read(text, ["lemma"]).to_dict("list") == {"lemma": ["Haus"], "gender": ["neuter"], "plural": [""]}
+    with pytest.raises(InputError, match="row 1: this looks like data"):
+        read(text + "Leute,,\n", ["lemma"])
+
+
 def test_the_index_is_the_line_in_the_file(read):
     assert list(read('Title\n\nsentence,label\n"a\nb",x\n\nc,y\n').index) == [4, 7]
 

@@ -36,7 +36,7 @@ def read_table(path: str | Path, required: Sequence[str], *, headerless: bool = 
         header_line, delimiter = found
         rows = _split_rows(path, lines, delimiter, first=header_line)
         header = [name.lower() for name in rows.pop(header_line)]
-        _check_title(path, lines[: header_line - 1], delimiter, header, required)
+        _check_title(path, lines[: header_line - 1], delimiter, header, rows, required)
         if _has_bare_row_names(path, header, rows, required):
             header = ["", *header]
     else:
@@ -163,16 +163,24 @@ def _split_rows(path: str | Path, lines: list[str], delimiter: str, first: int) 
     return rows
 
 
-def _check_title(path: str | Path, title: list[str], delimiter: str, header: list[str], required: list[str]) -> None:
+def _check_title(
+    path: str | Path, title: list[str], delimiter: str, header: list[str], rows: Rows, required: list[str]
+) -> None:
     """Refuse data above the header, as sorting a sheet together with its header leaves it."""
     needed = [header.index(name) for name in required]
     for number, line in enumerate(title, 1):
         cells = _peek(line, delimiter)
-        if len(cells) >= len(_trimmed(header)) and all(cells[i] for i in needed):
+        is_as_wide = len(cells) >= len(_trimmed(header)) and all(cells[i] for i in needed)
+        # A spreadsheet pads its title with empty cells. A lone cell may be data only if the table has such rows.
+        if is_as_wide and (_filled(cells) > 1 or 1 in map(_filled, rows.values())):
             raise InputError(
                 f"{path}, row {number}: this looks like data, but the header is below it, in row "
                 f"{len(title) + 1}. Move the header to the top, or delete this row if it is a title."
             )
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
 
 
 def _has_bare_row_names(path: str | Path, header: list[str], rows: Rows, required: list[str]) -> bool:

@@ -17,6 +17,7 @@ from neighborprobe.config import PAPER_FIGURES, load_config, release
 from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
 from neighborprobe.config.inputs import fetched_files, local_weights, task_files
 from neighborprobe.config.ladder import ladder, released_cells
+from neighborprobe.config.loading import refuse_repeated_keys
 from neighborprobe.config.provenance import STAGES, code_digest, environment_file
 from neighborprobe.errors import InputError
 from neighborprobe.files import file_digest, read_json
@@ -36,6 +37,8 @@ def plain_errors():
 
 
 with plain_errors():
+    for path in workflow.configfiles:
+        refuse_repeated_keys(Path(path))
     CONFIG = load_config(config)
     ENCODERS = encoders_to_run(CONFIG)
     TASK_FILES = {task: task_files(CONFIG, task) for task in CONFIG.tasks}

@@ -4,9 +4,10 @@ import sys
 import pytest
 import yaml
 
-from neighborprobe.config import ROOT, load_config
+from neighborprobe.config import ROOT, load_config, read_config
 from neighborprobe.config.provenance import PACKAGE, STAGES
 from neighborprobe.errors import InputError
+from neighborprobe.sentences import LEADING_COLUMNS, TRAILING_COLUMNS
 
 DATASET = {"train": "a.csv", "test": "b.csv", "positions": {"noun": 1}}
 
@@ -43,7 +44,17 @@ def test_ready_configs_load_and_keep_out_of_the_papers_folder(path):
         ({"encoder_definitions": {"mine": {"model": "x"}}}, "mine: needs a `kind`"),
         ({"datasets": {"a/b": DATASET}}, "becomes a file name"),
         ({"datasets": {"mine": DATASET | {"target": "nouns"}}}, "Did you mean 'noun'"),
-        ({"datasets": {"mine": DATASET | {"positions": {"label": 0}}}}, "cannot be called 'label'"),
+        *(
+            ({"datasets": {"mine": DATASET | {"positions": {column: 0}}}}, f"cannot be called '{column}'")
+            for column in LEADING_COLUMNS + TRAILING_COLUMNS
+        ),
+        ({"datasets": {"mine": DATASET | {"positions": {}}}}, "positions: .*at least 1"),
+        ({"datasets": {"mine": DATASET | {"file": "c.csv"}}}, "or one `file`"),
+        ({"templates": {"simple": {"slots": {"det1": {"word": " "}}}}}, "`word` is empty"),
+        (
+            {"templates": {"simple": {"text": "{det1} {subject}-{verb} {det2} {object}"}}},
+            "between {subject} and {verb}",
+        ),
         ({"datasets": {"mine": DATASET | {"positions": {"noun": -1}}}}, "noun.*-1"),
         ({"datasets": {"mine": DATASET | {"test": None}}}, "both `train` and `test`"),
         ({"task_definitions": {"verb_tense": {"target": "verbs"}}}, "verb_tense: .*Did you mean 'verb'"),
@@ -54,6 +65,13 @@ def test_a_mistake_gets_one_line(settings, message):
     with pytest.raises(InputError, match=message) as error:
         load_config(settings)
     assert "\n" not in str(error.value)
+
+
+def test_a_repeated_key_is_refused(tmp_path):
+    path = tmp_path / "study.yaml"
+    path.write_text("encoder_definitions:\n  bert: {pooling: mean}\n  gpt: {layers: 6}\n  bert: {layers: 6}\n")
+    with pytest.raises(InputError, match="line 4: the key 'bert' is also in line 2"):
+        read_config(path, {})
 
 
 def test_values_from_the_command_line_may_be_strings():
@@ -67,7 +85,7 @@ def test_other_weights_inherit_neither_the_pin_nor_the_name():
     definitions = load_config({"encoder_definitions": changes}).encoder_definitions
     assert (definitions["glove"].sha256, definitions["glove"].member) == (None, None)
     assert (definitions["glove"].title, definitions["bert"].title) == ("glove (mine.txt)", "bert (gpt2)")
-    assert definitions["bert"].revision is None
+    assert (definitions["bert"].revision, definitions["bert"].layers) == (None, "last")
     assert definitions["gpt"].revision == load_config().encoder_definitions["gpt"].revision
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neighborprobe.analysis.units import Task
 from neighborprobe.errors import InputError
 from neighborprobe.sentences import read_sentences, write_sentences
 from neighborprobe.stimuli.datasets import load_dataset
@@ -132,12 +133,9 @@ def with_index(cell):
         ({"file": PAIR, "target": None}, "Set `target`"),
         ({"file": PAIR + "The cook left.,sg\n"}, "row 2: the label 'pl' has too few target words"),
         ({"file": PAIR}, "too few contexts"),
-        ({"file": PAIR, "train": PAIR}, "either `file`, or both"),
-        ({"train": PAIR}, "either `file`, or both"),
-        ({"file": PAIR, "target": "noun"}, "'noun' must be a position"),
-        ({"file": PAIR, "positions": {}}, "`positions` is empty"),
-        ({"file": PAIR, "positions": {"subject": -1}}, "from the left"),
-        ({"file": PAIR, "positions": {"subject": 1, "label": 2}}, "Rename that position"),
+        ({"train": "sentence,label,split\nA b c,sg,train\nA d c,pl,dev\n", "test": PAIR}, "row 3: the split is 'dev'"),
+        ({"train": "sentence,label,target_lemma\nA b c,sg,NA\n", "test": PAIR}, "row 2: .* may mean no value"),
+        ({"train": "sentence,label,condition\nA b c,sg,far\nA d c,pl,Far\n", "test": PAIR}, "row 3: the condition"),
         ({"file": HEADER + PAIR, "positions": {"subject": "at"}}, "no column 'at'"),
         *((with_index(cell), "row 2: column 'at' has") for cell in ["1.5", "-1", "", "NA", "1.000"]),
     ],
@@ -160,8 +158,21 @@ def test_the_authors_files_load_whole():
         assert sentences.texts == [" ".join(sentence.split()) for sentence, _ in rows]
 
 
-def test_a_single_file_keeps_matched_pairs_on_one_side(tmp_path):
-    rows = [f"The {x}{pair} met c{pair}x{c}.,{x}\n" for pair in range(30) for c in range(3) for x in "ab"]
-    (tmp_path / "pairs.csv").write_text("".join(rows))
-    splits = load_dataset(file=str(tmp_path / "pairs.csv"), positions={"noun": 1}, target="noun").columns["split"]
+@pytest.mark.parametrize(
+    "row", ["The {x}{n} met {c}.,{x},", "D{x} {x}{n} met {c}.,{x},", "P{x}{n} {x}{n}s met {c}.,{x},p{x}{n} {x}{n}"]
+)
+def test_a_single_file_keeps_matched_pairs_on_one_side(tmp_path, row):
+    rows = [row.format(x=x, n=n, c=f"c{n}x{c}") for n in range(30) for c in range(3) for x in "ab"]
+    (tmp_path / "pairs.csv").write_text("\n".join(["sentence,label,target_lemma", *rows]))
+    revealing = ["det"] if row.startswith("D") else []
+    sentences = load_dataset(
+        file=str(tmp_path / "pairs.csv"), positions={"det": 0, "noun": 1}, target="noun", reveals_label=revealing
+    )
+    splits, contexts = sentences.columns["split"], Task(sentences, ["noun", *revealing]).contexts
     assert splits[::2] == splits[1::2] and splits.count("test") == 36
+    assert contexts[::2].tolist() == contexts[1::2].tolist() == list(range(90))
+
+
+def test_letter_case_makes_no_new_lemma(load):
+    file = "sentence,label,target_lemma,split\nA b c,sg,Dog,dev\nA d c,pl,dog,dev\n"
+    assert load(train=file, test=file).columns["target_lemma"] == ["dog"] * 4

@@ -82,7 +82,9 @@ def test_the_permutation_test_keeps_its_level_when_whole_words_go_one_way(monkey
     assert 0.02 <= np.mean([test.p_value(each) < 0.05 for each in guesses]) <= 0.075
 
 
-@pytest.mark.parametrize("task", [TASK, identity_task(12)], ids=["binary", "identity"])
+@pytest.mark.parametrize(
+    "task", [TASK, identity_task(12), identity_task(2, 200)], ids=["binary", "identity", "he or she"]
+)
 def test_a_signal_survives_the_correction_and_chance_does_not(task):
     rng = np.random.default_rng(0)
     chance = rng.random((5, task.in_test.sum())) < 1 / len(task.label_names)
@@ -90,6 +92,17 @@ def test_a_signal_survives_the_correction_and_chance_does_not(task):
     table = Evidence(runs, {"task": task}).test_against_chance().set_index("encoder")
     assert table.p_holm["enc"].max() < 0.01 and table.p_holm["blind"].min() > 0.05
     assert (table.p_holm["enc"] > table.p["enc"]).all()
+
+
+def test_too_few_words_for_any_small_p_get_a_note():
+    task = matched_task(test_pairs=2)
+    table = Evidence(make_runs(task, np.ones((1, 40), dtype=bool)), {"task": task}).test_against_chance()
+    assert table.p.isna().all() and set(table.note) == {"with 4 test words, no p can be under 1/6"}
+
+
+def test_a_lemma_with_one_form_does_not_cost_the_interval():
+    rows = [("test", label, f"n{n}", "c") for n in range(5) for label in ("sg", "pl")]
+    assert WordBootstrap(make_task([*rows, ("test", "sg", "rice", "c")]), 0).obstacle is None
 
 
 def test_a_constant_guess_is_no_signal_when_one_labels_words_are_commoner():

@@ -2,12 +2,14 @@ import shutil
 from collections import Counter
 from functools import cache
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neighborprobe.analysis.audit import audit
+from neighborprobe.analysis.measures import assign_folds
 from neighborprobe.analysis.units import Task
 from neighborprobe.config import ROOT, load_config
 from neighborprobe.errors import InputError
@@ -184,6 +186,9 @@ def lexicon(tmp_path):
         ("nouns", "zorb\tzorb\tzorbs\tperson\tfemale\tanimate\t", "subject_gender", "gender 'female' is not one of"),
         ("nouns", "zorb\tzorb\tzorb\tperson\t\tanimate\t", "subject_number", "plural 'zorb' equals the singular"),
         ("nouns", "zorb\tzorb\tNA\tperson\t\tanimate\t", "subject_number", "'NA' may mean no value"),
+        ("nouns", "zorb\tzorb\t\tperson\t\tanimate\tNA", "verb_tense", "group 'NA' may mean no value"),
+        ("nouns", "zorb\tzorb\t\tperson\tNA\tanimate\t", "verb_tense", "gender 'NA' may mean no value"),
+        ("verbs", "zorb\tzorbed\t\t\t\tperson\tNA\t", "subject_number", "objects 'NA' may mean no value"),
         ("nouns", "zorb\tjudge\t\tperson\t\tanimate\t", "subject_number", "'judge' is also in an earlier row"),
         ("nouns", "judge\tzorb\t\tperson\t\tanimate\t", "verb_tense", "'judge' has a row already"),
         ("nouns", "zorb\tzorb\t\tpersn\t\tanimate\t", "verb_tense", "Did you mean 'person'"),
@@ -196,6 +201,29 @@ def test_a_wrong_row_is_named(lexicon, table, row, task, message):
     path.write_text(path.read_text() + row + "\n")
     with pytest.raises(InputError, match=f"{table}.tsv, row {len(path.read_text().splitlines())}.*{message}"):
         generate(task, lexicon=str(lexicon))
+
+
+def test_a_misspelt_value_of_where_is_refused():
+    slots = {"subject": {"where": {"class": ["person", "anmal"]}}}
+    with pytest.raises(InputError, match=r"unknown value 'anmal'\. Did you mean 'animal'"):
+        generate("subject_number", task_definitions={"subject_number": {"slots": slots}})
+
+
+def test_targets_of_several_words_keep_their_pairs_in_one_fold(tmp_path):
+    rows = [f"{'old ' * (n % 2)}{x}{n} {x}{n}x,{x}\n" for n in range(20) for x in "mfn"]
+    (tmp_path / "nouns.csv").write_text("lemma,gender\n" + "".join(rows))
+    (tmp_path / "verbs.csv").write_text("lemma\n" + "".join(f"v{n}\n" for n in range(100)))
+    slots = {"noun": {"table": "nouns", "where": {"gender": ["m", "f"]}}, "verb": {"table": "verbs"}}
+    sentences = generate(
+        "mine",
+        lexicon=str(tmp_path),
+        sentences={"train": 160, "test": 40},
+        templates={"own": {"text": "The {noun} {verb}.", "slots": slots, "positions": list(slots)}},
+        task_definitions={"mine": {"template": "own", "target": "noun", "feature": "gender", "labels": ["m", "f"]}},
+    )
+    write_sentences(sentences, tmp_path / "mine.tsv")
+    folds = assign_folds(Task(read_sentences(tmp_path / "mine.tsv"), ["noun"]), 5, np.random.default_rng(0))
+    assert folds[::2].tolist() == folds[1::2].tolist() and len(set(folds)) == 5
 
 
 def test_a_lexicon_saved_from_a_spreadsheet_gives_the_same_sentences(lexicon):

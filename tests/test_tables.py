@@ -149,3 +149,15 @@ def test_stray_quotes_never_cost_a_row(read, quotes):
         assert ", row " in str(error)
     else:
         assert len(table) == len(quotes)
+
+
+@pytest.mark.parametrize("rows", ["1,near\n3,far off", '"1";"near"\n"2";"far off"', "1\tnear\n2\tfar off"])
+def test_row_names_beside_a_single_column(tmp_path, rows):
+    (tmp_path / "words.csv").write_text(f"lemma\n{rows}\n")
+    assert read_table(tmp_path / "words.csv", ["lemma"]).lemma.tolist() == ["near", "far off"]
+
+
+def test_row_names_before_a_space_are_refused(tmp_path):
+    (tmp_path / "words.csv").write_text("lemma\n1 near\n2 far\n")
+    with pytest.raises(InputError, match="row 2: each row starts with its number"):
+        read_table(tmp_path / "words.csv", ["lemma"])

@@ -126,3 +126,11 @@ def test_real_glove():
         table = {line.split()[0]: np.array(line.split()[1:], np.float32).tolist() for line in file}
     assert len(table["the"]) == 300
     assert embed(GLOVE, "The president said.") == [table["the"], table["president"], table["said"]]
+
+
+def test_a_zip_packed_with_deflate64_says_to_unzip_it(tmp_path):
+    with zipfile.ZipFile(tmp_path / "vectors.zip", "w") as archive:
+        archive.writestr("vectors.txt", "a 0.1 0.2\n")
+        archive.filelist[0].compress_type = 9
+    with pytest.raises(InputError, match="Unzip it"):
+        WordVectorEncoder(str(tmp_path / "vectors.zip"))

@@ -79,13 +79,15 @@ def load_lexicon(folder: str | Path, recipes: Iterable[Recipe]) -> Lexicon:
                 lexicon[table] = _read_words(lexicon_file(folder, table))
             tables = {name: lexicon[str(slot.table)] for name, slot in slots.items()}
             for name, slot in slots.items():
+                _check_where(tables[name], slot)
                 _check_forms(
                     tables[name].select(slot.where, []),
                     form_columns(recipe, name, slot),
                     name == recipe.target,
                 )
                 _check_matches(tables, name, slot)
-            if recipe.by == "column":
+            # A `where` on the label's column leaves its other values out on purpose.
+            if recipe.by == "column" and recipe.column.lower() not in map(str.lower, slots[recipe.target].where):
                 _check_labels(tables[recipe.target], recipe)
     return lexicon
 
@@ -115,7 +117,25 @@ def _read_words(path: Path) -> WordTable:
     table = WordTable(path, read_table(path, ["lemma"]))
     table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")
     table.refuse(table.column("lemma").duplicated(), "has a row already. Merge the two.", "lemma")
+    if "group" in table.rows:
+        _refuse_missing_mark(table, "group")
     return table
+
+
+def _refuse_missing_mark(table: WordTable, column: str) -> None:
+    """R writes NA for an empty cell, which would make a class of all the words that have none."""
+    problem = "may mean no value. Leave the cell empty, or write 'na' if it is one."
+    table.refuse(table.column(column) == "NA", problem, column)
+
+
+def _check_where(table: WordTable, slot: Slot) -> None:
+    for column, allowed in slot.where.items():
+        if "NA" not in allowed:
+            _refuse_missing_mark(table, column)
+        known = sorted(set(table.feature(column)) - {""})
+        for value in allowed:
+            if value and value.lower() not in known:
+                raise InputError(f"{table.path}, column {column}: `where` asks for an {unknown('value', value, known)}")
 
 
 def _check_forms(table: WordTable, columns: list[str], is_target: bool) -> None:
@@ -141,6 +161,8 @@ def _check_matches(tables: Lexicon, name: str, slot: Slot) -> None:
         if other != "label":
             other_slot, _, other_column = other.partition(".")
             asking, offering = tables[name], tables[other_slot]
+            _refuse_missing_mark(asking, column)
+            _refuse_missing_mark(offering, other_column)
             asked, offered = (frozenset().union(*v) for v in (asking.values(column), offering.values(other_column)))
             # A class that no word asks for is a fault only if it looks like one that some do.
             misspelt = {value for value in offered - asked if difflib.get_close_matches(value, asked, cutoff=0.8)}
@@ -156,5 +178,5 @@ def _refuse_values(table: WordTable, column: str, wrong: Set[str], known: Set[st
 
 def _check_labels(table: WordTable, recipe: Recipe) -> None:
     labels = [label.lower() for label in recipe.labels]
-    problem = f"is not one of {', '.join(labels)}. Correct it, or leave the cell empty."
+    problem = f"is not one of {', '.join(labels)}. Correct it, leave the cell empty, or exclude it with `where`."
     table.refuse(~table.feature(recipe.column).isin([*labels, ""]), problem, recipe.column)

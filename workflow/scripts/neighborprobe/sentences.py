@@ -61,8 +61,8 @@ class Sentences:
 
 
 LEADING_COLUMNS = ("split", "label", "sentence", "target_lemma")
-# Columns that may follow the positions.
-TRAILING_COLUMNS = ("condition",)
+# Columns that may follow the positions. `shared_context` is there only if a telling slot holds several words.
+TRAILING_COLUMNS = ("condition", "shared_context")
 
 
 def write_sentences(sentences: Sentences, path: str | Path) -> None:

@@ -34,6 +34,8 @@ def read_table(path: str | Path, required: Sequence[str], *, headerless: bool = 
     lines = _read_lines(path)
     if found := _find_header(lines, required):
         header_line, delimiter = found
+        if len(_peek(lines[header_line - 1], delimiter)) == 1:
+            delimiter = _delimiter_after_row_names(path, lines, header_line) or delimiter
         rows = _split_rows(path, lines, delimiter, first=header_line)
         header = [name.lower() for name in rows.pop(header_line)]
         _check_title(path, lines[: header_line - 1], delimiter, header, rows, required)
@@ -93,6 +95,17 @@ def _find_header(lines: list[str], required: list[str]) -> tuple[int, str] | Non
             if set(required) <= set(_peek(line, delimiter)):
                 return number, delimiter
     return None
+
+
+def _delimiter_after_row_names(path: str | Path, lines: list[str], header_line: int) -> str | None:
+    """A header of one cell shows no delimiter, yet R's write.table may have put a number before each row."""
+    rows = [line for line in lines[header_line:] if line.strip()]
+    if len(rows) > 1 and all(re.match(rf'"?{number}"? ', row) for number, row in enumerate(rows, 1)):
+        raise InputError(
+            f"{path}, row {header_line + 1}: each row starts with its number and a space. "
+            "Remove the numbers (in R: row.names = FALSE)."
+        )
+    return next((d for d in DELIMITERS if rows and all(re.match(rf'"?\d+"?{d}\D', row) for row in rows)), None)
 
 
 def _check_may_lack_header(path: str | Path, lines: list[str], required: list[str], headerless: bool) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.stimuli.families import Codes, codes
@@ -14,7 +14,8 @@ from neighborprobe.stimuli.families import Codes, codes
 RESAMPLES = 4000
 # Contexts come by the thousand, and their intervals need no far tails.
 CONTEXT_RESAMPLES = 1000
-PERMUTATIONS, PERMUTATIONS_AT_ONCE = 50_000, 1000
+PERMUTATIONS, LABELS_AT_ONCE = 50_000, 1_000_000
+LEVEL = 0.05
 Floats = NDArray[np.float64]
 
 
@@ -40,17 +41,19 @@ class WordBootstrap:
         labels = pd.Series(self.task.labels[self.task.in_test]).groupby(self._units).agg(frozenset)
         strata = labels.factorize()[0]
         sizes = np.bincount(strata)
-        # A lemma with a mix of labels all its own, such as "sheep", would otherwise never vary.
-        is_odd = (sizes[strata] == 1) & (labels.map(len) > 1).to_numpy()
-        return codes(np.where(is_odd, sizes.argmax(), strata))
+        # A lemma with a set of labels all its own, such as "sheep" or "rice", would otherwise never vary.
+        return codes(np.where(sizes[strata] == 1, sizes.argmax(), strata))
 
     @cached_property
     def obstacle(self) -> str | None:
         """Why the task allows no such bootstrap, if it does not."""
         try:
-            return "a label has only one target word in the test set" if np.bincount(self._strata).min() < 2 else None
+            fewest = pd.Series(self._units).groupby(self.task.labels[self.task.in_test]).nunique().min()
         except UndefinedError as reason:
             return str(reason)
+        if self.task.is_identity:
+            return "the test set has only one context" if self._units.max() == 0 else None
+        return "a label has only one target word in the test set" if fewest < 2 else None
 
     @cached_property
     def _weights(self) -> Floats:
@@ -80,26 +83,34 @@ class WordBootstrap:
 
 @dataclass(frozen=True)
 class WordPermutations:
-    """If a probe's answers owe nothing to a word's label, they score as well with the words' labels shuffled."""
+    """If a probe's answers owe nothing to a word's label, they score as well with the words' labels shuffled.
+
+    In an identity task the word is the label, so labels are shuffled among the distinct sentences.
+    """
 
     task: Task
     seed: int
 
     @cached_property
     def _words(self) -> Codes:
-        return codes(self.task.words[self.task.in_test])
+        task = self.task
+        return codes((codes(task.contexts, task.labels) if task.is_identity else task.words)[task.in_test])
 
     def p_value(self, predictions: Codes) -> float:
         """One-sided, for label numbers of shape (runs, test sentences)."""
         labels = self.task.labels[self.task.in_test][np.unique(self._words, return_index=True)[1]]
         words, classes = np.arange(len(labels)), len(self.task.label_names)
+        orders = np.exp(min(special.gammaln(len(labels) + 1) - special.gammaln(np.bincount(labels) + 1).sum(), 20))
+        if round(orders) * LEVEL < 1:
+            raise UndefinedError(f"with {len(labels)} test words, no p can be under 1/{orders:.0f}")
         votes = np.bincount((self._words * classes + predictions).ravel(), minlength=len(words) * classes)
         # Every word weighs the same, or always naming the label of the commoner words would pass for knowledge.
         shares = votes.reshape(-1, classes) / np.bincount(self._words)[:, None]
         observed = shares[words, labels].sum() - 1e-9
         rng, as_good = np.random.default_rng(self.seed), 0
-        for _ in range(PERMUTATIONS // PERMUTATIONS_AT_ONCE):
-            shuffled = rng.permuted(np.tile(labels, (PERMUTATIONS_AT_ONCE, 1)), axis=1)
+        at_once = max(1, LABELS_AT_ONCE // len(labels))
+        for done in range(0, PERMUTATIONS, at_once):
+            shuffled = rng.permuted(np.tile(labels, (min(at_once, PERMUTATIONS - done), 1)), axis=1)
             as_good += int((shares[words, shuffled].sum(axis=1) >= observed).sum())
         return (as_good + 1) / (PERMUTATIONS + 1)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from neighborprobe.sentences import Sentences, read_sentences, words_of
-from neighborprobe.stimuli.families import Codes, codes, join_partners
+from neighborprobe.sentences import Sentences, read_sentences
+from neighborprobe.stimuli.families import Codes, codes, context_of, join_partners
 
 
 class UndefinedError(Exception):
@@ -54,11 +54,11 @@ class Task:
     @cached_property
     def contexts(self) -> Codes:
         """Each sentence without its telling words."""
+        if "shared_context" in self.sentences.columns:
+            return codes(self.sentences.column("shared_context"))
         columns = [self.sentences.positions.index(name) for name in self.telling]
         rows = zip(self.sentences.texts, self.sentences.indices[:, columns].tolist(), strict=True)
-        return codes(
-            [" ".join(w for i, w in enumerate(words_of(text.lower())) if i not in gaps) for text, gaps in rows]
-        )
+        return codes([context_of(text, gaps) for text, gaps in rows])
 
     @cached_property
     def _groups(self) -> Codes:

@@ -77,6 +77,8 @@ def inherited_settings(name: str, default: dict[str, Any], own: dict[str, Any]) 
         if source in own and own[source] != default.get(source) and not is_copy:
             kept.pop(pin, None)
             kept.pop("member", None)
+            if source == "model":
+                kept.pop("layers", None)
             # Other weights must not pass under the real model's name.
             kept["title"] = f"{name} ({file})"
     if own.get("member", default.get("member")) != default.get("member"):

@@ -26,7 +26,25 @@ def read_config(path: Path | None, changes: Mapping[str, Any]) -> Config:
         settings = _read_yaml(path) if path else {}
     except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
+    if path:
+        refuse_repeated_keys(path)
     return load_config(_merge(settings, changes))
+
+
+def refuse_repeated_keys(path: Path) -> None:
+    """YAML keeps only the last of two blocks with one key, and says nothing."""
+    nodes = [yaml.compose(path.read_text(encoding="utf-8"))] if path.suffix != ".json" else []
+    for node in nodes:
+        lines: dict[str, int] = {}
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            if key.value in lines and key.value != "<<":
+                raise InputError(
+                    f"{path}, line {key.start_mark.line + 1}: the key '{key.value}' is also in line "
+                    f"{lines[key.value]}. Merge the two."
+                )
+            lines[key.value] = key.start_mark.line + 1
+            if value not in nodes:
+                nodes.append(value)
 
 
 def load_config(settings: Mapping[str, Any] | None = None) -> Config:

@@ -10,8 +10,8 @@ from neighborprobe.config.fields import Count, Index, Name, Section, Selection, 
 
 IndexOrColumn = Annotated[Index | Annotated[str, Field(pattern=r"[^\d\s.+-]")], Field(union_mode="left_to_right")]
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-# Positions are columns of the sentence table, beside these.
-RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition")
+# Positions are columns of the sentence table, beside these. Importing them would load numpy into every rule.
+RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context")
 
 
 def _check_positions(positions: list[str]) -> None:
@@ -39,6 +39,8 @@ class Slot(Section):
     def check(self) -> "Slot":
         if (self.word is None) == (self.table is None):
             raise ValueError("a slot needs either `word` or `table`")
+        if self.word is not None and not self.word.strip():
+            raise ValueError("`word` is empty. Give a word, or take the slot out of the template")
         return self
 
 
@@ -57,6 +59,9 @@ class Template(Section):
         for name in self.slots:
             if gaps.count(name) != 1:
                 raise ValueError(f"the text must hold {{{name}}} exactly once")
+        for word in self.text.split():
+            if len(probed := [name for name in PLACEHOLDER.findall(word) if name in self.positions]) > 1:
+                raise ValueError(f"put a space between {{{probed[0]}}} and {{{probed[1]}}}, or both probe one word")
         for other in matched:
             slot, _, column = other.partition(".")
             if not column or self.slots[slot].table is None:
@@ -105,7 +110,7 @@ class Dataset(Section):
     def source(self) -> dict[str, Any]:
         """The arguments of `load_dataset`."""
         paths = {key: os.path.expanduser(path) for key in ("train", "test", "file") if (path := getattr(self, key))}
-        return paths | {"positions": self.positions, "target": self.target}
+        return paths | {"positions": self.positions, "target": self.target, "reveals_label": self.reveals_label}
 
     @model_validator(mode="after")
     def check(self) -> "Dataset":

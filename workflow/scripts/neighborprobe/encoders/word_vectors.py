@@ -161,6 +161,9 @@ class WordVectorEncoder:
                 yield stack.enter_context(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace"))
         except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"Cannot read {self.name}: {error}. Check the path, or download it again.") from error
+        except NotImplementedError as error:
+            # Windows packs large files with Deflate64, which zipfile lacks.
+            raise InputError(f"Cannot read {self.name}: {error}. Unzip it, and give the text file.") from error
 
     def _choose_member(self, archive: zipfile.ZipFile) -> str:
         # macOS adds a hidden twin of every file that it zips.

@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from neighborprobe.errors import InputError
 from neighborprobe.files import derive_seed
-from neighborprobe.sentences import LEADING_COLUMNS, TRAILING_COLUMNS, Sentences, words_of
-from neighborprobe.stimuli.families import codes, join_partners
+from neighborprobe.sentences import Sentences, words_of
+from neighborprobe.stimuli.families import codes, context_of, join_partners
 from neighborprobe.tables import clean_text, read_table
 
 SPLITS = ("train", "test")
@@ -26,7 +28,8 @@ class _Row:
     label: str
     indices: list[int]
     target_lemma: str
-    context: str  # the sentence without its target word
+    context: str  # the sentence without the words that may give the label away
+    is_phrase: bool  # whether the target has several words
     split: str | None  # None if the file has no such column
     condition: str | None
 
@@ -35,6 +38,7 @@ def load_dataset(
     *,
     positions: dict[str, int | str],
     target: str | None,
+    reveals_label: Sequence[str] = (),
     train: str | None = None,
     test: str | None = None,
     file: str | None = None,
@@ -42,17 +46,16 @@ def load_dataset(
 ) -> Sentences:
     """Load every row of `train` and `test`, or of a single `file`, in the files' order.
 
+    The arguments are those of a checked `Dataset` of the config.
     `positions` maps a name to a zero-based word index, or to the column that holds one for each row.
     A single file is split by its `split` column or, if it has none, by target word.
     """
-    _check_positions(positions, target, file or train or test or "A dataset")
-    if file and not (train or test):
-        rows = _split_single_file(file, _read_rows(file, positions, target), target, seed)
-    elif train and test and not file:
-        rows = _assign(_read_rows(train, positions, target), "train")
-        rows += _assign(_read_rows(test, positions, target), "test")
+    read = partial(_read_rows, positions=positions, target=target, revealing=reveals_label)
+    if file:
+        rows = _split_single_file(file, read(file), target, seed)
     else:
-        raise InputError("A dataset needs either `file`, or both `train` and `test`.")
+        rows = _assign(read(str(train)), "train") + _assign(read(str(test)), "test")
+    _check_spelling(rows, "condition")
     _check_labels(rows, file or train or "")
 
     columns = {
@@ -62,23 +65,13 @@ def load_dataset(
     }
     if any(row.condition is not None for row in rows):
         columns["condition"] = [row.condition or "" for row in rows]
+    if any(row.is_phrase for row in rows):
+        columns["shared_context"] = [row.context for row in rows]
     indices = np.array([row.indices for row in rows], dtype=np.int64)
     return Sentences([row.sentence for row in rows], list(positions), indices, columns)
 
 
-def _check_positions(positions: dict[str, int | str], target: str | None, source: str) -> None:
-    if not positions:
-        raise InputError(f"{source}: `positions` is empty. Name a word to probe, such as {{subject: 1}}.")
-    if target is not None and target not in positions:
-        raise InputError(f"{source}: the target {target!r} must be a position: {', '.join(positions)}.")
-    for name, index in positions.items():
-        if name in LEADING_COLUMNS + TRAILING_COLUMNS:
-            raise InputError(f"{source}: the name {name!r} is taken by a column. Rename that position.")
-        if isinstance(index, int) and index < 0:
-            raise InputError(f"{source}: position {name!r} is {index}. Count words from the left, from 0.")
-
-
-def _read_rows(path: str, positions: dict[str, int | str], target: str | None) -> list[_Row]:
+def _read_rows(path: str, positions: dict[str, int | str], target: str | None, revealing: Sequence[str]) -> list[_Row]:
     positions = {name: clean_text(i).lower() if isinstance(i, str) else i for name, i in positions.items()}
     index_columns = [i for i in dict.fromkeys(positions.values()) if isinstance(i, str)]
     table = read_table(path, ["sentence", "label", *index_columns], headerless=not index_columns)
@@ -90,7 +83,7 @@ def _read_rows(path: str, positions: dict[str, int | str], target: str | None) -
     if not table.attrs["has_header"]:
         _check_first_row(f"{path}, row {table.index[0]}", list(table["sentence"]), list(table["label"]))
     return [
-        _parse_row(f"{path}, row {line}", dict(zip(table.columns, cells, strict=True)), positions, target)
+        _parse_row(f"{path}, row {line}", dict(zip(table.columns, cells, strict=True)), positions, target, revealing)
         for line, cells in zip(table.index, table.to_numpy().tolist(), strict=True)
     ]
 
@@ -105,7 +98,9 @@ def _check_first_row(place: str, sentences: list[str], labels: list[str]) -> Non
         )
 
 
-def _parse_row(place: str, cells: dict[str, str], positions: dict[str, int | str], target: str | None) -> _Row:
+def _parse_row(
+    place: str, cells: dict[str, str], positions: dict[str, int | str], target: str | None, revealing: Sequence[str]
+) -> _Row:
     for column in ("sentence", "label"):
         if not cells[column]:
             raise InputError(f"{place}: the {column} is empty. Fill it in or delete the row.")
@@ -121,19 +116,29 @@ def _parse_row(place: str, cells: dict[str, str], positions: dict[str, int | str
                 f"{cells['sentence'][:80]!r}. Words count from 0, so its last is {len(words) - 1}. "
                 "Correct the position or the sentence."
             )
-    target_word = ""
-    if target is not None:
-        target_word, words[indices[target]] = words[indices[target]], ""
+    target_word = "" if target is None else words[indices[target]]
+    if cells.get("target_lemma") == "NA" and target_word != "na":
+        raise InputError(f"{place}: the target_lemma 'NA' may mean no value. Name the lemma, or leave the cell empty.")
+    lemma = cells.get("target_lemma", "").lower() or target_word
+    phrase = range(0) if target is None else _target_span(words, indices[target], lemma)
     return _Row(
         place=place,
         sentence=cells["sentence"],
         label=cells["label"],
         indices=list(indices.values()),
-        target_lemma=cells.get("target_lemma") or target_word,
-        context=" ".join(words),
+        target_lemma=lemma,
+        context=context_of(cells["sentence"], {*phrase, *(indices[name] for name in revealing)}),
+        is_phrase=len(phrase) > 1,
         split=cells["split"].lower() if "split" in cells else None,
         condition=cells.get("condition"),
     )
+
+
+def _target_span(words: list[str], index: int, lemma: str) -> range:
+    """The target's word, and before it those that its lemma has too: "police officers" for "police officer"."""
+    leading = words_of(lemma)[:-1]
+    start = index - len(leading)
+    return range(start if start >= 0 and words[start:index] == leading else index, index + 1)
 
 
 def _parse_index(place: str, column: str, cell: str) -> int:
@@ -146,8 +151,10 @@ def _parse_index(place: str, column: str, cell: str) -> int:
 
 
 def _assign(rows: list[_Row], split: str) -> list[_Row]:
+    # A file that says "dev" throughout may serve as either, but rows set apart from the rest may not.
+    is_mixed = len({row.split for row in rows if row.split}) > 1
     for row in rows:
-        if row.split in SPLITS and row.split != split:
+        if row.split and row.split != split and (is_mixed or row.split in SPLITS):
             raise InputError(
                 f"{row.place}: the split is {row.split!r}, but the file is given as `{split}`. "
                 "Give it as `file` to follow that column, or remove the column."
@@ -160,7 +167,7 @@ def _split_single_file(path: str, rows: list[_Row], target: str | None, seed: in
         if target is None:
             raise InputError(f"{path} cannot be split by target word. Set `target`, or {SPLIT_BY_HAND}.")
         # A slip in a label would otherwise be reported as a label with too few words.
-        _check_label_spelling(rows)
+        _check_spelling(rows, "label")
         return _split_by_target(rows, seed)
     for row in rows:
         if row.split not in SPLITS:
@@ -173,7 +180,7 @@ def _split_single_file(path: str, rows: list[_Row], target: str | None, seed: in
 
 def _split_by_target(rows: list[_Row], seed: int) -> list[_Row]:
     labels = [row.label for row in rows]
-    groups, unit = [row.target_lemma.lower() for row in rows], "target word"
+    groups, unit = [row.target_lemma for row in rows], "target word"
     # Where each label is one word, train and test have to share the words.
     if len(set(zip(labels, groups, strict=True))) == len(set(labels)):
         groups, unit = [row.context for row in rows], "context"
@@ -221,21 +228,22 @@ def _hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
     return held_out
 
 
-def _check_label_spelling(rows: list[_Row]) -> None:
-    first: dict[str, _Row] = {}
+def _check_spelling(rows: list[_Row], column: str) -> None:
+    first: dict[str, tuple[str, str]] = {}
     for row in rows:
+        value = getattr(row, column) or ""
         # "Plural", "plural." and "plural" would be three classes to a probe, and "1.0" and "1" two.
-        plain = re.sub(r"(?<=\w)\.0*$", "", unicodedata.normalize("NFKC", row.label).lower())
-        other = first.setdefault(plain, row)
-        if other.label != row.label:
+        plain = re.sub(r"(?<=\w)\.0*$", "", unicodedata.normalize("NFKC", value).lower())
+        other, place = first.setdefault(plain, (value, row.place))
+        if other != value:
             raise InputError(
-                f"{row.place}: the label {row.label!r} differs only in case or form from {other.label!r} "
-                f"({other.place}). Spell them alike, or rename one if they are two labels."
+                f"{row.place}: the {column} {value!r} differs only in case or form from {other!r} "
+                f"({place}). Spell them alike, or rename one if they are two {column}s."
             )
 
 
 def _check_labels(rows: list[_Row], training_file: str) -> None:
-    _check_label_spelling(rows)
+    _check_spelling(rows, "label")
     trained = {row.label for row in rows if row.split == "train"}
     if len(trained) == 1:
         raise InputError(

@@ -1,5 +1,6 @@
 """Target words that must stay on one side of a split, because they are partners in matched pairs."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,19 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from neighborprobe.sentences import words_of
+
 Codes = NDArray[np.int64]
 
 
 def codes(*columns: Any) -> Codes:
     """Number the distinct combinations of values from zero."""
     return np.asarray(pd.MultiIndex.from_arrays(columns).factorize()[0], dtype=np.int64)
+
+
+def context_of(text: str, gaps: Collection[int]) -> str:
+    """What the sentences of a matched pair share: all but the words at `gaps`, which may give the label away."""
+    return " ".join(word for i, word in enumerate(words_of(text.lower())) if i not in gaps)
 
 
 def join_partners(lemmas: Codes, contexts: Codes, labels: Codes) -> Codes | None:

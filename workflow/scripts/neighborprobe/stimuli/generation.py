@@ -14,6 +14,7 @@ from neighborprobe.files import derive_seed
 from neighborprobe.lexicon import Lexicon
 from neighborprobe.sentences import Sentences
 from neighborprobe.stimuli.contexts import Context, ContextSearch
+from neighborprobe.stimuli.families import context_of
 from neighborprobe.stimuli.fillers import Fillers
 from neighborprobe.stimuli.targets import TargetSet, choose_targets
 
@@ -25,6 +26,7 @@ class _Row(NamedTuple):
     condition: str
     text: str
     indices: list[int]
+    telling: list[range]  # the words of each slot that may give the label away
 
 
 def generate_sentences(recipe: Recipe, lexicon: Lexicon) -> Sentences:
@@ -38,6 +40,8 @@ def generate_sentences(recipe: Recipe, lexicon: Lexicon) -> Sentences:
     rows = writer.write(targets)
     names = ["split", "label", "target_lemma"] + ["condition"] * (len(recipe.templates) > 1)
     columns = {name: [getattr(row, name) for row in rows] for name in names}
+    if any(len(words) > 1 for row in rows for words in row.telling):
+        columns["shared_context"] = [context_of(row.text, set().union(*row.telling)) for row in rows]
     indices = np.array([row.indices for row in rows], dtype=np.int64)
     return Sentences([row.text for row in rows], recipe.positions, indices, columns, recipe.name)
 
@@ -104,17 +108,19 @@ class _Writer:
         fillers = self.fillers[template]
         words = {name: word for (name, own), word in context.items() if own in (None, label)}
         words[self.recipe.target] = targets.words[label]
-        text, last_words = "", {}
+        text, spans, slots = "", {}, fillers.template.slots
         for i, part in enumerate(PLACEHOLDER.split(fillers.template.text)):
             if i % 2:
-                text += fillers.template.slots[part].word or fillers.form(part, words[part], label)
-                last_words[part] = len(text.split()) - 1
+                filler = slots[part].word or fillers.form(part, words[part], label)
+                text += filler
+                spans[part] = range(len(text.split()))[-len(filler.split()) :]
             else:
                 text += part
         text = " ".join(text.split())
-        indices = [last_words[position] for position in fillers.template.positions]
+        indices = [spans[position][-1] for position in fillers.template.positions]
+        telling = [span for name, span in spans.items() if name == self.recipe.target or slots[name].reveals_label]
         lemma = self.lemmas[targets.words[label]]
-        return _Row(split, targets.labels[label], lemma, template, text[0].upper() + text[1:], indices)
+        return _Row(split, targets.labels[label], lemma, template, text[0].upper() + text[1:], indices, telling)
 
     def _shortage(self, split: str, wanted: int, written: int, targets: list[TargetSet], template: str) -> str:
         counts = [f"{sum(len(each.words) for each in targets)} target words"] + [

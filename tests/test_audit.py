@@ -44,6 +44,11 @@ def test_split_words_are_counted():
     assert "bert splits a word in 2% of sentences ('a1')" in findings(matched_task(), "note", {"bert": {"a1": 2}})
 
 
+def test_words_that_an_encoder_cannot_read_are_counted():
+    found = findings(matched_task(), "note", {"bert": {"a1": 0}})
+    assert "bert cannot read an unprobed word in 2% of sentences ('a1')" in found
+
+
 def test_the_known_defects_of_the_authors_data_are_found(shared):
     def released(name):
         files = {split: str(shared / f"release/data/targeted_tasks/{name}/{split}.csv") for split in ("train", "test")}

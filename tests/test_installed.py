@@ -85,6 +85,12 @@ def test_embed_and_probe(tmp_path):
         api.probe(vectors, ["one"], vectors, ["one", "one"])
     with pytest.raises(InputError, match="test vectors hold values that are not finite"):
         api.probe(vectors, ["one", "many"], vectors * np.nan, ["one", "many"])
+    with pytest.raises(InputError, match="at least two training labels"):
+        api.probe(vectors, ["one", "one"], vectors, ["one", "one"])
+    with pytest.raises(InputError, match=r"one width, not \(2, 2\) and \(2, 1\)"):
+        api.probe(vectors, ["one", "many"], vectors[:, :1], ["one", "many"])
+    with pytest.raises(InputError, match="one sentence and one position"):
+        api.embed(["The dog."], {}, encoder)
 
 
 def test_open_store(tmp_path):

@@ -209,6 +209,22 @@ def test_a_misspelt_value_of_where_is_refused():
         generate("subject_number", task_definitions={"subject_number": {"slots": slots}})
 
 
+def test_where_may_allow_a_value_that_no_row_has():
+    slots = {"subject": {"where": {"class": ["person", "robot"]}}}
+    assert len(generate("subject_number", task_definitions={"subject_number": {"slots": slots}})) > 0
+    slots = {"subject": {"where": {"class": ["robot"]}}}
+    with pytest.raises(InputError, match="unknown value 'robot'"):
+        generate("subject_number", task_definitions={"subject_number": {"slots": slots}})
+
+
+def test_where_on_the_labels_does_not_hide_a_misspelt_one(lexicon):
+    path = lexicon / "nouns.tsv"
+    path.write_text(path.read_text() + "zorb\tzorb\tzorbs\tperson\tfeminin\tanimate\t\n")
+    slots = {"subject": {"where": {"gender": ["masculine", "feminine"]}}}
+    with pytest.raises(InputError, match="gender 'feminin' is not one of"):
+        generate("subject_gender", lexicon=str(lexicon), task_definitions={"subject_gender": {"slots": slots}})
+
+
 def test_targets_of_several_words_keep_their_pairs_in_one_fold(tmp_path):
     rows = [f"{'old ' * (n % 2)}{x}{n} {x}{n}x,{x}\n" for n in range(20) for x in "mfn"]
     (tmp_path / "nouns.csv").write_text("lemma,gender\n" + "".join(rows))

@@ -18,6 +18,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.files import read_json, write_json
 from neighborprobe.hardware import has_bfloat16
 from neighborprobe.lexicon import lexicon_forms, load_lexicon
+from neighborprobe.preflight import check_vocabulary
 
 PAPER = load_config()
 
@@ -136,10 +137,21 @@ def test_what_cannot_be_embedded_is_reported(text, message):
         real("bert").check(table([TEXTS[0], text]))
 
 
-def test_words_that_the_tokenizer_merges_are_reported(caplog):
+def test_words_that_the_tokenizer_merges_are_reported(caplog, tmp_path):
+    (tmp_path / "forms.tsv").write_text("file\trow\tform\nnouns\t2\tVater\nnouns\t2\tVäter\n", encoding="utf-8")
+    dataset = table(["Die Mutter sah den Hund.", "Die Mütter sah die Hunde."])
     with caplog.at_level(logging.WARNING):
-        real("bert").check(table(["Die Mutter sah den Hund.", "Die Mütter sah den Hund."]))
-    assert "Mutter = Mütter" in caplog.text
+        check_vocabulary("bert", real("bert"), tmp_path / "forms.tsv", [dataset], str(tmp_path / "record.tsv"))
+    assert "(Mutter = Mütter; Vater = Väter)" in caplog.text
+
+
+def test_a_repeated_sentence_is_computed_once(small):
+    encoder = TransformerEncoder(small("bert"), device="cpu")
+    embed(encoder, TEXTS, [3])
+    computed = []
+    encoder.network.blocks[0].register_forward_pre_hook(lambda _, inputs: computed.append(len(inputs[0])))
+    embed(encoder, TEXTS * 3, [3])
+    assert sum(computed) == len(set(TEXTS))
 
 
 def test_missing_weights_are_not_made_up(small, tmp_path):

@@ -12,6 +12,7 @@ from neighborprobe import store
 from neighborprobe.config import load_config
 from neighborprobe.encoders import open_encoder, select_layers
 from neighborprobe.errors import InputError
+from neighborprobe.preflight import warn_of_merged_words
 from neighborprobe.results import read_results
 from neighborprobe.sentences import Sentences, words_of
 from neighborprobe.tables import clean_text
@@ -41,6 +42,8 @@ def embed(
     config = load_config({"encoders": [name], "encoder_definitions": own, "device": device})
     definition = config.encoder_definitions[name].model_dump()
     texts = list(map(clean_text, texts))
+    if not texts or not positions:
+        raise InputError("Embedding needs at least one sentence and one position.")
     for position, index in positions.items():
         if np.shape(index) not in ((), (len(texts),)):
             raise InputError(f"The position {position!r} needs one index, or one for each of {len(texts)} sentences.")
@@ -50,6 +53,7 @@ def embed(
             raise InputError(f"{text!r} has the words 0 to {len(words_of(text)) - 1}, so not all of {row.tolist()}.")
     model = open_encoder(definition | fetch_weights(name, definition, [])[1]["paths"], device)
     layers = select_layers(model, definition["layers"], name)
+    warn_of_merged_words(name, model, (word for text in texts for word in words_of(text)))
     found = {layer: np.empty((len(positions), len(texts), model.width), dtype=np.float32) for layer in layers}
     for batch in model.embed(Sentences(list(texts), list(positions), indices, {}), layers):
         for layer in layers:
@@ -90,6 +94,11 @@ def probe(
             raise InputError(f"There are {len(vectors)} {split} vectors, but {len(given)} labels.")
         if not np.isfinite(vectors).all():
             raise InputError(f"The {split} vectors hold values that are not finite.")
+    if np.ndim(train_vectors) != 2 or np.shape(train_vectors)[1:] != np.shape(test_vectors)[1:]:
+        shapes = f"{np.shape(train_vectors)} and {np.shape(test_vectors)}"
+        raise InputError(f"Training and test vectors need the shape (n, width) with one width, not {shapes}.")
+    if len(names) < 2 or not len(test_labels):
+        raise InputError("Probing needs at least two training labels and one test vector.")
     prober = Prober(classifier, config.probe_settings(classifier), seed, device, code="")
     probes = prober.fit(train_vectors, labels, len(names), [derive_seed(seed, run) for run in range(runs)])
     return 100 * (names[probes.predict(test_vectors)] == np.asarray(test_labels)).mean(axis=1)

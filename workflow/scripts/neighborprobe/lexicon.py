@@ -86,9 +86,8 @@ def load_lexicon(folder: str | Path, recipes: Iterable[Recipe]) -> Lexicon:
                     name == recipe.target,
                 )
                 _check_matches(tables, name, slot)
-            # A `where` on the label's column leaves its other values out on purpose.
-            if recipe.by == "column" and recipe.column.lower() not in map(str.lower, slots[recipe.target].where):
-                _check_labels(tables[recipe.target], recipe)
+            if recipe.by == "column":
+                _check_labels(tables[recipe.target], recipe, slots[recipe.target])
     return lexicon
 
 
@@ -133,8 +132,11 @@ def _check_where(table: WordTable, slot: Slot) -> None:
         if "NA" not in allowed:
             _refuse_missing_mark(table, column)
         known = sorted(set(table.feature(column)) - {""})
+        others = set(known) - set(map(str.lower, allowed))
+        matches_a_row = table.feature(column).isin([value.lower() for value in allowed]).any()
         for value in allowed:
-            if value and value.lower() not in known:
+            # A user's lexicon need not have every value that a built-in task allows.
+            if value and value.lower() not in known and (not matches_a_row or _resembles(value.lower(), others)):
                 raise InputError(f"{table.path}, column {column}: `where` asks for an {unknown('value', value, known)}")
 
 
@@ -165,7 +167,7 @@ def _check_matches(tables: Lexicon, name: str, slot: Slot) -> None:
             _refuse_missing_mark(offering, other_column)
             asked, offered = (frozenset().union(*v) for v in (asking.values(column), offering.values(other_column)))
             # A class that no word asks for is a fault only if it looks like one that some do.
-            misspelt = {value for value in offered - asked if difflib.get_close_matches(value, asked, cutoff=0.8)}
+            misspelt = {value for value in offered - asked if _resembles(value, asked)}
             _refuse_values(asking, column, asked - offered, offered)
             _refuse_values(offering, other_column, misspelt, asked)
 
@@ -176,7 +178,17 @@ def _refuse_values(table: WordTable, column: str, wrong: Set[str], known: Set[st
             raise InputError(f"{table.path}, row {line}, column {column}: {unknown('value', value, sorted(known))}")
 
 
-def _check_labels(table: WordTable, recipe: Recipe) -> None:
+def _check_labels(table: WordTable, recipe: Recipe, slot: Slot) -> None:
     labels = [label.lower() for label in recipe.labels]
-    problem = f"is not one of {', '.join(labels)}. Correct it, leave the cell empty, or exclude it with `where`."
-    table.refuse(~table.feature(recipe.column).isin([*labels, ""]), problem, recipe.column)
+    values = table.feature(recipe.column)
+    wrong = ~values.isin([*labels, ""])
+    remedy = "Correct it, leave the cell empty, or exclude it with `where`."
+    if recipe.column.lower() in map(str.lower, slot.where):
+        # A `where` on the label's column leaves other classes out on purpose, but not a stray spelling.
+        wrong &= ~values.duplicated(keep=False) & values.map(lambda value: _resembles(value, labels))
+        remedy = "It looks like one of them, so correct it, or leave the cell empty."
+    table.refuse(wrong, f"is not one of {', '.join(labels)}. {remedy}", recipe.column)
+
+
+def _resembles(value: str, known: Iterable[str]) -> bool:
+    return bool(difflib.get_close_matches(value, known, cutoff=0.8))

@@ -4,6 +4,7 @@ import csv
 import logging
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from neighborprobe.encoders import Encoder
@@ -37,10 +38,17 @@ def check_vocabulary(name: str, encoder: Encoder, forms: str | Path, datasets: l
             f"{name} splits {len(split)} of the lexicon's {listed} forms, such as '{split[0]}'. "
             f"Their pieces are pooled; {record} lists them."
         )
+    warn_of_merged_words(name, encoder, (form for _, _, form in rows))
     with whole_file(record) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         writer.writerow([*header, "pieces"])
         writer.writerows([*row, count] for row, count in zip(rows, counts, strict=True))
+
+
+def warn_of_merged_words(name: str, encoder: Encoder, words: Iterable[str]) -> None:
+    if merged := encoder.merged_words(sorted(set(words))):
+        examples = "; ".join(" = ".join(same) for same in merged[:3])
+        logger.warning(f"{name} reads different words as one ({examples}).")
 
 
 def store_bytes(encoder: Encoder, layers: list[int], probed_words: int) -> int:

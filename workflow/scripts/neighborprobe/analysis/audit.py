@@ -32,7 +32,8 @@ def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.
         _non_words(words),
         *_other_words(task, words),
     ]
-    findings += [_split_words(encoder, counts, words) for encoder, counts in pieces.items()]
+    for encoder, counts in pieces.items():
+        findings += _pieces(encoder, counts, words)
     for _, severity, detail in findings:
         if severity == "serious":
             logger.warning(f"{name}: {detail}.")
@@ -127,12 +128,21 @@ def _other_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
             yield "other words", "ok" if lowest - 1e-9 <= accuracy <= highest + 1e-9 else "serious", detail
 
 
-def _split_words(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Finding:
-    """Only a note, since a word's pieces are found by their offsets."""
-    split = {word for word in set().union(*words) if counts.get(word, 1) > 1}
-    share = np.mean([not split.isdisjoint(sentence) for sentence in words])
-    examples = f" ({_some(sorted(split))})" if split else ""
-    return "split words", "note" if split else "ok", f"{encoder} splits a word in {share:.0%} of sentences{examples}"
+def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Iterator[Finding]:
+    vocabulary = set().union(*words)
+    split = {word for word in vocabulary if counts.get(word, 1) > 1}
+    # Only a note, since a word's pieces are found by their offsets.
+    yield "split words", "note" if split else "ok", f"{encoder} splits a word in {_spread(split, words)[1]}"
+    # A probed word of this kind has stopped the run already.
+    if unread := {word for word in vocabulary if counts.get(word) == 0}:
+        share, detail = _spread(unread, words)
+        yield "unknown words", _grade(share), f"{encoder} cannot read an unprobed word in {detail}"
+
+
+def _spread(odd: set[str], words: list[list[str]]) -> tuple[float, str]:
+    """The share of the sentences that have one of the `odd` words, and the same as text."""
+    share = float(np.mean([not odd.isdisjoint(sentence) for sentence in words]))
+    return share, f"{share:.0%} of sentences" + (f" ({_some(sorted(odd))})" if odd else "")
 
 
 def _some(words: list[str]) -> str:

@@ -35,6 +35,9 @@ class Encoder(Protocol):
     def count_pieces(self, words: list[str]) -> list[int]:
         """How many tokens each word takes inside a sentence; 0 for a word that it cannot read."""
 
+    def merged_words(self, words: list[str]) -> list[list[str]]:
+        """Words that it cannot tell apart, letter case aside, such as Mutter and Mütter."""
+
     def check(self, sentences: Sentences) -> None:
         """Raise `InputError` for any sentence that cannot be embedded, without embedding any."""
 

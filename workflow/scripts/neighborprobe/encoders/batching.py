@@ -27,14 +27,17 @@ def pool(tokens: Tensor, places: Sequence[Sequence[Sequence[int]]]) -> Tensor:
 def run_by_length(
     sentences: list[Tokenized], forward: Callable[[Tensor], States], max_sentences: int, max_tokens: int
 ) -> Iterator[Vectors]:
-    """Batches of equal length need no padding."""
-    ordered = sorted(sentences, key=lambda sentence: len(sentence.ids))
-    for length, group in itertools.groupby(ordered, key=lambda sentence: len(sentence.ids)):
+    """Batches of equal length need no padding. A repeated sentence is computed once."""
+    repeats: dict[tuple[int, ...], list[Tokenized]] = {}
+    for sentence in sentences:
+        repeats.setdefault(sentence.ids, []).append(sentence)
+    for length, group in itertools.groupby(sorted(repeats, key=len), key=len):
         while batch := list(itertools.islice(group, min(max_sentences, max(1, max_tokens // length)))):
-            states = forward(torch.tensor([sentence.ids for sentence in batch]))
-            places = [[[i * length + j for j in bag] for bag in each.places] for i, each in enumerate(batch)]
+            states = forward(torch.tensor(batch))
+            members = [(i, each) for i, ids in enumerate(batch) for each in repeats[ids]]
+            places = [[[i * length + j for j in bag] for bag in each.places] for i, each in members]
             yield (
-                [each.row for each in batch],
+                [each.row for _, each in members],
                 {n: pool(tokens.flatten(0, 1), places) for n, tokens in states.items()},
             )
 

@@ -94,6 +94,9 @@ class ElmoEncoder:
         tokenized = [tokenize(word)[0] for word in words]
         return [len(tokens) if all(map(_fits, tokens)) else 0 for tokens in tokenized]
 
+    def merged_words(self, words: list[str]) -> list[list[str]]:
+        return []
+
     def check(self, sentences: Sentences) -> None:
         for row, text in enumerate(sentences.texts):
             for token in tokenize(text)[0]:

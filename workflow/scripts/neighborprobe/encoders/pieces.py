@@ -66,7 +66,6 @@ class Aligner:
         return found
 
     def merged_words(self, words: list[str]) -> list[list[str]]:
-        """Words that the model cannot tell apart, letter case aside, such as Mutter and Mütter."""
         spellings: dict[tuple[int, ...], dict[str, str]] = defaultdict(dict)
         for word, ids in zip(words, self.piece_ids(words), strict=True):
             spellings[ids][word.lower()] = word

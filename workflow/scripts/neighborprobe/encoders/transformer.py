@@ -1,8 +1,8 @@
 """Encoders that come from a transformers model: its hidden states, or its table of input embeddings."""
 
-import logging
 from collections.abc import Iterator
 from functools import cached_property, partial
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,6 @@ from neighborprobe.encoders.pieces import Aligner, Tokenized
 from neighborprobe.errors import InputError
 from neighborprobe.hardware import choose_device, choose_precision
 from neighborprobe.sentences import Sentences
-
-logger = logging.getLogger(__name__)
 
 # Enough for full-rate matrix products; on a CPU, more only spills the cache.
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16384}
@@ -67,12 +65,11 @@ class _Pretrained:
     def count_pieces(self, words: list[str]) -> list[int]:
         return [len(ids) for ids in self.aligner.piece_ids(words)]
 
+    def merged_words(self, words: list[str]) -> list[list[str]]:
+        return self.aligner.merged_words(words)
+
     def check(self, sentences: Sentences) -> None:
         self.aligner.tokenize(sentences)
-        words = sorted({word for row in range(len(sentences)) for word in sentences.probed_words(row)})
-        if merged := self.aligner.merged_words(words):
-            examples = "; ".join(" = ".join(same) for same in merged[:3])
-            logger.warning(f"{sentences.source}: the tokenizer reads different words as one ({examples}).")
 
 
 class InputEmbeddingEncoder(_Pretrained):
@@ -150,9 +147,11 @@ class TransformerEncoder(_Pretrained):
 
     @cached_property
     def context(self) -> Context:
-        """Observed, since a config does not reliably tell: do later words change the first token?"""
-        first_tokens = self._trial_states[self.layers[-1]][:, 0]
-        return "left" if agree(first_tokens[0], first_tokens[1]) and agree(first_tokens[0], first_tokens[2]) else "both"
+        """Observed, since a config does not reliably tell: do later words change the tokens before them?"""
+        # The first token alone will not do: in some models it moves hardly more than bfloat16 rounds.
+        shared = len(commonprefix([self._trial[0].ids, self._trial[1].ids]))
+        unchanged = all(agree(states[0, :shared], states[1, :shared]) for states in self._trial_states.values())
+        return "left" if unchanged else "both"
 
     @cached_property
     def stops_early(self) -> bool:

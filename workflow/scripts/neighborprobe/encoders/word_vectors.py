@@ -50,6 +50,9 @@ class WordVectorEncoder:
         known = self._look_up(words)
         return [int(word in known) for word in words]
 
+    def merged_words(self, words: list[str]) -> list[list[str]]:
+        return []
+
     def check(self, sentences: Sentences) -> None:
         self._probed_vectors(sentences)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from neighborprobe.probe import SCHEDULES, Probes, fixed, train_probes
-from neighborprobe.probe.adaptive import BATCH, Pace, _thin
+from neighborprobe.probe import SCHEDULES, Probes, fixed, pilot, train_probes
+from neighborprobe.probe.adaptive import BATCH, WIDE, Pace, _thin
 from neighborprobe.probe.examples import ROUNDING, distinct_rows, every_row
 from neighborprobe.probe.network import Networks
 from neighborprobe.probe.whitening import fit_whitening
@@ -65,6 +65,30 @@ def test_only_a_hidden_layer_finds_an_exclusive_or():
     labels = (vectors[:, 0] * vectors[:, 1] > 0).astype(int)
     assert held_out_accuracy(vectors, labels, hidden=(1024,)) > 0.9
     assert held_out_accuracy(vectors, labels, hidden=()) < 0.65
+
+
+def hidden_relation(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The label says whether two features agree. Each is one direction among many of noise."""
+    rng = np.random.default_rng(0)
+    features = rng.choice([-1, 1], size=(rows, 2))
+    vectors = np.pad(features, [(0, 0), (0, width - 2)]) + 0.3 * rng.normal(size=(rows, width))
+    return vectors.astype(np.float32), (features[:, 0] == features[:, 1]).astype(int)
+
+
+def test_a_relation_in_wide_vectors_is_found_rather_than_memorised(monkeypatch):
+    vectors, labels = hidden_relation(2 * TRAIN, 64)
+    reference = held_out_accuracy(vectors, labels, schedule="authors")
+    assert held_out_accuracy(vectors, labels) > reference - 0.015 > 0.9
+    monkeypatch.setattr(pilot, "FEWEST_HELD_OUT", TRAIN)
+    assert held_out_accuracy(vectors, labels) < reference - 0.1
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_fast_recipe_stays_unless_the_slow_one_wins(shuffled):
+    vectors, labels = planted()
+    labels = np.random.default_rng(1).permutation(labels) if shuffled else labels
+    examples = every_row(torch.tensor(vectors), torch.tensor(labels), 2)
+    assert pilot.plan_training(examples, [128]).recipe == WIDE
 
 
 def test_a_rare_class_is_found():

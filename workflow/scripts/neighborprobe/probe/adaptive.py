@@ -35,12 +35,20 @@ class Recipe:
 
 # Stronger whitening fits sooner, but does worse on target words unseen in training.
 WIDE = Recipe(0.65, math.sqrt(6), hidden_rate=0.08, output_rate=0.02, fitted=0.06, max_epochs=4, thins=True)
+# Whitening and large initial weights let a probe memorise a label that relates two words before it finds the relation.
+GENTLE = replace(WIDE, whitening=0.0, gain=1.0, fitted=0.015, max_epochs=8)
 # A narrow network has few random features to start from, and its steps cost little.
 NARROW = Recipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
 
 
-def choose_recipe(hidden: Sequence[int], classes: int) -> Recipe:
-    recipe = WIDE if min(hidden, default=0) >= 128 else NARROW
+def recipes_for(hidden: Sequence[int], classes: int) -> tuple[Recipe, Recipe | None]:
+    """The usual recipe, and a slower one to try where that does badly."""
+    if min(hidden, default=0) >= 128:
+        return _for_classes(WIDE, classes), _for_classes(GENTLE, classes)
+    return _for_classes(NARROW, classes), None
+
+
+def _for_classes(recipe: Recipe, classes: int) -> Recipe:
     if classes <= 2:
         return recipe
     # At full strength, whitening finds a word's identity 6 to 9 points more often than the paper's schedule.
@@ -74,10 +82,9 @@ class Pace:
 
 
 def train_adaptive(
-    networks: Networks, examples: Examples, generators: Sequence[torch.Generator], dtype: torch.dtype
+    networks: Networks, examples: Examples, generators: Sequence[torch.Generator], dtype: torch.dtype, recipe: Recipe
 ) -> list[int]:
     """Train on whitened examples. Returns each run's number of steps."""
-    recipe = choose_recipe([layer.shape[2] for layer in networks.layers[:-1]], examples.counts.shape[1])
     for layer in networks.layers[:-1]:
         layer *= recipe.gain
     networks.reset_output(examples.prior())

@@ -1,20 +1,26 @@
 """From labelled vectors to trained probes, one for each seed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import choose_recipe, train_adaptive
+from neighborprobe.probe.adaptive import train_adaptive
 from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
 from neighborprobe.probe.network import Networks
-from neighborprobe.probe.whitening import Whitening, fit_whitening
+from neighborprobe.probe.pilot import plan_training
+from neighborprobe.probe.whitening import Whitening
 
-SCHEDULES = {"adaptive": train_adaptive, "minibatch": train_minibatch, "authors": train_full_batch}
+SCHEDULES: dict[str, Callable[..., list[int]]] = {
+    "adaptive": train_adaptive,
+    "minibatch": train_minibatch,
+    "authors": train_full_batch,
+}
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -63,12 +69,13 @@ def train_probes(
     _check_arguments(vectors, labels, classes, seeds, schedule, precision)
     inputs = _as_tensor(vectors, device)
     examples = _collect(inputs, torch.tensor(labels, dtype=torch.int64, device=device), classes, schedule)
-    whitening = None
+    train, whitening = SCHEDULES[schedule], None
     if schedule == "adaptive":
         if examples.are_uninformative():
             return _prior_only(examples, len(seeds))
-        whitening = fit_whitening(examples, choose_recipe(hidden, classes).whitening)
-        examples = Examples(whitening(examples.vectors), examples.counts)
+        with _denormals_flushed():
+            recipe, whitening, examples = plan_training(examples, hidden)
+        train = partial(train, recipe=recipe)
 
     widths = [examples.vectors.shape[1], *hidden, classes]
     size = group_size or (len(seeds) if inputs.is_cuda else 1)
@@ -77,7 +84,7 @@ def train_probes(
         for start in range(0, len(seeds), size):
             generators = [torch.Generator(device).manual_seed(int(s)) for s in seeds[start : start + size]]
             groups.append(Networks(widths, generators, relu_on_logits))
-            steps += SCHEDULES[schedule](groups[-1], examples, generators, PRECISIONS[precision])
+            steps += train(groups[-1], examples, generators, PRECISIONS[precision])
     return Probes(groups, whitening, inputs.shape[1], steps)
 
 

@@ -1,0 +1,59 @@
+"""Choose between recipes on a held-out part of the training data.
+
+The choice is the same for all runs of a cell, whatever their seeds.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from neighborprobe.probe.adaptive import Recipe, recipes_for, train_adaptive
+from neighborprobe.probe.examples import Examples
+from neighborprobe.probe.network import Networks
+from neighborprobe.probe.whitening import Whitening, fit_whitening
+
+HELD_OUT = 0.2
+FEWEST_HELD_OUT = 40
+# At this share of the held-out sentences, the fast recipe leaves too little to gain.
+GOOD_ENOUGH = 0.98
+# The slow recipe must win by this many standard errors.
+MARGIN = 2
+
+
+class Plan(NamedTuple):
+    recipe: Recipe
+    whitening: Whitening
+    examples: Examples  # whitened
+
+
+def plan_training(examples: Examples, hidden: Sequence[int]) -> Plan:
+    recipe, fallback = recipes_for(hidden, examples.counts.shape[1])
+    fast = _plan(examples, recipe)
+    size = int(HELD_OUT * len(examples))
+    if fallback is None or size < FEWEST_HELD_OUT:
+        return fast
+    order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0)).to(examples.vectors.device)
+    held_out, kept = order[:size], order[size:]
+    hits = _hits(fast, hidden, kept, held_out)
+    if hits.sum() >= GOOD_ENOUGH * examples.counts[held_out].amax(1).sum():
+        return fast
+    slow = _plan(examples, fallback)
+    gains = _hits(slow, hidden, kept, held_out) - hits
+    return slow if gains.sum() > MARGIN * gains.norm() else fast
+
+
+def _plan(examples: Examples, recipe: Recipe) -> Plan:
+    whitening = fit_whitening(examples, recipe.whitening)
+    return Plan(recipe, whitening, Examples(whitening(examples.vectors), examples.counts))
+
+
+def _hits(plan: Plan, hidden: Sequence[int], kept: Tensor, held_out: Tensor) -> Tensor:
+    """For each held-out row: how many of its sentences a probe trained on the kept rows gets right."""
+    vectors, counts = plan.examples.vectors, plan.examples.counts
+    generators = [torch.Generator(vectors.device).manual_seed(0)]
+    networks = Networks([vectors.shape[1], *hidden, counts.shape[1]], generators, relu_on_logits=False)
+    train_adaptive(networks, Examples(vectors[kept], counts[kept]), generators, torch.float32, plan.recipe)
+    guesses = torch.cat([networks.forward(vectors[rows][None])[-1][0].argmax(-1) for rows in held_out.split(512)])
+    return counts[held_out, guesses]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from neighborprobe.probe import SCHEDULES, Probes, fixed, pilot, train_probes
-from neighborprobe.probe.adaptive import BATCH, WIDE, Pace, _thin
+from neighborprobe.probe.adaptive import BATCH, GENTLE, WIDE, Pace, _thin
 from neighborprobe.probe.examples import ROUNDING, distinct_rows, every_row
 from neighborprobe.probe.network import Networks
 from neighborprobe.probe.whitening import fit_whitening
@@ -81,6 +81,15 @@ def test_a_relation_in_wide_vectors_is_found_rather_than_memorised(monkeypatch):
     assert held_out_accuracy(vectors, labels) > reference - 0.015 > 0.9
     monkeypatch.setattr(pilot, "FEWEST_HELD_OUT", TRAIN)
     assert held_out_accuracy(vectors, labels) < reference - 0.1
+
+
+def test_later_runs_reuse_the_pilots_choice_and_get_the_same_probe(monkeypatch):
+    vectors, labels = hidden_relation(2 * TRAIN, 64)
+    first = train(vectors, labels)
+    monkeypatch.setattr(pilot, "FEWEST_HELD_OUT", TRAIN)
+    later = train(vectors, labels, recipe=first.recipe)
+    assert first.recipe == GENTLE
+    np.testing.assert_array_equal(later.log_probabilities(vectors), first.log_probabilities(vectors))
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -16,7 +16,7 @@ from neighborprobe.files import derive_seed, file_digest, fingerprint, loaded_ve
 from neighborprobe.sentences import Sentences, read_sentences
 
 if TYPE_CHECKING:
-    from neighborprobe.probe import Probes
+    from neighborprobe.probe import Probes, Recipe
 
 logger = logging.getLogger(__name__)
 
@@ -71,10 +71,12 @@ class Prober:
             "precision": choose_precision(self.training["precision"], device),
         }
 
-    def fit(self, vectors: np.ndarray, labels: np.ndarray, classes: int, seeds: list[int]) -> "Probes":
+    def fit(
+        self, vectors: np.ndarray, labels: np.ndarray, classes: int, seeds: list[int], recipe: "Recipe | None" = None
+    ) -> "Probes":
         from neighborprobe.probe import train_probes
 
-        return train_probes(vectors, labels, classes=classes, seeds=seeds, **self.settings)
+        return train_probes(vectors, labels, classes=classes, seeds=seeds, recipe=recipe, **self.settings)
 
     def _train(self, sentences: Sentences, vectors: Path, source: dict[str, Any], stale: dict[Path, Any]) -> None:
         in_train = sentences.column("split") == "train"
@@ -90,20 +92,23 @@ class Prober:
         takes_minutes = (self.settings["device"], self.training["schedule"]) == ("cpu", "authors")
         paths, size = list(stale), 1 if takes_minutes else RUNS_PER_CHUNK[self.settings["device"]]
         title = f"{source['encoder']} layer {source['layer']} {vectors.stem}"
+        recipes: dict[str, Recipe | None] = {}
         with tqdm(total=len(paths) * len(positions), desc=title, unit="probe") as bar:
             for start in range(0, len(paths), size):
                 chunk = {
-                    path: stale[path] | common | {"accuracy": {}, "steps": {}, "predictions": {}}
+                    path: stale[path] | common | {"accuracy": {}, "steps": {}, "whitening": {}, "predictions": {}}
                     for path in paths[start : start + size]
                 }
                 for position in positions:
                     inputs = store.read_vectors(vectors, position)
                     seeds = [derive_seed(run["seed"], position) for run in chunk.values()]
-                    probes = self.fit(inputs[in_train], labels[in_train], len(names), seeds)
+                    probes = self.fit(inputs[in_train], labels[in_train], len(names), seeds, recipes.get(position))
+                    recipes[position] = probes.recipe
                     predictions = probes.predict(inputs[~in_train])
                     for run, guesses, steps in zip(chunk.values(), predictions, probes.steps, strict=True):
                         run["accuracy"][position] = 100 * int((guesses == labels[~in_train]).sum()) / len(guesses)
                         run["steps"][position] = steps
+                        run["whitening"][position] = probes.recipe.whitening if probes.recipe else 0.0
                         run["predictions"][position] = runs.pack_predictions(guesses)
                     bar.update(len(chunk))
                 for path, run in chunk.items():

@@ -28,7 +28,9 @@ class Plan(NamedTuple):
     examples: Examples  # whitened
 
 
-def plan_training(examples: Examples, hidden: Sequence[int]) -> Plan:
+def plan_training(examples: Examples, hidden: Sequence[int], chosen: Recipe | None = None) -> Plan:
+    if chosen:
+        return _plan(examples, chosen)
     recipe, fallback = recipes_for(hidden, examples.counts.shape[1])
     fast = _plan(examples, recipe)
     size = int(HELD_OUT * len(examples))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import train_adaptive
+from neighborprobe.probe.adaptive import Recipe, train_adaptive
 from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
 from neighborprobe.probe.network import Networks
@@ -32,6 +32,7 @@ class Probes:
     whitening: Whitening | None
     width: int
     steps: list[int]
+    recipe: Recipe | None = None
 
     def log_probabilities(self, vectors: np.ndarray) -> np.ndarray:
         """(runs, n, classes) for vectors of shape (n, width)."""
@@ -60,11 +61,12 @@ def train_probes(
     device: str | torch.device = "cpu",
     precision: str = "float32",
     group_size: int | None = None,
+    recipe: Recipe | None = None,
 ) -> Probes:
     """Train one independent run for each seed on vectors (n, width) with labels (n,) in range(classes).
 
     `group_size` runs train as one batched product: by default all of them on a GPU, and one on a CPU,
-    where a single run's weights stay in the cache.
+    where a single run's weights stay in the cache. The `recipe` of earlier probes on the same data spares the pilot.
     """
     _check_arguments(vectors, labels, classes, seeds, schedule, precision)
     inputs = _as_tensor(vectors, device)
@@ -74,7 +76,7 @@ def train_probes(
         if examples.are_uninformative():
             return _prior_only(examples, len(seeds))
         with _denormals_flushed():
-            recipe, whitening, examples = plan_training(examples, hidden)
+            recipe, whitening, examples = plan_training(examples, hidden, recipe)
         train = partial(train, recipe=recipe)
 
     widths = [examples.vectors.shape[1], *hidden, classes]
@@ -85,7 +87,7 @@ def train_probes(
             generators = [torch.Generator(device).manual_seed(int(s)) for s in seeds[start : start + size]]
             groups.append(Networks(widths, generators, relu_on_logits))
             steps += train(groups[-1], examples, generators, PRECISIONS[precision])
-    return Probes(groups, whitening, inputs.shape[1], steps)
+    return Probes(groups, whitening, inputs.shape[1], steps, recipe)
 
 
 def _collect(vectors: Tensor, labels: Tensor, classes: int, schedule: str) -> Examples:

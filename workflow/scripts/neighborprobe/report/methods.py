@@ -6,7 +6,10 @@ from neighborprobe import __version__
 from neighborprobe.analysis.inference import Evidence
 
 SCHEDULES = {
-    "adaptive": "with minibatch Adam on centred, partly whitened inputs, until the training loss neared its floor",
+    "adaptive": (
+        "with minibatch Adam until the training loss neared its floor, on inputs that were centred and partly "
+        "whitened (or only centred, where that did clearly better on a held-out fifth of the training data)"
+    ),
     "minibatch": "with Adam (learning rate 0.001) for 10 epochs in batches of 200",
     "authors": "with Adam (learning rate 0.001) for 1,000 full-batch steps",
 }

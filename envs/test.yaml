@@ -23,6 +23,7 @@ dependencies:
   - sentencepiece=0.2.1
   - protobuf=6.33.5
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - hypothesis=6.170.1
   - ruff=0.16.9
   - mypy=1.20.0

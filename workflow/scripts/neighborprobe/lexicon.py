@@ -131,12 +131,13 @@ def _check_where(table: WordTable, slot: Slot) -> None:
     for column, allowed in slot.where.items():
         if "NA" not in allowed:
             _refuse_missing_mark(table, column)
-        known = sorted(set(table.feature(column)) - {""})
-        others = set(known) - set(map(str.lower, allowed))
-        matches_a_row = table.feature(column).isin([value.lower() for value in allowed]).any()
+        present, wanted = set(table.feature(column)), set(map(str.lower, allowed))
+        known = sorted(present - {""})
+        others = set(known) - wanted
+        matches_no_row = present.isdisjoint(wanted)
         for value in allowed:
             # A user's lexicon need not have every value that a built-in task allows.
-            if value and value.lower() not in known and (not matches_a_row or _resembles(value.lower(), others)):
+            if value and value.lower() not in known and (matches_no_row or _resembles(value.lower(), others)):
                 raise InputError(f"{table.path}, column {column}: `where` asks for an {unknown('value', value, known)}")
 
 

@@ -99,8 +99,7 @@ def _duplicates(task: Task) -> Iterator[Finding]:
 
 def _non_words(words: list[list[str]]) -> Finding:
     odd = {word for word in set().union(*words) if not any(map(str.isalpha, word)) and any(map(str.isalnum, word))}
-    share = float(np.mean([not odd.isdisjoint(sentence) for sentence in words]))
-    examples = f" ({_some(sorted(odd))})" if odd else ""
+    share, examples = _spread(odd, words)
     return "non-words", _grade(share), f"{share:.0%} of sentences have a number in place of a word{examples}"
 
 
@@ -131,18 +130,20 @@ def _other_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
 def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Iterator[Finding]:
     vocabulary = set().union(*words)
     split = {word for word in vocabulary if counts.get(word, 1) > 1}
+    share, examples = _spread(split, words)
     # Only a note, since a word's pieces are found by their offsets.
-    yield "split words", "note" if split else "ok", f"{encoder} splits a word in {_spread(split, words)[1]}"
+    yield "split words", "note" if split else "ok", f"{encoder} splits a word in {share:.0%} of sentences{examples}"
     # A probed word of this kind has stopped the run already.
     if unread := {word for word in vocabulary if counts.get(word) == 0}:
-        share, detail = _spread(unread, words)
-        yield "unknown words", _grade(share), f"{encoder} cannot read an unprobed word in {detail}"
+        share, examples = _spread(unread, words)
+        detail = f"{encoder} cannot read an unprobed word in {share:.0%} of sentences{examples}"
+        yield "unknown words", _grade(share), detail
 
 
 def _spread(odd: set[str], words: list[list[str]]) -> tuple[float, str]:
-    """The share of the sentences that have one of the `odd` words, and the same as text."""
+    """The share of the sentences that have one of the `odd` words, and a few of them in brackets."""
     share = float(np.mean([not odd.isdisjoint(sentence) for sentence in words]))
-    return share, f"{share:.0%} of sentences" + (f" ({_some(sorted(odd))})" if odd else "")
+    return share, f" ({_some(sorted(odd))})" if odd else ""
 
 
 def _some(words: list[str]) -> str:

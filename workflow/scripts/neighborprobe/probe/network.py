@@ -40,6 +40,11 @@ class Networks:
             activations.append(outputs if is_plain else outputs.relu_())
         return activations
 
+    def logits(self, inputs: Tensor) -> Tensor:
+        """Every run's logits, (runs, rows, classes), for the same inputs, (rows, width). Blocks bound the memory."""
+        runs = len(self.layers[0])
+        return torch.cat([self.forward(block.expand(runs, -1, -1))[-1] for block in inputs.split(512)], dim=1)
+
 
 class Optimizer:
     """Adam, with a rate of its own for each layer and run."""

@@ -57,5 +57,5 @@ def _hits(plan: Plan, hidden: Sequence[int], kept: Tensor, held_out: Tensor) -> 
     generators = [torch.Generator(vectors.device).manual_seed(0)]
     networks = Networks([vectors.shape[1], *hidden, counts.shape[1]], generators, relu_on_logits=False)
     train_adaptive(networks, Examples(vectors[kept], counts[kept]), generators, torch.float32, plan.recipe)
-    guesses = torch.cat([networks.forward(vectors[rows][None])[-1][0].argmax(-1) for rows in held_out.split(512)])
+    guesses = networks.logits(vectors[held_out])[0].argmax(-1)
     return counts[held_out, guesses]

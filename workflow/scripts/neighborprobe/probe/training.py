@@ -41,7 +41,7 @@ class Probes:
             raise ValueError(f"The probes were trained on width {self.width}, not {inputs.shape[1]}.")
         if self.whitening:
             inputs = self.whitening(inputs)
-        logits = [torch.cat([_logits(group, block) for block in inputs.split(512)], dim=1) for group in self.groups]
+        logits = [group.logits(inputs) for group in self.groups]
         return torch.cat(logits).log_softmax(-1).cpu().numpy()
 
     def predict(self, vectors: np.ndarray) -> np.ndarray:
@@ -102,10 +102,6 @@ def _prior_only(examples: Examples, runs: int) -> Probes:
     networks = Networks([width, len(prior)], [torch.Generator(prior.device)], relu_on_logits=False)
     networks.reset_output(prior)
     return Probes([networks] * runs, None, width, [0] * runs)
-
-
-def _logits(group: Networks, inputs: Tensor) -> Tensor:
-    return group.forward(inputs.expand(len(group.layers[0]), -1, -1))[-1]
 
 
 def _as_tensor(vectors: np.ndarray, device: str | torch.device) -> Tensor:

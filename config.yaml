@@ -1,6 +1,6 @@
 # The paper's experiment. A file of your own holds only what differs: ./run --configfile my.yaml
 # Its lists replace the lists here, and its mappings merge into the mappings here.
-# docs/configuration.md describes every key.
+# docs/reference.md describes every key.
 
 outdir: results
 seed: 0

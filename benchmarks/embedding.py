@@ -13,8 +13,8 @@ import torch
 import transformers
 
 from neighborprobe.encoders.transformer import TransformerEncoder
-from neighborprobe.files import read_json
-from neighborprobe.sentences import Sentences, read_sentences
+from neighborprobe.formats.files import read_json
+from neighborprobe.formats.sentences import Sentences, read_sentences
 
 # How many of the paper's 21 tasks each stands for.
 WEIGHTS = {"subject_gender": 12, "distance_subject_gender": 9}

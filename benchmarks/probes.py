@@ -17,12 +17,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from tqdm import tqdm
 
-from neighborprobe.hardware import choose_device
-from neighborprobe.jobs import available_cores
-from neighborprobe.probe import train_probes
-from neighborprobe.probing import RUNS_PER_CHUNK
-from neighborprobe.sentences import read_sentences
-from neighborprobe.store import read_vectors
+from neighborprobe.encoders.hardware import choose_device
+from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.formats.store import read_vectors
+from neighborprobe.probe.prober import RUNS_PER_CHUNK
+from neighborprobe.probe.training import train_probes
+from neighborprobe.scheduling.jobs import available_cores
 
 HIDDEN = 1024
 PLAIN_STEPS = 1000

@@ -11,13 +11,13 @@ import pandas as pd
 import torch
 
 from neighborprobe.config import load_config
-from neighborprobe.embedding import Embedder
-from neighborprobe.files import read_json
-from neighborprobe.jobs import available_cores
-from neighborprobe.lexicon import load_lexicon
-from neighborprobe.probing import Prober
-from neighborprobe.sentences import write_sentences
+from neighborprobe.encoders.embedding import Embedder
+from neighborprobe.formats.files import read_json
+from neighborprobe.formats.sentences import write_sentences
+from neighborprobe.probe.prober import Prober
+from neighborprobe.scheduling.jobs import available_cores
 from neighborprobe.stimuli.generation import generate_sentences
+from neighborprobe.stimuli.lexicon import load_lexicon
 
 TASK = "subject_gender"
 # Each block costs the same and frees its memory for the next, so one shows how twelve grow.

@@ -28,3 +28,9 @@ dependencies:
   - ruff=0.16.9
   - mypy=1.20.0
   - types-pyyaml=6.0.12.20260815
+  - jsonschema=4.26.0
+  - pip=25.3
+  - pip:
+      - concept-erasure==0.2.4
+      - snakefmt==2.1.0
+      - pytest-random-order==1.2.0

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # A study: `neighborprobe preview` shows its sentences, and `neighborprobe run` runs it.
 # Keys that are left out keep the paper's values.
 outdir: results

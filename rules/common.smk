@@ -12,18 +12,18 @@ from snakemake.exceptions import WorkflowError
 
 sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "workflow/scripts"))
 
-from neighborprobe.bootstrap import cache_folder
+from neighborprobe.formats.places import cache_folder
 from neighborprobe.config import PAPER_FIGURES, load_config, release
 from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
-from neighborprobe.config.inputs import fetched_files, local_weights, task_files
-from neighborprobe.config.ladder import ladder, released_cells
+from neighborprobe.scheduling.inputs import fetched_files, local_weights, task_files
+from neighborprobe.replication.ladder import ladder, released_cells
 from neighborprobe.config.loading import refuse_repeated_keys
-from neighborprobe.config.provenance import STAGES, code_digest, environment_file
+from neighborprobe.scheduling.fingerprints import STAGES, code_digest, environment_file
 from neighborprobe.errors import InputError
-from neighborprobe.files import file_digest, read_json
-from neighborprobe.jobs import SUPERVISOR, available_cores
-from neighborprobe.receipts import stamp
-from neighborprobe.supervision import ResultsFolder, count_gpus
+from neighborprobe.formats.files import file_digest, read_json
+from neighborprobe.scheduling.jobs import SUPERVISOR, available_cores
+from neighborprobe.formats.receipts import stamp
+from neighborprobe.scheduling.supervision import ResultsFolder, count_gpus
 
 
 @contextmanager

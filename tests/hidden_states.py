@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import transformers
 
-from neighborprobe.sentences import Sentences
+from neighborprobe.formats.sentences import Sentences
 
 TEXTS = [
     "The lawyer questioned the judge.",

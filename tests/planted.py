@@ -3,8 +3,8 @@
 import numpy as np
 
 from neighborprobe.analysis.units import Task
-from neighborprobe.runs import pack_predictions
-from neighborprobe.sentences import Sentences
+from neighborprobe.formats.runs import pack_predictions
+from neighborprobe.formats.sentences import Sentences
 
 
 def make_task(rows, groups=None):

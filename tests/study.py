@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from neighborprobe.config import ROOT
+from neighborprobe.formats.places import ROOT
 
 
 class Study:

@@ -3,8 +3,9 @@
 import pandas as pd
 import pytest
 
-from neighborprobe.config import ROOT, read_config
-from neighborprobe.preview import preview, task_sentences
+from neighborprobe.config import read_config
+from neighborprobe.formats.places import ROOT
+from neighborprobe.report.preview import preview, task_sentences
 
 
 @pytest.fixture

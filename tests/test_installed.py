@@ -8,9 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from neighborprobe import api, store
-from neighborprobe.config import ROOT
+from neighborprobe import api
 from neighborprobe.errors import InputError
+from neighborprobe.formats import store
+from neighborprobe.formats.places import ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
 

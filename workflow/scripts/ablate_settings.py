@@ -1,6 +1,6 @@
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
+from neighborprobe.formats.results import write_table
 from neighborprobe.replication.comparison import ablate
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     write_table(ablate(snakemake.params.plan), snakemake.output.table)

@@ -2,9 +2,9 @@ from neighborprobe.analysis.baselines import tabulate_baselines
 from neighborprobe.analysis.conditions import accuracy_by_condition
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.units import load_tasks
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
-from neighborprobe.results import load_runs
+from neighborprobe.formats.results import write_table
+from neighborprobe.formats.runs import load_runs
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     params = snakemake.params

@@ -4,8 +4,8 @@ import pandas as pd
 
 from neighborprobe.analysis.audit import audit
 from neighborprobe.analysis.units import load_tasks
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
+from neighborprobe.formats.results import write_table
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     records = {

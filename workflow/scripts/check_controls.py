@@ -1,10 +1,11 @@
 from pathlib import Path
 
 from neighborprobe.analysis.controls import check_controls
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
-from neighborprobe.results import load_runs, summarize
-from neighborprobe.sentences import read_sentences
+from neighborprobe.analysis.summary import summarize
+from neighborprobe.formats.results import write_table
+from neighborprobe.formats.runs import load_runs
+from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     runs = load_runs(snakemake.input.receipts)

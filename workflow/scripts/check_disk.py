@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from neighborprobe.files import read_json, write_json
-from neighborprobe.jobs import job
-from neighborprobe.preflight import check_disk
+from neighborprobe.encoders.preflight import check_disk
+from neighborprobe.formats.files import read_json, write_json
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     sizes = {encoder: size for path in snakemake.input for encoder, size in read_json(path).items()}

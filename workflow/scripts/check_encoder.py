@@ -1,8 +1,8 @@
-from neighborprobe.encoders import open_encoder, select_layers
-from neighborprobe.files import read_json, write_json
-from neighborprobe.jobs import job
-from neighborprobe.preflight import check_vocabulary, store_bytes
-from neighborprobe.sentences import read_sentences
+from neighborprobe.encoders.opening import open_encoder, select_layers
+from neighborprobe.encoders.preflight import check_vocabulary, store_bytes
+from neighborprobe.formats.files import read_json, write_json
+from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     name, params = snakemake.wildcards.encoder, snakemake.params

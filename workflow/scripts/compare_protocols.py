@@ -1,8 +1,10 @@
-from neighborprobe.figures import draw_comparison, save_figure
-from neighborprobe.files import write_json, write_table
-from neighborprobe.jobs import job
+from neighborprobe.figures.comparison import draw_comparison
+from neighborprobe.figures.style import save_figure
+from neighborprobe.formats.files import write_json
+from neighborprobe.formats.results import write_table
 from neighborprobe.replication.comparison import compare_protocols, moving_most
 from neighborprobe.replication.published import read_published
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     params, output = snakemake.params, snakemake.output

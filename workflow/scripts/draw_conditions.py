@@ -1,8 +1,9 @@
 from neighborprobe.analysis.units import Task
-from neighborprobe.figures import draw_conditions, save_figure
-from neighborprobe.jobs import job
-from neighborprobe.results import read_results
-from neighborprobe.sentences import read_sentences
+from neighborprobe.figures.style import save_figure
+from neighborprobe.figures.tasks import draw_conditions
+from neighborprobe.formats.results import read_results
+from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     params, table = snakemake.params, read_results(snakemake.input.table)

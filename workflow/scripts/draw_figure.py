@@ -1,6 +1,9 @@
-from neighborprobe.figures import describe_task, draw_bars, save_figure
-from neighborprobe.jobs import job
-from neighborprobe.results import load_runs, summarize
+from neighborprobe.analysis.summary import summarize
+from neighborprobe.figures.bars import draw_bars
+from neighborprobe.figures.style import save_figure
+from neighborprobe.figures.tasks import describe_task
+from neighborprobe.formats.runs import load_runs
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     settings = snakemake.params.settings

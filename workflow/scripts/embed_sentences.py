@@ -1,7 +1,7 @@
-from neighborprobe.embedding import Embedder
-from neighborprobe.files import read_json
-from neighborprobe.jobs import job
-from neighborprobe.receipts import write_receipt
+from neighborprobe.encoders.embedding import Embedder
+from neighborprobe.formats.files import read_json
+from neighborprobe.formats.receipts import write_receipt
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     params, wildcards = snakemake.params, snakemake.wildcards

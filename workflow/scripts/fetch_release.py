@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from neighborprobe.bootstrap import cache_folder
-from neighborprobe.downloads import fetch_file
-from neighborprobe.jobs import job
+from neighborprobe.encoders.downloads import fetch_file
+from neighborprobe.formats.places import cache_folder
 from neighborprobe.replication.published import unpack_release
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     archive = fetch_file(snakemake.params.address, None, cache_folder() / "downloads")

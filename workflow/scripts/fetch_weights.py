@@ -1,6 +1,6 @@
-from neighborprobe.jobs import job
-from neighborprobe.receipts import write_receipt
-from neighborprobe.weights import fetch_weights
+from neighborprobe.encoders.weights import fetch_weights
+from neighborprobe.formats.receipts import write_receipt
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     name = snakemake.wildcards.encoder

@@ -1,8 +1,7 @@
 import pandas as pd
 
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
-from neighborprobe.results import read_results
+from neighborprobe.formats.results import read_results, write_table
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     tables = [read_results(path) for path in snakemake.input]

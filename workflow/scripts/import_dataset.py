@@ -1,5 +1,5 @@
-from neighborprobe.jobs import job
-from neighborprobe.sentences import write_sentences
+from neighborprobe.formats.sentences import write_sentences
+from neighborprobe.scheduling.jobs import job
 from neighborprobe.stimuli.datasets import load_dataset
 
 with job(snakemake.log[0]):

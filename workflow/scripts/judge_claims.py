@@ -1,10 +1,9 @@
 import pandas as pd
 
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
+from neighborprobe.formats.results import read_results, write_table
 from neighborprobe.replication.published import read_published
 from neighborprobe.replication.verdicts import judge_claims
-from neighborprobe.results import read_results
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     sources = {

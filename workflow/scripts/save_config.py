@@ -1,5 +1,5 @@
-from neighborprobe.files import write_json
-from neighborprobe.jobs import job
+from neighborprobe.formats.files import write_json
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     write_json(snakemake.output.config, {"format_version": 1, **snakemake.params.record})

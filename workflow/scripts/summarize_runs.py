@@ -1,8 +1,8 @@
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.units import load_tasks
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job, logger
-from neighborprobe.results import load_runs
+from neighborprobe.formats.results import write_table
+from neighborprobe.formats.runs import load_runs
+from neighborprobe.scheduling.jobs import job, logger
 
 with job(snakemake.log[0]):
     tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling)

@@ -1,7 +1,7 @@
 from neighborprobe.analysis.measuring import tabulate_measure
-from neighborprobe.files import write_table
-from neighborprobe.jobs import job
-from neighborprobe.results import load_runs
+from neighborprobe.formats.results import write_table
+from neighborprobe.formats.runs import load_runs
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     files = load_runs(snakemake.input.receipts)

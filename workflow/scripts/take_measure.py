@@ -2,16 +2,16 @@ from pathlib import Path
 
 from neighborprobe.analysis.measuring import update_measure
 from neighborprobe.analysis.units import Task
-from neighborprobe.config import Recipe
-from neighborprobe.jobs import job
-from neighborprobe.lexicon import target_groups
-from neighborprobe.probing import Prober
-from neighborprobe.receipts import receipt_files, write_receipt
-from neighborprobe.sentences import read_sentences
+from neighborprobe.config import SentenceRecipe
+from neighborprobe.formats.receipts import receipt_files, write_receipt
+from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.probe.prober import Prober
+from neighborprobe.scheduling.jobs import job
+from neighborprobe.stimuli.lexicon import target_groups
 
 with job(snakemake.log[0]):
     params, classifier = snakemake.params, snakemake.wildcards.classifier
-    groups = target_groups(params.lexicon, Recipe.model_validate(params.recipe)) if params.recipe else {}
+    groups = target_groups(params.lexicon, SentenceRecipe.model_validate(params.recipe)) if params.recipe else {}
     task = Task(read_sentences(snakemake.input.sentences), params.telling, groups)
     prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.code)
     files = [

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from neighborprobe.jobs import job
-from neighborprobe.probing import Prober
-from neighborprobe.receipts import receipt_files, write_receipt
+from neighborprobe.formats.receipts import receipt_files, write_receipt
+from neighborprobe.probe.prober import Prober
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     params, inputs, classifier = snakemake.params, snakemake.input, snakemake.wildcards.classifier

@@ -1,9 +1,9 @@
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.units import load_tasks
-from neighborprobe.jobs import job
-from neighborprobe.report import write_report
+from neighborprobe.formats.runs import load_runs
 from neighborprobe.report.methods import write_methods
-from neighborprobe.results import load_runs
+from neighborprobe.report.page import write_report
+from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0]):
     params = snakemake.params

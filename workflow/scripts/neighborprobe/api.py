@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neighborprobe import store
 from neighborprobe.config import load_config
-from neighborprobe.encoders import open_encoder, select_layers
+from neighborprobe.encoders.opening import open_encoder, select_layers
+from neighborprobe.encoders.preflight import warn_of_merged_words
 from neighborprobe.errors import InputError
-from neighborprobe.preflight import warn_of_merged_words
-from neighborprobe.results import read_results
-from neighborprobe.sentences import Sentences, words_of
-from neighborprobe.tables import clean_text
+from neighborprobe.formats import store
+from neighborprobe.formats.results import read_results
+from neighborprobe.formats.sentences import Sentences, words_of
+from neighborprobe.stimuli.tables import clean_text
 
 Vectors = dict[str, NDArray[np.float32]]
 
@@ -36,7 +36,7 @@ def embed(
     `positions` gives each probed word's index from 0, for all sentences or for each. `encoder` is a built-in
     name, or a definition as under `encoder_definitions`.
     """
-    from neighborprobe.weights import fetch_weights
+    from neighborprobe.encoders.weights import fetch_weights
 
     name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", {"encoder": encoder})
     config = load_config({"encoders": [name], "encoder_definitions": own, "device": device})
@@ -81,8 +81,8 @@ def probe(
     device: str = "auto",
 ) -> NDArray[np.float64]:
     """Train `runs` probes, and return each one's test accuracy in percent."""
-    from neighborprobe.files import derive_seed
-    from neighborprobe.probing import Prober
+    from neighborprobe.formats.files import derive_seed
+    from neighborprobe.probe.prober import Prober
 
     settings = {"classifiers": [classifier], "training": {"schedule": schedule}, "runs": runs, "device": device}
     config = load_config(settings)

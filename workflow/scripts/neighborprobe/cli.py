@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from neighborprobe import __version__
-from neighborprobe.bootstrap import cache_folder, run_snakemake
-from neighborprobe.config import ROOT, read_config
+from neighborprobe.config import read_config
 from neighborprobe.errors import InputError
+from neighborprobe.formats.places import ROOT, cache_folder
+from neighborprobe.scheduling.bootstrap import run_snakemake
 
 STUDY = "study.yaml"
+SCHEMA = "config.schema.json"  # the study's first line links to it, for editors
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -46,14 +48,15 @@ def _init(folder: Path) -> None:
         if path.exists():
             raise InputError(f"{path} exists already. Choose another folder: neighborprobe init FOLDER")
     shutil.copytree(ROOT / "resources/lexicon", folder / "words")
-    shutil.copy(ROOT / "resources" / STUDY, folder)
-    print(f"Wrote {STUDY} and words/ in {folder.resolve()}.")
+    for name in (STUDY, SCHEMA):
+        shutil.copy(ROOT / "resources" / name, folder)
+    print(f"Wrote {STUDY}, {SCHEMA} and words/ in {folder.resolve()}.")
     print("There, try `neighborprobe preview`, and then `neighborprobe run`.")
 
 
 def _preview(configfile: Path | None, tasks: list[str]) -> None:
     # Imported here so that the other commands start at once.
-    from neighborprobe.preview import preview
+    from neighborprobe.report.preview import preview
 
     # The audit would log what the preview prints.
     logging.getLogger("neighborprobe.analysis.audit").disabled = True

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from neighborprobe.analysis.stats import chance_range
 from neighborprobe.analysis.units import Task, UndefinedError
-from neighborprobe.sentences import words_of
-from neighborprobe.stats import chance_range
+from neighborprobe.formats.sentences import words_of
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from neighborprobe.analysis.summary import CELL
 from neighborprobe.analysis.units import Task
-from neighborprobe.results import CELL
 
 # For each baseline and encoder: the encoder that plays the baseline, or the reason why none does.
 Plan = dict[str, dict[str, dict[str, str]]]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.units import Task
-from neighborprobe.runs import pack_predictions, predicted_numbers
+from neighborprobe.formats.runs import pack_predictions, predicted_numbers
 
 
 def condition_tasks(task: Task) -> dict[str, Task]:

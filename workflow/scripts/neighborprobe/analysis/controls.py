@@ -4,10 +4,10 @@ import logging
 
 import pandas as pd
 
+from neighborprobe.analysis.stats import chance_range
+from neighborprobe.analysis.summary import CELL
 from neighborprobe.encoders.base import Context
-from neighborprobe.results import CELL
-from neighborprobe.sentences import Sentences
-from neighborprobe.stats import chance_range
+from neighborprobe.formats.sentences import Sentences
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import stats
 
 from neighborprobe.analysis.resampling import Floats, WordBootstrap, WordPermutations, holm
+from neighborprobe.analysis.summary import CELL, Cell, group_by_cell, summarize
 from neighborprobe.analysis.units import Task, UndefinedError
-from neighborprobe.files import derive_seed
-from neighborprobe.results import CELL, Cell, group_by_cell, summarize
-from neighborprobe.runs import predicted_numbers
+from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.runs import predicted_numbers
 from neighborprobe.stimuli.families import Codes
 
 

@@ -8,19 +8,15 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from neighborprobe import runs, store
-from neighborprobe.analysis import measures
+from neighborprobe.analysis.summary import CELL
 from neighborprobe.analysis.units import Task, UndefinedError
-from neighborprobe.files import derive_seed, fingerprint
-from neighborprobe.probing import Prober
-from neighborprobe.results import CELL
+from neighborprobe.extensions import MEASURES, load
+from neighborprobe.formats import runs, store
+from neighborprobe.formats.files import derive_seed, fingerprint
+from neighborprobe.probe.prober import Prober
 from neighborprobe.stimuli.families import Codes
 
-COLUMNS = {
-    "folds": ["accuracy", "worst_fold", "best_fold"],
-    "selectivity": ["task_accuracy", "control_accuracy", "selectivity"],
-    "description_length": ["kilobits", "compression", "prior_compression"],
-}
+COLUMNS = {name: list(measure.columns) for name, measure in MEASURES.items()}
 
 
 def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors: Path, path: Path) -> Path:
@@ -30,11 +26,8 @@ def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors
     inputs = task.telling, sorted(task.groups.items())
     digest = fingerprint(source["fingerprint"], settings, inputs, prober.training, prober.seed, prober.code)
     if not runs.is_current(path, digest):
-        measure: Any = {
-            "folds": partial(measures.cross_validate, count=settings.get("count", 0)),
-            "selectivity": measures.selectivity,
-            "description_length": measures.description_length,
-        }[settings["measure"]]
+        options = {key: value for key, value in settings.items() if key not in ("measure", "runs")}
+        measure = partial(load(MEASURES[settings["measure"]]), **options)
         rows = []
         title = f"{settings['measure']} {source['encoder']} layer {source['layer']} {vectors.stem}"
         for position in tqdm(task.sentences.positions, desc=title, unit="position"):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from neighborprobe.sentences import Sentences, read_sentences
+from neighborprobe.formats.sentences import Sentences, read_sentences
 from neighborprobe.stimuli.families import Codes, codes, context_of, join_partners
 
 

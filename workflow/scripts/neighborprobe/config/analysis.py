@@ -1,16 +1,20 @@
 """The config's `analysis` section."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from neighborprobe.config.fields import Count, Index, Name, Section
+from neighborprobe.extensions import MEASURES
 
 
 class Comparison(Section):
     encoder: tuple[Name, Name] | None = None
+    """Two encoders, each at the deepest layer probed."""
     layer: tuple[Index, Index] | None = None
+    """Two layers."""
     position: tuple[Name, Name] | None = None
+    """Two positions."""
 
     @model_validator(mode="after")
     def check(self) -> "Comparison":
@@ -25,25 +29,36 @@ class Comparison(Section):
         return factor, first, second
 
 
-class Analysis(Section):
+class _DeclaredAnalysis(Section):
     word_intervals: bool
+    """Intervals over test words, as `word_ci_low` and `word_ci_high` in `summary.tsv`."""
     folds: Annotated[Count, Field(ge=2)] | None
+    """A number of lemma folds, such as 5, for `folds.tsv`."""
     comparisons: list[Comparison]
+    """Paired differences, such as `[{encoder: [bert, gpt]}]`, in `comparisons.tsv`."""
     chance_test: bool
+    """A permutation test of each cell, in `chance.tsv`."""
     conditions: bool
+    """Accuracy for each template, or each value of a dataset's `condition` column, in `conditions.tsv`."""
     baselines: list[Literal["majority", "random_weights", "layer0"]]
-    selectivity: bool
-    description_length: bool
+    """What to set beside each encoder, in `baselines.tsv`."""
     runs: Count
+    """Probes for each fold, control task and coding block."""
 
     @property
     def measures(self) -> dict[str, dict[str, Any]]:
         """The settings of each chosen measure that trains probes of its own."""
-        options: dict[str, dict[str, Any]] = {
-            "folds": {"count": self.folds},
-            "selectivity": {},
-            "description_length": {},
-        }
-        return {
-            name: {"measure": name, "runs": self.runs, **own} for name, own in options.items() if getattr(self, name)
-        }
+        options: dict[str, dict[str, Any]] = {"folds": {"count": self.folds}}
+        chosen = (name for name in MEASURES if getattr(self, name))
+        return {name: {"measure": name, "runs": self.runs, **options.get(name, {})} for name in chosen}
+
+
+if TYPE_CHECKING:
+    Analysis = _DeclaredAnalysis
+else:
+    _switches = {
+        name: (bool, Field(False, description=measure.description))
+        for name, measure in MEASURES.items()
+        if name not in _DeclaredAnalysis.model_fields
+    }
+    Analysis = create_model("Analysis", __base__=_DeclaredAnalysis, __module__=__name__, **_switches)

@@ -2,6 +2,7 @@
 
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.experiment import Config
+from neighborprobe.extensions import ENCODER_KINDS
 
 
 def plan_baselines(config: Config) -> dict[str, dict[str, dict[str, str]]]:
@@ -15,10 +16,10 @@ def plan_baselines(config: Config) -> dict[str, dict[str, dict[str, str]]]:
 def _plan(baseline: str, name: str, config: Config) -> dict[str, str]:
     definition = config.encoder_definitions[name]
     if baseline == "random_weights":
-        if definition.kind == "word_vectors":
+        if not hasattr(definition, "random_seed"):
             return {"reason": "not defined: a file of word vectors has no architecture"}
         return {"encoder": f"{name}+random"}
-    if definition.kind in ("word_vectors", "input_embeddings"):
+    if not ENCODER_KINDS[definition.kind].is_network:
         return {"reason": "not defined: this encoder has no layer but 0"}
     has_it = definition.layers == "all" or (isinstance(definition.layers, list) and 0 in definition.layers)
     return {"encoder": name if has_it else f"{name}+layer0"}
@@ -42,6 +43,6 @@ def mapped_encoders(config: Config) -> dict[str, str]:
     return {
         name: str(definition.title)
         for name, definition in encoders_to_run(config).items()
-        if definition.kind in ("transformers", "elmo")
+        if ENCODER_KINDS[definition.kind].is_network
         and (definition.layers == "all" or (isinstance(definition.layers, list) and len(definition.layers) > 1))
     }

@@ -1,65 +1,112 @@
 """The entries of `encoder_definitions`."""
 
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from neighborprobe.config.fields import Count, Index, Precision, Section, Selection
+from neighborprobe.extensions import ENCODER_KINDS
 
 Layers = Selection[Index] | Literal["all", "last"]
 Checksum = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 
 
-class _Encoder(Section):
+class AnyEncoder(Section):
     title: str | None = None
+    """Shown in figures; by default the encoder's name."""
+    kind: str
+    layers: Layers = [0]
+    """This kind has only layer 0."""
 
 
-class _Network(_Encoder):
-    random_seed: Index | None = None  # if set, the weights are drawn at random
+class _Network(AnyEncoder):
+    random_seed: Index | None = None
+    """If set, the weights are drawn at random from this seed."""
 
 
 class _HubEncoder(_Network):
     model: str
+    """A name on the Hugging Face hub, or a local folder."""
     revision: str | None = None
+    """The hub's commit, branch or tag. Unset, it is resolved once for each `outdir`."""
     pooling: Literal["last", "first", "mean"] = "last"
+    """Which of a word's pieces give its vector. In a left-to-right model only the last has seen the word."""
     trust_remote_code: bool = False
+    """Lets the model's own Python code run."""
 
 
 class Transformer(_HubEncoder):
+    """The hidden states of a transformers model."""
+
     kind: Literal["transformers"]
+    """The kind of encoder."""
     layers: Layers = "last"
+    """The layers to probe. Layer 0 is the embedding layer; only the last has passed a model's final norm."""
     special_tokens: bool = True
+    """Add whatever the tokenizer adds."""
     alignment: Literal["offsets", "token_position"] = "offsets"
+    """`token_position` takes token n for word n, as the authors' code does. It is wrong after a split word."""
     precision: Precision = "float32"
+    """As `training.precision`. Stores are always float32."""
     batch_size: Count | None = None
+    """The most sentences in a batch; by default it depends on the device. Lower it if memory runs out."""
 
 
 class InputEmbeddings(_HubEncoder):
+    """A transformers model's table of input embeddings: a context-free control."""
+
     kind: Literal["input_embeddings"]
-    layers: Layers = [0]
+    """The kind of encoder."""
 
 
 class Elmo(_Network):
+    """allennlp's ELMo, from a fresh LSTM state for every sentence."""
+
     kind: Literal["elmo"]
+    """The kind of encoder."""
     options: str
+    """The path or URL of the model's JSON file."""
     options_sha256: Checksum | None = None
+    """The checksum that `options` must have."""
     weights: str
+    """The path or URL of the model's HDF5 file."""
     weights_sha256: Checksum | None = None
+    """The checksum that `weights` must have."""
     layers: Layers = "last"
+    """The layers to probe: 0 is the character network, and 1 and 2 are the LSTMs."""
     batch_size: Count | None = None
+    """The most sentences in a batch; by default it depends on the device. Lower it if memory runs out."""
 
 
-class WordVectors(_Encoder):
+class WordVectors(AnyEncoder):
+    """A GloVe, word2vec or fastText text file."""
+
     kind: Literal["word_vectors"]
+    """The kind of encoder."""
     path: str
+    """The path or URL of the file: plain, `.gz` or `.zip`."""
     sha256: Checksum | None = None
+    """The checksum that the file must have."""
     member: str | None = None
+    """The file to read in a zip of several."""
     lowercase: bool | None = None
-    layers: Layers = [0]
+    """Look words up in lower case only, or as written only. Unset: as written, then in lower case."""
 
 
-EncoderDefinition = Annotated[Transformer | InputEmbeddings | Elmo | WordVectors, Field(discriminator="kind")]
+def _definition_of(kind: str) -> Any:
+    for declared in (Transformer, InputEmbeddings, Elmo, WordVectors):
+        if declared.model_fields["kind"].annotation == Literal[kind]:
+            return declared
+    keys = {"kind": (Literal[kind], ..., "The kind of encoder."), **ENCODER_KINDS[kind].settings}
+    fields: Any = {key: (type_, Field(default, description=text)) for key, (type_, default, text) in keys.items()}
+    return create_model(kind, __base__=AnyEncoder, **fields)
+
+
+if TYPE_CHECKING:
+    EncoderDefinition = AnyEncoder
+else:
+    EncoderDefinition = Annotated[Union[tuple(map(_definition_of, ENCODER_KINDS))], Field(discriminator="kind")]  # noqa: UP007
 
 # Each key that names weights, and the key that pins them.
 PINS = {"model": "revision", "options": "options_sha256", "weights": "weights_sha256", "path": "sha256"}

@@ -2,47 +2,80 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.fields import Count, Index, Name, Precision, Section, Selection, unknown
 from neighborprobe.config.protocols import Replication
-from neighborprobe.config.tasks import Dataset, Recipe, Sizes, TaskDefinition, Template
+from neighborprobe.config.tasks import Dataset, SentenceRecipe, Sizes, TaskDefinition, Template
 
 # Widths of the hidden layers. The first that is selected goes into the paper's figures.
 CLASSIFIERS = {"mlp1024": (1024,), "mlp20x3": (20, 20, 20), "mlp1024x3": (1024, 1024, 1024), "linear": ()}
 PAPER_FIGURES = ("fig1", "fig2", "fig3", "fig4", "fig5")
 
 
+def _refuse_braces(path: str) -> str:
+    if "{" in path or "}" in path:
+        raise ValueError(f"Snakemake takes the braces in '{path}' for a wildcard. Choose another name, or link to it")
+    return path
+
+
 class Training(Section):
     schedule: Literal["adaptive", "minibatch", "authors"] = "adaptive"
+    """How probes are trained: `adaptive` is the fast one, `minibatch` takes 10 epochs, and `authors` 1,000 full-batch
+    steps."""
     relu_on_logits: bool = False
+    """The authors' code has one. It kills many runs."""
     precision: Precision = "float32"
+    """`bfloat16` is refused where the hardware lacks it; `auto` takes it where it exists."""
 
 
 class Config(Section):
-    outdir: Annotated[str, Field(min_length=1, pattern=r"^[^{}]*$")]
+    outdir: Annotated[str, Field(min_length=1), AfterValidator(_refuse_braces)]
+    """Where the results go. Snakemake cannot write to a path with braces."""
     seed: Index
+    """Decides the sentences and every run."""
     runs: Annotated[Count, Field(le=10_000)]
+    """Probes for each task, encoder, layer, classifier and position."""
     device: Literal["auto", "cpu", "cuda"]
+    """`auto` takes CUDA if a GPU is visible."""
     lexicon: str
+    """A folder of word lists; by default the built-in one."""
     sentences: Sizes
+    """How many sentences each generated task has."""
     target_words: Annotated[Count, Field(ge=4)]
+    """For each task, shared equally among its labels."""
     context_words: Count
+    """For each other slot of a sentence."""
     identity_words: Annotated[Count, Field(ge=2)]
+    """The k of the k-way identity tasks."""
     tasks: Selection[Name]
+    """The tasks and datasets to run; by default the paper's 21."""
     encoders: Selection[Name]
+    """The entries of `encoder_definitions` to run. `bert_static` is defined too."""
     classifiers: Selection[Name]
+    """Any of `mlp1024`, `mlp20x3`, `mlp1024x3` and `linear`. The first of these that is selected goes into the paper's
+    figures."""
     training: Training
+    """How probes are trained."""
     analysis: Analysis
+    """Further measures. None changes the paper's figures."""
     encoder_definitions: dict[Name, EncoderDefinition]
+    """Encoders by name. An entry with a built-in name changes that encoder."""
     datasets: dict[Name, Dataset]
+    """Ready-made sentences by name, to be selected under `tasks`. One with the name of a built-in task replaces it."""
     templates: dict[Name, Template]
+    """Sentence patterns by name. The paper's are in `resources/tasks.yaml`."""
     task_definitions: dict[Name, TaskDefinition]
+    """Generated tasks by name. The paper's are in `resources/tasks.yaml`."""
     release: str | None
+    """The authors' repository, as a folder or the URL of its archive. With it, their sentences replace ours, and the
+    results are compared with theirs."""
     replication: Replication
+    """What is run and compared when `release` is set."""
     figure_titles: dict[Name, str]
+    """The heading of each figure, by the figure's name."""
 
     @model_validator(mode="after")
     def check_selections(self) -> "Config":
@@ -61,11 +94,11 @@ class Config(Section):
         """Selected tasks that come from the lexicon. A dataset takes the place of a task of its name."""
         return [task for task in self.tasks if task not in self.datasets]
 
-    def recipe(self, task: str) -> Recipe:
+    def recipe(self, task: str) -> SentenceRecipe:
         definition = self.task_definitions[task]
         test_templates = definition.test_template or definition.template
         identity_words = definition.identity_words or self.identity_words
-        return Recipe(
+        return SentenceRecipe(
             name=task,
             templates={name: self._template(name, definition) for name in definition.template + test_templates},
             train_templates=definition.template,

@@ -51,9 +51,9 @@ Selection = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list)
 
 
 class Section(BaseModel):
-    """A mapping of the config. An unknown key is an error."""
+    """A mapping of the config. An unknown key is an error, and the text below a field is its description."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from yaml.reader import ReaderError
 
 from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.encoders import inherited_settings
@@ -14,21 +15,29 @@ from neighborprobe.config.experiment import Config
 from neighborprobe.config.fields import unknown
 from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
 from neighborprobe.errors import InputError
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# The folder of the Snakefile. A wheel carries the workflow inside the package.
-ROOT = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[2]
+from neighborprobe.extensions import ENCODER_KINDS
+from neighborprobe.formats.places import ROOT
 
 
 def read_config(path: Path | None, changes: Mapping[str, Any]) -> Config:
     """The config in a user's file, if there is one, with further `changes`."""
+    return load_config(_merge(read_settings(path) if path else {}, changes))
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """What a user's config file says."""
     try:
-        settings = _read_yaml(path) if path else {}
-    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
+        settings = yaml.safe_load(path.read_text(encoding="utf-8"))
+    except (UnicodeDecodeError, ReaderError):
+        raise InputError(f"The config {path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-    if path:
-        refuse_repeated_keys(path)
-    return load_config(_merge(settings, changes))
+    if settings is None:
+        raise InputError(f"The config {path} has no settings. For the paper's whole experiment, write {{}} in it.")
+    if not isinstance(settings, dict):
+        raise InputError(f"The config {path} must hold keys and their values, such as `runs: 3`.")
+    refuse_repeated_keys(path)
+    return settings
 
 
 def refuse_repeated_keys(path: Path) -> None:
@@ -120,7 +129,7 @@ def _one_message(*place: str) -> Iterator[None]:
         place += tuple(str(key) for key in error["loc"] if "[" not in str(key))
         problem = error["msg"].removeprefix("Value error, ")
         if error["type"] == "union_tag_not_found":
-            problem = "needs a `kind`: transformers, input_embeddings, elmo or word_vectors"
+            problem = f"needs a `kind`: one of {', '.join(ENCODER_KINDS)}"
         elif error["type"] not in ("value_error", "missing", "union_tag_invalid"):
             problem += f", found {error['input']!r}"
         raise InputError(f"Config: {'.'.join(place)}{': ' * bool(place)}{problem}") from None

@@ -11,7 +11,7 @@ from neighborprobe.config.fields import Count, Index, Name, Section, Selection, 
 IndexOrColumn = Annotated[Index | Annotated[str, Field(pattern=r"[^\d\s.+-]")], Field(union_mode="left_to_right")]
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # Positions are columns of the sentence table, beside these. Importing them would load numpy into every rule.
-RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context")
+RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context", "target_group")
 
 
 def _check_positions(positions: list[str]) -> None:
@@ -21,19 +21,29 @@ def _check_positions(positions: list[str]) -> None:
 
 class Sizes(Section):
     train: Annotated[Count, Field(ge=2, le=1_000_000)]
+    """Sentences for training."""
     test: Annotated[Count, Field(ge=2, le=1_000_000)]
+    """Sentences for testing."""
 
 
 class Slot(Section):
     """A gap in a template, filled by one fixed `word` or from a `table` of the lexicon."""
 
     word: str | None = None
+    """The one word that always fills it."""
     table: Name | None = None
+    """The word list to draw from. Of a filler with several words, the last is probed."""
     form: str | dict[str, str] = "lemma"
+    """The column that holds the word, or a column for each label."""
     where: dict[str, Selection[str]] = {}
+    """Allowed values for some columns; `""` is an empty cell. On the target, it can leave out values that are not among
+    the `labels`."""
     match: dict[str, str] = {}
+    """For each column: the `slot.column`, or `label`, with which it must share a value."""
     reveals_label: bool = False
+    """Lets the word change with the label, and exempts it from the sanity check."""
     repeats: bool = False
+    """Lets it be the same word as another slot's."""
 
     @model_validator(mode="after")
     def check(self) -> "Slot":
@@ -46,8 +56,11 @@ class Slot(Section):
 
 class Template(Section):
     text: str
+    """The sentence, with each slot as `{name}`."""
     slots: dict[Name, Slot]
+    """What fills each slot."""
     positions: Selection[Name]
+    """The slots whose words are probed."""
 
     @model_validator(mode="after")
     def check(self) -> "Template":
@@ -72,16 +85,28 @@ class Template(Section):
 
 class TaskDefinition(Section):
     template: Selection[Name]
+    """One template or several. With several, the sentence table gets a `condition` column."""
     test_template: Selection[Name] | None = None
+    """The templates of the test sentences, if they differ."""
     target: Name
+    """The slot whose word decides the label."""
     feature: str
+    """The legend's text."""
     by: Literal["column", "form", "identity"] = "column"
+    """`column`: the label is the target's value in `column`. `form`: each label names a column of forms. `identity`:
+    the label is the word."""
     column: str | None = None
+    """The word list's column of labels; by default the one named by `feature`."""
     labels: Selection[str] | None = None
+    """Two or more."""
     identity_words: Annotated[Count, Field(ge=2)] | None = None
+    """This task's k, in place of the top-level one."""
     slots: dict[Name, dict[str, Any]] = {}
+    """Keys that replace those of the template's slots."""
     plausible: bool = True
+    """`false` lets a context fit only the first label's word."""
     figure: Name | None = None
+    """Tasks with the same value share a figure."""
 
     @model_validator(mode="after")
     def check(self) -> "TaskDefinition":
@@ -94,13 +119,22 @@ class TaskDefinition(Section):
 
 class Dataset(Section):
     train: str | None = None
+    """A file with the columns `sentence` and `label`, or with no header and just those two."""
     test: str | None = None
+    """Another such file."""
     file: str | None = None
+    """One file in place of `train` and `test`. It follows its `split` column, or else is split about 80:20 by target
+    word, with matched pairs kept together."""
     positions: Annotated[dict[Name, IndexOrColumn], Field(min_length=1)]
+    """A name for each probed word, and its index from 0 or the column that holds the index."""
     target: Name | None = None
+    """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
+    """Other positions whose word may give the label away, such as an agreeing determiner."""
     feature: str | None = None
+    """The legend's text."""
     figure: Name | None = None
+    """A figure to share with tasks of the same positions."""
 
     @property
     def files(self) -> list[str]:
@@ -123,7 +157,7 @@ class Dataset(Section):
         return self
 
 
-class Recipe(Section):
+class SentenceRecipe(Section):
     """All that decides the sentences of one task, apart from the lexicon's content."""
 
     name: str
@@ -145,7 +179,7 @@ class Recipe(Section):
         return next(iter(self.templates.values())).positions
 
     @model_validator(mode="after")
-    def check(self) -> "Recipe":
+    def check(self) -> "SentenceRecipe":
         label_count = self.target_words if self.by == "identity" else len(self.labels)
         if min(self.sizes.train, self.sizes.test) < label_count:
             raise ValueError(f"its {label_count} labels need at least {label_count} `sentences` in each split")

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from neighborprobe.sentences import Sentences
+from neighborprobe.formats.sentences import Sentences
 
 # Which other words can reach a word's vector.
 Context = Literal["none", "left", "both"]

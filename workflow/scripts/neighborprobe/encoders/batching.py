@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from neighborprobe.encoders.network import States
+from neighborprobe.encoders.hidden_states import States
 from neighborprobe.encoders.pieces import Tokenized
 
 # Attention within a tree grows with the square of its size, and repeated roots shrink with it.

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from neighborprobe.encoders.base import Batch, Context
+from neighborprobe.encoders.hardware import choose_device
 from neighborprobe.errors import InputError
-from neighborprobe.hardware import choose_device
-from neighborprobe.sentences import Sentences, word_spans
+from neighborprobe.formats.sentences import Sentences, word_spans
 
 # ELMo has room for 50 characters a token, two of them markers, and allennlp silently cuts off the rest.
 MAX_TOKEN_BYTES = 48

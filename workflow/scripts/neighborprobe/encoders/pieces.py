@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from neighborprobe.errors import InputError
-from neighborprobe.sentences import Sentences, Span
+from neighborprobe.formats.sentences import Sentences, Span
 
 SENTENCES_PER_CALL = 2000
 POOLINGS = {"last": slice(-1, None), "first": slice(1), "mean": slice(None)}

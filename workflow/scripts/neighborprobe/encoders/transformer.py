@@ -7,60 +7,24 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor
 
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.batching import TREE_SIZE, Vectors, pool, run_as_trees, run_by_length
-from neighborprobe.encoders.network import Network, States, agree, holds
+from neighborprobe.encoders.hardware import choose_device, choose_precision
+from neighborprobe.encoders.hidden_states import Network, States, agree, holds
 from neighborprobe.encoders.pieces import Aligner, Tokenized
+from neighborprobe.encoders.pretrained import Pretrained
 from neighborprobe.errors import InputError
-from neighborprobe.hardware import choose_device, choose_precision
-from neighborprobe.sentences import Sentences
+from neighborprobe.formats.sentences import Sentences
 
 # Enough for full-rate matrix products; on a CPU, more only spills the cache.
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16384}
 SENTENCES_PER_BATCH = 2048
 
 
-class _Pretrained:
-    """Checks need only the tokenizer, so the weights are loaded when first used."""
-
-    def __init__(self, model: str, trust_remote_code: bool, random_seed: int | None) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        self.folder, self.trust_remote_code, self.random_seed = model, trust_remote_code, random_seed
-        self.config = self._load(transformers.AutoConfig)
-        self.tokenizer = self._load(transformers.AutoTokenizer)
-        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
-            raise InputError(f"{model} has no tokenizer files. Save the tokenizer into the same folder.")
-        self.aligner = Aligner(self.tokenizer)
-
-    def _load(self, loader: Any, **options: Any) -> Any:
-        try:
-            return loader.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code, **options)
-        except (OSError, ValueError) as error:
-            if "trust_remote_code" in str(error):
-                raise InputError(
-                    f"{self.folder} runs code of its own. If you trust it, set `trust_remote_code: true`."
-                ) from error
-            raise InputError(f"Cannot load {self.folder}: {str(error).splitlines()[0]}") from error
-
-    def _load_model(self, precision: str) -> Any:
-        is_pair = self.config.is_encoder_decoder or "t5" in self.config.model_type
-        has_encoder_class = is_pair and type(self.config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
-        loader = transformers.AutoModelForTextEncoding if has_encoder_class else transformers.AutoModel
-        dtype = getattr(torch, precision)
-        if self.random_seed is None:
-            model, report = self._load(loader, dtype=dtype, output_loading_info=True)
-            # transformers fills missing weights with random numbers. The pooler comes after the last layer.
-            if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-                raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
-        else:
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(self.random_seed)
-                model = loader.from_config(self.config, dtype=dtype, trust_remote_code=self.trust_remote_code)
-        return model.get_encoder() if is_pair and not has_encoder_class else model
+class _PretrainedEncoder(Pretrained):
+    aligner: Aligner
 
     def count_pieces(self, words: list[str]) -> list[int]:
         return [len(ids) for ids in self.aligner.piece_ids(words)]
@@ -72,7 +36,7 @@ class _Pretrained:
         self.aligner.tokenize(sentences)
 
 
-class InputEmbeddingEncoder(_Pretrained):
+class InputEmbeddingEncoder(_PretrainedEncoder):
     context: Context = "none"
     precision = "float32"
 
@@ -85,7 +49,7 @@ class InputEmbeddingEncoder(_Pretrained):
 
     @cached_property
     def table(self) -> Tensor:
-        return self._load_model(self.precision).get_input_embeddings().weight.detach()
+        return self.load_model(self.precision).get_input_embeddings().weight.detach()
 
     @property
     def width(self) -> int:
@@ -99,7 +63,7 @@ class InputEmbeddingEncoder(_Pretrained):
             yield Batch(np.array([each.row for each in batch]), {0: pool(self.table, ids).numpy()})
 
 
-class TransformerEncoder(_Pretrained):
+class TransformerEncoder(_PretrainedEncoder):
     def __init__(
         self,
         model: str,
@@ -115,13 +79,12 @@ class TransformerEncoder(_Pretrained):
     ) -> None:
         super().__init__(model, trust_remote_code, random_seed)
         shape = self.config.get_text_config()
-        longest = min(self.tokenizer.model_max_length, getattr(shape, "max_position_embeddings", None) or 1 << 30)
         self.aligner = Aligner(
             self.tokenizer,
             pooling=pooling,
             special_tokens=special_tokens,
             alignment=alignment,
-            max_tokens=longest,
+            max_tokens=self.max_tokens,
         )
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device)
@@ -131,7 +94,7 @@ class TransformerEncoder(_Pretrained):
 
     @cached_property
     def network(self) -> Network:
-        return Network(self._load_model(self.precision).to(self.device))
+        return Network(self.load_model(self.precision).to(self.device))
 
     @cached_property
     def _trial(self) -> list[Tokenized]:

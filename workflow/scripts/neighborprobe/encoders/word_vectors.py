@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.errors import InputError
-from neighborprobe.sentences import Sentences
+from neighborprobe.formats.sentences import Sentences
 
 BATCH_SIZE = 1024
 # Not str.split, which would also split tokens at non-breaking spaces.

@@ -7,9 +7,17 @@ from matplotlib.figure import Figure
 
 from neighborprobe.figures import style
 from neighborprobe.figures.bars import TaskDisplay
+from neighborprobe.figures.subject import Subject
+from neighborprobe.figures.tasks import describe_task
 
 # In inches.
 ROW_HEIGHT, NARROWEST_COLUMN, PANEL_MARGIN = 0.14, 0.22, 0.35
+
+
+def draw_layers(subject: Subject) -> Figure:
+    (shown,) = subject.tasks
+    task = describe_task(shown.table, shown.feature, shown.target)
+    return draw_layer_maps(subject.summary(), task, title=subject.title, encoder_names=subject.encoder_names)
 
 
 def draw_layer_maps(summary: pd.DataFrame, task: TaskDisplay, *, title: str, encoder_names: dict[str, str]) -> Figure:

@@ -15,7 +15,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Transform, offset_copy
 
-from neighborprobe.files import whole_file
+from neighborprobe.formats.files import whole_file
 
 WIDTH = 6.3  # inches: both columns of an ACL page
 MARGIN = 0.06  # inches

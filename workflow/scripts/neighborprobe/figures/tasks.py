@@ -6,15 +6,27 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from neighborprobe.analysis.conditions import condition_tasks
+from neighborprobe.analysis.stats import majority_share
 from neighborprobe.analysis.units import Task
 from neighborprobe.figures.bars import TaskDisplay, draw_bars
-from neighborprobe.sentences import Sentences, read_sentences
-from neighborprobe.stats import majority_share
+from neighborprobe.figures.subject import Subject
+from neighborprobe.formats.sentences import Sentences, read_sentences
 
 
 def describe_task(table: str | Path, feature: str, target: str | None) -> TaskDisplay:
     """The first sentence gives the example words."""
     return _describe(Path(table).stem, feature, read_sentences(table), target, example=0)
+
+
+def draw_features(subject: Subject) -> Figure:
+    tasks = [describe_task(task.table, task.feature, task.target) for task in subject.tasks]
+    return draw_bars(subject.summary(), tasks, title=subject.title, encoder_names=subject.encoder_names)
+
+
+def draw_by_condition(subject: Subject) -> Figure:
+    (shown,) = subject.tasks
+    task = Task(read_sentences(shown.table), [])
+    return draw_conditions(subject.table("conditions"), task, shown.target, subject.title, subject.encoder_names)
 
 
 def draw_conditions(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from neighborprobe.probe.examples import Examples, shuffled_epochs
-from neighborprobe.probe.network import Networks, Optimizer, cross_entropy, require_finite
+from neighborprobe.probe.perceptrons import Networks, Optimizer, cross_entropy, require_finite
 
 BATCH = 128
 # Short memories, because a whole run is a few dozen steps.
@@ -23,7 +23,7 @@ FULL_SIZE = 4000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     whitening: float  # 0 keeps the variances along the principal axes, 1 makes them equal
     gain: float  # on the hidden layers' default initial weights
     hidden_rate: float  # both rates are divided by the square root of the layer's inputs
@@ -34,21 +34,21 @@ class Recipe:
 
 
 # Stronger whitening fits sooner, but does worse on target words unseen in training.
-WIDE = Recipe(0.65, math.sqrt(6), hidden_rate=0.08, output_rate=0.02, fitted=0.06, max_epochs=4, thins=True)
+WIDE = TrainingRecipe(0.65, math.sqrt(6), hidden_rate=0.08, output_rate=0.02, fitted=0.06, max_epochs=4, thins=True)
 # Whitening and large initial weights let a probe memorise a label that relates two words before it finds the relation.
 GENTLE = replace(WIDE, whitening=0.0, gain=1.0, fitted=0.015, max_epochs=8)
 # A narrow network has few random features to start from, and its steps cost little.
-NARROW = Recipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
+NARROW = TrainingRecipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
 
 
-def recipes_for(hidden: Sequence[int], classes: int) -> tuple[Recipe, Recipe | None]:
+def recipes_for(hidden: Sequence[int], classes: int) -> tuple[TrainingRecipe, TrainingRecipe | None]:
     """The usual recipe, and a slower one to try where that does badly."""
     if min(hidden, default=0) >= 128:
         return _for_classes(WIDE, classes), _for_classes(GENTLE, classes)
     return _for_classes(NARROW, classes), None
 
 
-def _for_classes(recipe: Recipe, classes: int) -> Recipe:
+def _for_classes(recipe: TrainingRecipe, classes: int) -> TrainingRecipe:
     if classes <= 2:
         return recipe
     # At full strength, whitening finds a word's identity 6 to 9 points more often than the paper's schedule.
@@ -82,7 +82,11 @@ class Pace:
 
 
 def train_adaptive(
-    networks: Networks, examples: Examples, generators: Sequence[torch.Generator], dtype: torch.dtype, recipe: Recipe
+    networks: Networks,
+    examples: Examples,
+    generators: Sequence[torch.Generator],
+    dtype: torch.dtype,
+    recipe: TrainingRecipe,
 ) -> list[int]:
     """Train on whitened examples. Returns each run's number of steps."""
     for layer in networks.layers[:-1]:
@@ -107,18 +111,18 @@ def train_adaptive(
     return [pace.steps for pace in paces]
 
 
-def _rates(networks: Networks, recipe: Recipe) -> list[float]:
+def _rates(networks: Networks, recipe: TrainingRecipe) -> list[float]:
     *hidden, last = (layer.shape[1] ** -0.5 for layer in networks.layers)
     return [recipe.hidden_rate * scale for scale in hidden] + [recipe.output_rate * last]
 
 
-def _fitted_loss(examples: Examples, recipe: Recipe) -> float:
+def _fitted_loss(examples: Examples, recipe: TrainingRecipe) -> float:
     """Lower for unbalanced labels, where guessing the commonest already has a low loss."""
     bits = float(torch.special.entr(examples.prior()).sum()) / math.log(2)
     return recipe.fitted * min(bits, 1.0)
 
 
-def _step_limit(examples: Examples, recipe: Recipe) -> int:
+def _step_limit(examples: Examples, recipe: TrainingRecipe) -> int:
     return recipe.max_epochs * math.ceil(max(len(examples), FULL_SIZE) / BATCH)
 
 

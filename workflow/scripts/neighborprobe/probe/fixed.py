@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neighborprobe.probe.examples import Examples, shuffled_epochs
-from neighborprobe.probe.network import Networks, Optimizer, cross_entropy, require_finite
+from neighborprobe.probe.perceptrons import Networks, Optimizer, cross_entropy, require_finite
 
 RATE = 1e-3
 FULL_BATCH_STEPS = 1000

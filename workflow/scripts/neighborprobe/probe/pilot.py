@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import Recipe, recipes_for, train_adaptive
+from neighborprobe.probe.adaptive import TrainingRecipe, recipes_for, train_adaptive
 from neighborprobe.probe.examples import Examples
-from neighborprobe.probe.network import Networks
+from neighborprobe.probe.perceptrons import Networks
 from neighborprobe.probe.whitening import Whitening, fit_whitening
 
 HELD_OUT = 0.2
@@ -23,12 +23,12 @@ MARGIN = 2
 
 
 class Plan(NamedTuple):
-    recipe: Recipe
+    recipe: TrainingRecipe
     whitening: Whitening
     examples: Examples  # whitened
 
 
-def plan_training(examples: Examples, hidden: Sequence[int], chosen: Recipe | None = None) -> Plan:
+def plan_training(examples: Examples, hidden: Sequence[int], chosen: TrainingRecipe | None = None) -> Plan:
     if chosen:
         return _plan(examples, chosen)
     recipe, fallback = recipes_for(hidden, examples.counts.shape[1])
@@ -46,7 +46,7 @@ def plan_training(examples: Examples, hidden: Sequence[int], chosen: Recipe | No
     return slow if gains.sum() > MARGIN * gains.norm() else fast
 
 
-def _plan(examples: Examples, recipe: Recipe) -> Plan:
+def _plan(examples: Examples, recipe: TrainingRecipe) -> Plan:
     whitening = fit_whitening(examples, recipe.whitening)
     return Plan(recipe, whitening, Examples(whitening(examples.vectors), examples.counts))
 

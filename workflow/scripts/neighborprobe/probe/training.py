@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import Recipe, train_adaptive
+from neighborprobe.probe.adaptive import TrainingRecipe, train_adaptive
 from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
-from neighborprobe.probe.network import Networks
+from neighborprobe.probe.perceptrons import Networks
 from neighborprobe.probe.pilot import plan_training
 from neighborprobe.probe.whitening import Whitening
 
@@ -32,7 +32,7 @@ class Probes:
     whitening: Whitening | None
     width: int
     steps: list[int]
-    recipe: Recipe | None = None
+    recipe: TrainingRecipe | None = None
 
     def log_probabilities(self, vectors: np.ndarray) -> np.ndarray:
         """(runs, n, classes) for vectors of shape (n, width)."""
@@ -61,7 +61,7 @@ def train_probes(
     device: str | torch.device = "cpu",
     precision: str = "float32",
     group_size: int | None = None,
-    recipe: Recipe | None = None,
+    recipe: TrainingRecipe | None = None,
 ) -> Probes:
     """Train one independent run for each seed on vectors (n, width) with labels (n,) in range(classes).
 

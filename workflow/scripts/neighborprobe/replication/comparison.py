@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neighborprobe.analysis.stats import bootstrap_interval
+from neighborprobe.analysis.summary import group_by_cell
 from neighborprobe.config.release import POSITIONS, TASKS
-from neighborprobe.files import derive_seed
-from neighborprobe.results import group_by_cell, load_runs
-from neighborprobe.stats import bootstrap_interval
+from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.runs import load_runs
 
 KEY = ["task", "encoder", "position"]
 # The authors' code drops runs that score this or less.

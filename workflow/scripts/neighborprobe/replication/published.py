@@ -8,7 +8,7 @@ import pandas as pd
 
 from neighborprobe.config.release import FILES, POSITIONS
 from neighborprobe.errors import InputError
-from neighborprobe.files import whole_file
+from neighborprobe.formats.files import whole_file
 
 WORDS = dict(zip(("the_1", "lawyers", "questioned", "the_2", "judge"), POSITIONS, strict=True))
 CLASSIFIERS = {"1024": "mlp1024", "20_20_20": "mlp20x3", "1024_1024_1024": "mlp1024x3"}

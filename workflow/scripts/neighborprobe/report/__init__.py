@@ -1,5 +1,1 @@
-"""One offline HTML file with everything that a run found."""
-
-from neighborprobe.report.page import write_report
-
-__all__ = ["write_report"]
+"""What people read: the offline HTML report, and a task's preview."""

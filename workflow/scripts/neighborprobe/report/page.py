@@ -10,8 +10,8 @@ import jinja2
 
 from neighborprobe.analysis.controls import blind_positions
 from neighborprobe.analysis.inference import Evidence
-from neighborprobe.files import whole_file
-from neighborprobe.results import Cell
+from neighborprobe.analysis.summary import Cell
+from neighborprobe.formats.files import whole_file
 
 HARDEST_WORDS = 3
 

@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from neighborprobe.errors import InputError
-from neighborprobe.files import derive_seed
-from neighborprobe.sentences import Sentences, words_of
+from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.sentences import Sentences, words_of
 from neighborprobe.stimuli.families import codes, context_of, join_partners
-from neighborprobe.tables import clean_text, read_table
+from neighborprobe.stimuli.tables import clean_text, read_table
 
 SPLITS = ("train", "test")
 TEST_SHARE = 0.2

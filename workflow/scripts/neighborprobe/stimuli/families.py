@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from neighborprobe.sentences import words_of
+from neighborprobe.formats.sentences import words_of
 
 Codes = NDArray[np.int64]
 

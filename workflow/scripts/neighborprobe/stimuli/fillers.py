@@ -6,16 +6,16 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from neighborprobe.config import Recipe, Template
+from neighborprobe.config import SentenceRecipe, Template
 from neighborprobe.errors import InputError
-from neighborprobe.lexicon import Lexicon, WordTable, form_columns
+from neighborprobe.stimuli.lexicon import Lexicon, WordTable, form_columns
 
 Mask = NDArray[np.bool_]
 # This many words for a slot give a target word enough variety.
 AMPLE_CHOICE = 12
 
 
-def candidates(recipe: Recipe, template: Template, name: str, lexicon: Lexicon) -> WordTable:
+def candidates(recipe: SentenceRecipe, template: Template, name: str, lexicon: Lexicon) -> WordTable:
     slot = template.slots[name]
     return lexicon[str(slot.table)].select(slot.where, form_columns(recipe, name, slot))
 
@@ -27,7 +27,7 @@ class Fillers:
     """
 
     def __init__(
-        self, recipe: Recipe, template: Template, lexicon: Lexicon, target_groups: Collection[str] = ()
+        self, recipe: SentenceRecipe, template: Template, lexicon: Lexicon, target_groups: Collection[str] = ()
     ) -> None:
         self.recipe, self.template = recipe, template
         self.words: dict[str, WordTable] = {}

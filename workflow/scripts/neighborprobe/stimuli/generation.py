@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neighborprobe.config import Recipe
+from neighborprobe.config import SentenceRecipe
 from neighborprobe.config.tasks import PLACEHOLDER
 from neighborprobe.errors import InputError
-from neighborprobe.files import derive_seed
-from neighborprobe.lexicon import Lexicon
-from neighborprobe.sentences import Sentences
+from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.contexts import Context, ContextSearch
 from neighborprobe.stimuli.families import context_of
 from neighborprobe.stimuli.fillers import Fillers
+from neighborprobe.stimuli.lexicon import Lexicon
 from neighborprobe.stimuli.targets import TargetSet, choose_targets
 
 
@@ -29,7 +29,7 @@ class _Row(NamedTuple):
     telling: list[range]  # the words of each slot that may give the label away
 
 
-def generate_sentences(recipe: Recipe, lexicon: Lexicon) -> Sentences:
+def generate_sentences(recipe: SentenceRecipe, lexicon: Lexicon) -> Sentences:
     """Training sentences, then test sentences. Those that share a context are adjacent."""
     rng = np.random.default_rng(derive_seed(recipe.seed, recipe.name))
     unrestricted = [Fillers(recipe, template, lexicon) for template in recipe.templates.values()]
@@ -47,7 +47,7 @@ def generate_sentences(recipe: Recipe, lexicon: Lexicon) -> Sentences:
 
 
 class _Writer:
-    def __init__(self, recipe: Recipe, fillers: dict[str, Fillers], rng: np.random.Generator) -> None:
+    def __init__(self, recipe: SentenceRecipe, fillers: dict[str, Fillers], rng: np.random.Generator) -> None:
         self.recipe, self.fillers = recipe, fillers
         self.searches = {name: ContextSearch(each, rng) for name, each in fillers.items()}
         self.lemmas = next(iter(fillers.values())).words[recipe.target].column("lemma").tolist()

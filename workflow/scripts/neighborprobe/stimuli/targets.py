@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
-from neighborprobe.config import Recipe
+from neighborprobe.config import SentenceRecipe
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.fillers import AMPLE_CHOICE, Fillers
 
@@ -74,7 +74,7 @@ def _match_across_labels(
 
 
 def _split(
-    sets: list[TargetSet], groups: NDArray[np.str_], recipe: Recipe, rng: np.random.Generator
+    sets: list[TargetSet], groups: NDArray[np.str_], recipe: SentenceRecipe, rng: np.random.Generator
 ) -> dict[str, list[TargetSet]]:
     """Sets that hold near-duplicates of each other stay on one side."""
     own_groups = [set(groups[list(each.words)]) for each in sets]

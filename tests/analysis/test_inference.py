@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+
+from neighborprobe.analysis import resampling
+from neighborprobe.analysis.baselines import majority_accuracy, tabulate_baselines
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.resampling import WordBootstrap, WordPermutations, holm
+from neighborprobe.analysis.stats import bootstrap_interval
+from neighborprobe.config import load_config
+from neighborprobe.config.baselines import encoders_to_run, plan_baselines
+from neighborprobe.errors import InputError
+from neighborprobe.stimuli.families import codes
+from planted import identity_task, make_runs, make_task, matched_task
+
+TASK = matched_task(train_pairs=1, contexts=50)
+
+
+def simulate(task, rng, a, b, runs=5):
+    """Each word (or identity context) has its own accuracy from Beta(a, b), and runs mostly agree."""
+    units = codes((task.contexts if task.is_identity else task.words)[task.in_test])
+    is_easy = rng.random(len(units)) < rng.beta(a, b, units.max() + 1)[units]
+    redrawn = rng.random((runs, len(units))) < 0.05
+    return np.where(redrawn, rng.random(redrawn.shape) < a / (a + b), is_easy)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "a", "b", "least"),
+    [
+        ("20 words around 75%", TASK, 6, 2, 0.93),
+        ("14 words around 75%", matched_task(1, 7, 70), 6, 2, 0.92),
+        ("20 words around 90%, a few of them hard", TASK, 4.5, 0.5, 0.89),
+        ("100 contexts around 75%", identity_task(10, 200), 6, 2, 0.93),
+    ],
+)
+def test_the_word_interval_covers_the_truth_where_the_run_interval_does_not(name, task, a, b, least):
+    rng, bootstrap, truth = np.random.default_rng(0), WordBootstrap(task, 0), 100 * a / (a + b)
+    samples = [simulate(task, rng, a, b) for _ in range(600)]
+    over_words = [bootstrap.interval(bootstrap.draws(correct, i)) for i, correct in enumerate(samples)]
+    over_runs = [bootstrap_interval(list(100 * correct.mean(axis=1)), 0) for correct in samples[:100]]
+    words, runs = (np.mean([low <= truth <= high for low, high in each]) for each in (over_words, over_runs))
+    print(f"{name}: coverage {words:.1%} over words, {runs:.0%} over runs")
+    assert least <= words <= 0.98 and runs < 0.5
+
+
+def test_a_constant_guess_has_no_spread():
+    correct = np.tile(TASK.labels[TASK.in_test] == 0, (3, 1))
+    row = Evidence(make_runs(TASK, correct), {"task": TASK}).summary().iloc[0]
+    assert [row.accuracy, row.word_ci_low, row.word_ci_high] == pytest.approx([50, 50, 50])
+
+
+@pytest.mark.parametrize(
+    ("task", "reason"),
+    [
+        (matched_task(2, 1), "only one target word"),
+        (make_task([("test", "a", "", "x"), ("test", "b", "", "y")]), "no target"),
+    ],
+)
+def test_a_missing_interval_has_a_reason(task, reason):
+    evidence = Evidence(make_runs(task, np.ones((2, task.in_test.sum()), bool)), {"task": task})
+    assert evidence.summary().word_ci_low.isna().all() and reason in evidence.tasks_without_intervals()["task"]
+
+
+def test_pairing_finds_a_small_difference_and_none_where_there_is_none():
+    rng = np.random.default_rng(1)
+    base = simulate(TASK, rng, 3, 2)
+    runs = make_runs(TASK, base) + make_runs(TASK, base[::-1], encoder="twin", layer=7)
+    runs += make_runs(TASK, base | (rng.random(base.shape) < 0.08), encoder="better")
+    evidence = Evidence(runs, {"task": TASK})
+    table = evidence.compare([("encoder", "better", "enc"), ("encoder", "twin", "enc"), ("layer", 1, 2)])
+    better, _, twin, _, absent = table.itertuples()
+    assert 0 < better.word_ci_low < better.difference < better.word_ci_high < 6
+    separate = evidence.summary().set_index("encoder")
+    assert separate.word_ci_low["better"].max() < separate.accuracy["enc"].min()
+    assert twin.word_ci_low < 0 < twin.word_ci_high and twin.layer == "7 - 1"
+    assert "no task was probed" in absent.note
+
+
+def test_the_permutation_test_keeps_its_level_when_whole_words_go_one_way(monkeypatch):
+    monkeypatch.setattr(resampling, "PERMUTATIONS", 1000)
+    rng, test, words = np.random.default_rng(0), WordPermutations(TASK, 0), codes(TASK.words[TASK.in_test])
+    guesses = [(rng.random((2, len(words))) < rng.beta(0.5, 0.5, 20)[words]).astype(int) for _ in range(400)]
+    assert 0.02 <= np.mean([test.p_value(each) < 0.05 for each in guesses]) <= 0.075
+
+
+@pytest.mark.parametrize(
+    "task", [TASK, identity_task(12), identity_task(2, 200)], ids=["binary", "identity", "he or she"]
+)
+def test_a_signal_survives_the_correction_and_chance_does_not(task):
+    rng = np.random.default_rng(0)
+    chance = rng.random((5, task.in_test.sum())) < 1 / len(task.label_names)
+    runs = make_runs(task, simulate(task, rng, 12, 3)) + make_runs(task, chance, encoder="blind")
+    table = Evidence(runs, {"task": task}).test_against_chance().set_index("encoder")
+    assert table.p_holm["enc"].max() < 0.01 and table.p_holm["blind"].min() > 0.05
+    assert (table.p_holm["enc"] > table.p["enc"]).all()
+
+
+def test_too_few_words_for_any_small_p_get_a_note():
+    task = matched_task(test_pairs=2)
+    table = Evidence(make_runs(task, np.ones((1, 40), dtype=bool)), {"task": task}).test_against_chance()
+    assert table.p.isna().all() and set(table.note) == {"with 4 test words, no p can be under 1/6"}
+
+
+def test_a_lemma_with_one_form_does_not_cost_the_interval():
+    rows = [("test", label, f"n{n}", "c") for n in range(5) for label in ("sg", "pl")]
+    assert WordBootstrap(make_task([*rows, ("test", "sg", "rice", "c")]), 0).obstacle is None
+
+
+def test_a_constant_guess_is_no_signal_when_one_labels_words_are_commoner():
+    task = make_task(
+        [("test", x, f"{x}{w}", f"c{c}") for x, n in (("a", 55), ("b", 45)) for w in range(10) for c in range(n)]
+    )
+    assert WordPermutations(task, 0).p_value(np.zeros((2, 1000), int)) == 1
+
+
+def test_one_ambiguous_word_does_not_cost_the_interval():
+    rows = [("test", x, word, "c") for x in "ab" for word in ("sheep", f"{x}1", f"{x}2")]
+    assert WordBootstrap(make_task(rows), 0).obstacle is None
+
+
+def test_holm():
+    assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_the_hardest_word_is_named_with_a_sentence():
+    correct = np.tile(TASK.sentences.column("target_lemma")[TASK.in_test] != "b3", (2, 1))
+    evidence = Evidence(make_runs(TASK, correct), {"task": TASK})
+    assert evidence.hardest_words(list(evidence.cells), 3).values.tolist() == [["b3", "b", 100, "b3 c3x0"]]
+
+
+def test_the_majority_comes_from_the_training_set():
+    labels = [("train", "a")] * 3 + [("train", "b"), ("test", "a")] + [("test", "b")] * 3
+    assert majority_accuracy(make_task([(split, label, "w", "c") for split, label in labels])) == 25
+
+
+def test_baselines_are_derived_or_explained():
+    analysis = {"baselines": ["majority", "random_weights", "layer0"]}
+    config = load_config({"encoders": ["bert", "glove"], "analysis": analysis})
+    encoders = encoders_to_run(config)
+    assert list(encoders) == ["bert", "bert+random", "bert+layer0", "glove"]
+    assert (encoders["bert+random"].random_seed, encoders["bert+layer0"].layers) == (0, [0])
+    right = np.ones((1, 1000), bool)
+    runs = make_runs(TASK, right, encoder="bert+random") + make_runs(TASK, ~right, encoder="bert+layer0", layer=0)
+    table = tabulate_baselines(Evidence(runs, {"task": TASK}).summary(), {"task": TASK}, plan_baselines(config))
+    assert table.groupby("baseline").accuracy.mean().to_dict() == {"majority": 50, "random_weights": 100, "layer0": 0}
+    assert table[table.encoder == "glove"].note.str.startswith("not defined").tolist() == [True, True]
+
+
+def test_a_comparison_of_unknown_things_is_refused():
+    with pytest.raises(InputError, match="Did you mean 'verb'"):
+        load_config({"analysis": {"comparisons": [{"position": ["subject", "verbs"]}]}})

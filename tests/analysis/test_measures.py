@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from neighborprobe.analysis.measures import assign_folds, cross_validate, description_length, selectivity
+from neighborprobe.analysis.units import UndefinedError
+from neighborprobe.probe.training import train_probes
+from planted import identity_task, make_task, matched_task, planted_vectors
+
+TASK = matched_task(contexts=20)
+
+
+def fit(train, labels, test, hidden=(128,), classes=2):
+    return train_probes(train, labels, classes=classes, hidden=hidden, seeds=[0]).log_probabilities(test)
+
+
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_folds_test_every_word_once_and_keep_pairs_and_near_duplicates_together():
+    task = matched_task(groups={"a0": "same", "b29": "same"})
+    table = pd.DataFrame({"fold": assign_folds(task, 5, rng()), "lemma": task.sentences.column("target_lemma")})
+    assert table.groupby("lemma").fold.nunique().max() == table.groupby(task.contexts).fold.nunique().max() == 1
+    assert table[table.lemma.isin(["a0", "b29"])].fold.nunique() == 1
+    assert table.fold.value_counts().tolist() == [120] * 5
+
+
+def test_folds_of_an_unmatched_dataset_balance_the_labels():
+    task = make_task(
+        [("train" if w > 3 else "test", "ab"[w % 2], f"w{w}", f"c{w}x{c}") for w in range(20) for c in range(5)]
+    )
+    assert (pd.crosstab(assign_folds(task, 5, rng()), task.labels) == 10).all(axis=None)
+
+
+def test_pairs_stay_together_when_only_some_sentences_have_one():
+    rows = [
+        ("train" if p > 3 else "test", x, f"{x}{p}", f"c{p}x{c}" + x * (c > 2))
+        for p in range(20)
+        for c in range(5)
+        for x in "ab"
+    ]
+    task = make_task(rows)
+    assert pd.Series(assign_folds(task, 5, rng())).groupby(task.contexts).nunique().max() == 1 and not task.caveat
+    crossed = make_task([(split, label, word, context[-2:]) for split, label, word, context in rows])
+    assert "may be split" in crossed.caveat["note"]
+
+
+def test_unequal_labels_compress_by_themselves():
+    task = make_task([("train", "ab"[c == 0], f"w{w}", f"c{w}x{c}") for w in range(64) for c in range(10)])
+    found = description_length(task, np.zeros((640, 4), np.float32), fit, rng())
+    assert found["prior_compression"] == pytest.approx(2.13, abs=0.01) and 2 < found["compression"] < 2.13
+
+
+def test_folds_find_a_feature_but_not_memorised_words_and_keep_controls_at_chance():
+    def accuracy(vectors):
+        return cross_validate(TASK, vectors, fit, rng(), 3)["accuracy"]
+
+    assert accuracy(planted_vectors(TASK, feature=1)) > 95
+    assert accuracy(planted_vectors(TASK, word=2)) < 65
+    assert accuracy(rng().normal(size=(600, 8)).astype(np.float32)[TASK.contexts]) == 50
+
+
+def test_selectivity_is_high_for_a_feature_and_nil_for_memorising():
+    feature = selectivity(TASK, planted_vectors(TASK, feature=1), fit, rng())
+    memory = selectivity(TASK, planted_vectors(TASK, word=2), fit, rng())
+    assert feature["selectivity"] > 40 and feature["control_accuracy"] < 60
+    assert abs(memory["selectivity"]) < 5 and memory["control_accuracy"] > 95
+
+
+def test_a_feature_compresses_and_memorised_words_do_not():
+    assert description_length(TASK, planted_vectors(TASK, feature=1), fit, rng())["compression"] > 5
+    assert description_length(TASK, planted_vectors(TASK, word=2), fit, rng())["compression"] < 1.05
+
+
+@pytest.mark.parametrize("task", [TASK, identity_task()], ids=["binary", "identity"])
+def test_a_uniform_predictor_has_compression_one(task):
+    classes = len(task.label_names)
+
+    def uniform(train, labels, test):
+        return np.full((1, len(test), classes), -np.log(classes))
+
+    found = description_length(task, np.zeros((len(task.labels), 1)), uniform, rng())
+    assert found == pytest.approx(
+        {"compression": 1, "prior_compression": 1, "kilobits": (~task.in_test).sum() * np.log2(classes) / 1000}
+    )
+
+
+def test_what_is_undefined_says_why():
+    with pytest.raises(UndefinedError, match="identity task itself"):
+        selectivity(identity_task(), None, fit, rng())
+    with pytest.raises(UndefinedError, match="only 3 sets"):
+        assign_folds(matched_task(2, 1), 5, rng())
+
+
+@pytest.mark.parametrize("feature", [0, 0.15, 0.3])
+def test_the_linear_probe_agrees_with_scikit_learn(feature):
+    task = matched_task(40, 20, 50)
+    vectors, test = planted_vectors(task, feature=feature), task.in_test
+    ours = fit(vectors[~test], task.labels[~test], vectors[test], hidden=())[0].argmax(-1)
+    theirs = LogisticRegression().fit(vectors[~test], task.labels[~test]).predict(vectors[test])
+    if feature:
+        assert abs((ours == task.labels[test]).mean() - (theirs == task.labels[test]).mean()) < 0.015
+        assert (ours == theirs).mean() > 0.95
+    else:
+        assert 0.465 < (ours == task.labels[test]).mean() < 0.535

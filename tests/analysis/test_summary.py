@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from neighborprobe.analysis.controls import blind_positions, check_controls
+from neighborprobe.analysis.stats import bootstrap_interval, chance_range
+from neighborprobe.analysis.summary import summarize
+from neighborprobe.formats.results import read_results, write_table
+from neighborprobe.formats.sentences import Sentences
+
+POSITIONS = ["det1", "subject", "verb"]
+SENTENCES = Sentences(
+    ["The dog ran."] * 1000,
+    POSITIONS,
+    np.tile([0, 1, 2], (1000, 1)),
+    {"split": ["test"] * 1000, "label": ["a", "b"] * 500},
+)
+
+
+def run(*accuracies, encoder="NA"):
+    cell = {"task": "1", "encoder": encoder, "layer": 0, "classifier": "mlp1024"}
+    return cell | {"accuracy": dict(zip(POSITIONS, accuracies, strict=True))}
+
+
+def test_the_interval_covers_the_mean_95_times_in_100():
+    rng = np.random.default_rng(0)
+    intervals = [bootstrap_interval(rng.normal(80, 3, 50).tolist(), seed) for seed in range(300)]
+    assert 0.91 <= np.mean([low <= 80 <= high for low, high in intervals]) <= 0.98
+
+
+def test_every_run_counts_and_names_stay_text(tmp_path):
+    write_table(summarize([run(50, 100, 90), run(50, 100, 30)]), tmp_path / "summary.tsv")
+    assert read_results(tmp_path / "summary.tsv").values.tolist() == [
+        ["1", "NA", 0, "mlp1024", "det1", 2, 50, 50, 50],
+        ["1", "NA", 0, "mlp1024", "subject", 2, 100, 100, 100],
+        ["1", "NA", 0, "mlp1024", "verb", 2, 60, 30, 90],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("context", "telling", "blind"),
+    [
+        ("none", ["subject"], ["det1", "verb"]),
+        ("left", ["subject"], ["det1"]),
+        ("both", ["subject"], []),
+        ("none", ["subject", "det1"], ["verb"]),
+        ("left", ["subject", "det1"], []),
+        ("none", [], []),
+    ],
+)
+def test_which_positions_are_controls(context, telling, blind):
+    assert blind_positions(SENTENCES, context, telling) == blind
+
+
+def test_a_control_off_chance_is_reported(caplog):
+    def check(*runs):
+        return check_controls(summarize(runs), {"1": SENTENCES}, {"NA": "none", "gpt": "left"}, {"1": ["subject"]})
+
+    assert check(run(50, 100, 52), run(49, 100, 100, encoder="gpt")).at_chance.tolist() == [True] * 3
+    assert caplog.text == ""
+    failed = check(run(50, 100, 60), run(40, 100, 100, encoder="gpt"))
+    assert failed.at_chance.tolist() == [True, False, False]
+    assert "SANITY CHECK FAILED" in caplog.text and "verb 60.0%" in caplog.text
+
+
+def test_chance_allows_for_unequal_labels():
+    low, high = chance_range(np.array(["a"] * 700 + ["b"] * 300), 2)
+    assert 24 < low < 30 and 70 < high < 76
+    assert chance_range(np.array(["a"] * 100), 2) == (0, 100)

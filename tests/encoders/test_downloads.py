@@ -1,0 +1,141 @@
+import hashlib
+from pathlib import Path
+
+import httpx
+import pytest
+from huggingface_hub import constants
+
+from loopback import serve
+from neighborprobe.encoders.downloads import fetch_file, fetch_model, model_files
+from neighborprobe.errors import InputError
+
+CONTENT = b"the 0.1 0.2\n" * 1000
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+BERT = ("google-bert/bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594")
+
+
+@pytest.fixture
+def site(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/vectors.txt").write_bytes(CONTENT)
+    return tmp_path / "site"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEIGHBORPROBE_CACHE", str(tmp_path / "my cache"))
+    return tmp_path / "my cache"
+
+
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def save_model(folder):
+    folder.mkdir(parents=True)
+    for name in ("config.json", "model.safetensors", "tokenizer.json"):
+        (folder / name).write_text(name)
+    return folder
+
+
+@pytest.mark.parametrize("sha256", [SHA256, SHA256.upper(), None])
+def test_a_download_keeps_its_name_and_needs_the_server_only_once(site, cache, sha256):
+    with serve(site) as address:
+        path = fetch_file(f"{address}/vectors.txt?download=true", sha256, cache)
+    assert (path.name, path.read_bytes()) == ("vectors.txt", CONTENT)
+    assert fetch_file(f"{address}/vectors.txt?download=true", sha256, cache) == path
+
+
+def test_files_of_one_name_stay_apart(site, cache):
+    (site / "other").mkdir()
+    (site / "other/vectors.txt").write_bytes(b"other")
+    with serve(site) as address:
+        fetch_file(f"{address}/vectors.txt", None, cache)
+        assert fetch_file(f"{address}/other/vectors.txt", None, cache).read_bytes() == b"other"
+
+
+@pytest.mark.parametrize(
+    ("name", "sha256", "broken", "cause"),
+    [
+        ("absent.txt", None, False, "404"),
+        ("vectors.txt", "0" * 64, False, "SHA-256"),
+        ("vectors.txt", None, True, "IncompleteRead"),
+    ],
+)
+def test_a_failed_download_leaves_nothing_and_says_why(site, cache, name, sha256, broken, cause):
+    with serve(site, broken) as address, pytest.raises(InputError, match=f"{name}: .*{cause}") as caught:
+        fetch_file(f"{address}/{name}", sha256, cache)
+    assert len(str(caught.value).splitlines()) == 2
+    assert not files_in(cache)
+
+
+def test_a_copy_put_where_the_message_says_is_checked_and_used(site, cache):
+    with serve(site) as address:
+        source = f"{address}/absent.txt"
+        with pytest.raises(InputError) as caught:
+            fetch_file(source, SHA256, cache)
+        copy = Path(str(caught.value).split("goes at ")[1])
+        copy.write_bytes(CONTENT[:-1])
+        with pytest.raises(InputError, match="has SHA-256"):
+            fetch_file(source, SHA256, cache)
+        copy.write_bytes(CONTENT)
+        assert fetch_file(source, SHA256, cache) == copy
+
+
+def test_a_local_file_is_checked_in_place(site, cache):
+    assert fetch_file(str(site / "vectors.txt"), SHA256, cache) == site / "vectors.txt"
+    with pytest.raises(InputError, match=SHA256):
+        fetch_file(str(site / "vectors.txt"), "0" * 64, cache)
+    with pytest.raises(InputError, match=r"no file .*absent"):
+        fetch_file(str(site / "absent.txt"), None, cache)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "unwanted"),
+    [
+        (["model.safetensors"], ["pytorch_model.bin", "pytorch_model.bin.index.json"]),
+        (["model.safetensors.index.json", "model-00001-of-00002.safetensors"], ["consolidated.safetensors"]),
+        (["pytorch_model.bin"], ["training_args.bin"]),
+    ],
+)
+def test_only_one_format_of_weights_is_fetched(wanted, unwanted):
+    wanted = [*wanted, "config.json", "vocab.txt", "spiece.model", "modeling_x.py"]
+    unwanted = [*unwanted, "tf_model.h5", "onnx/config.json", "README.md"]
+    assert model_files(wanted + unwanted, "x") == sorted(wanted)
+
+
+def test_a_local_model_is_known_by_its_content(tmp_path):
+    folder = save_model(tmp_path / "my model")
+    found, digest = fetch_model(str(folder), None)
+    assert found == folder
+    (folder / "README.md").write_text("notes")
+    assert fetch_model(str(folder), None)[1] == digest
+    (folder / "model.safetensors").write_text("trained further")
+    assert fetch_model(str(folder), None)[1] != digest
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(InputError, match="not a transformers model"):
+        fetch_model(str(folder), None)
+    with pytest.raises(InputError, match="no model folder"):
+        fetch_model(str(tmp_path / "absent"), None)
+
+
+def test_a_copy_of_a_hub_model_is_used_but_does_not_claim_the_revision(site, cache, monkeypatch):
+    with serve(site) as address:
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache / "hub"))
+        with pytest.raises(InputError, match=r"lab/model: .*404") as caught:
+            fetch_model("lab/model", "a" * 40)
+        copy = save_model(Path(str(caught.value).split("in the folder ")[1]))
+        assert fetch_model("lab/model", "a" * 40) == fetch_model(str(copy), None)
+
+
+def test_a_pinned_model_needs_the_network_only_once(cache, monkeypatch):
+    folder, commit = fetch_model(*BERT)
+    assert commit == BERT[1]
+    assert (folder / "model.safetensors").is_file()
+
+    def refuse(*args, **kwargs):
+        pytest.fail("went online")
+
+    monkeypatch.setattr(httpx.Client, "send", refuse)
+    assert fetch_model(*BERT) == (folder, commit)

@@ -1,0 +1,93 @@
+import errno
+import fcntl
+import json
+import logging
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from neighborprobe.encoders.preflight import check_disk
+from neighborprobe.errors import InputError
+from neighborprobe.formats import runs, store
+from neighborprobe.formats.receipts import is_intact, write_receipt
+from neighborprobe.scheduling.jobs import job, logged_messages
+
+VECTORS = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+
+
+def write_store(path, rows=(3, 0, 2, 1), vectors=VECTORS):
+    with store.create_store(path, ["noun", "verb"], (4, 3), {"fingerprint": "abc"}) as write:
+        write(np.array(rows), vectors[list(rows)])
+
+
+def test_rows_land_in_the_tables_order(tmp_path):
+    write_store(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file.attrs["format_version"] == 1 and file["verb"].dtype == np.float32
+        assert (file["verb"][:] == VECTORS[:, 1]).all()
+    assert store.is_current(tmp_path / "a.h5", "abc") and not store.is_current(tmp_path / "a.h5", "other")
+
+
+def test_a_store_appears_whole_or_not_at_all(tmp_path):
+    with pytest.raises(RuntimeError, match="1 rows"):
+        write_store(tmp_path / "a.h5", rows=(0, 1, 2))
+    with pytest.raises(InputError, match="infinite"):
+        write_store(tmp_path / "a.h5", vectors=VECTORS + np.inf)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_store_needs_no_file_lock(tmp_path):
+    with store.create_store(tmp_path / "a.h5", ["verb"], (1, 1), {}) as write:
+        write(np.array([0]), np.full((1, 1, 1), 7, dtype=np.float32))
+    code = "import sys; from neighborprobe import store; print(store.read_vectors(sys.argv[1], 'verb').item())"
+    with open(tmp_path / "a.h5") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        # HDF5 reads HDF5_USE_FILE_LOCKING as it starts, and ./test sets it.
+        variables = {"PYTHONPATH": str(Path(store.__file__).parents[2])}
+        assert subprocess.check_output([sys.executable, "-c", code, held.name], env=variables).strip() == b"7.0"
+
+
+def test_a_truncated_store_is_noticed(tmp_path):
+    path, receipt = tmp_path / "a.h5", tmp_path / "receipts/a.json"
+    write_store(path)
+    write_receipt(receipt, [path])
+    assert is_intact(receipt)
+    path.write_bytes(path.read_bytes()[:-8])
+    assert not is_intact(receipt) and not store.is_current(path, "abc")
+
+
+def test_stores_that_fit_only_one_by_one_are_refused(tmp_path, capsys):
+    size = int(0.6 * shutil.disk_usage(tmp_path).free)
+    check_disk({"bert": size}, tmp_path)
+    assert f"take {size / 1e9:.2f} GB" in capsys.readouterr().err
+    with pytest.raises(InputError, match="fewer layers"):
+        check_disk({"bert": size, "gpt": size}, tmp_path)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run-0.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="format 99, from a newer"):
+        runs.read_run(tmp_path / "run-0.json")
+
+
+def test_predictions_round_trip():
+    run = {"predictions": {"verb": runs.pack_predictions(np.array([2, 0, 0, 1]))}}
+    assert runs.predicted_numbers(run, "verb").tolist() == [2, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [(InputError("Mend this.\nLike so."), "Mend this.\nLike so."), (OSError(errno.ENOSPC, "no"), "The disk is full.")],
+)
+def test_a_job_logs_a_plain_message(tmp_path, error, message):
+    with pytest.raises(SystemExit), job(str(tmp_path / "job.log")):
+        logging.getLogger("neighborprobe.anything").warning("Mind this.")
+        raise error
+    assert "Traceback" not in (tmp_path / "job.log").read_text()
+    assert logged_messages([tmp_path / "job.log"], "ERROR")[0].startswith(message)
+    assert logged_messages([tmp_path / "job.log"], "WARNING") == ["Mind this."]

@@ -1,0 +1,120 @@
+"""Turn the addresses, hub names and paths of the config into checked local files."""
+
+import hashlib
+from collections.abc import Iterable
+from fnmatch import fnmatch
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import httpx
+import pooch
+from huggingface_hub import get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import file_digest, fingerprint
+from neighborprobe.formats.places import cache_folder
+
+# Config, tokenizer and model code.
+SUPPORT_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken", "*.py")
+# In order of preference: the file that transformers opens, and the shards that it names.
+WEIGHT_FORMATS = (
+    ("model.safetensors",),
+    ("model.safetensors.index.json", "model*-of-*.safetensors"),
+    ("pytorch_model.bin",),
+    ("pytorch_model.bin.index.json", "pytorch_model*-of-*.bin"),
+)
+
+
+def fetch_file(source: str, sha256: str | None, cache: Path) -> Path:
+    """The local file for a URL or a path. A download is kept under `cache`."""
+    address = urlsplit(source)
+    if address.scheme not in ("http", "https"):
+        path = Path(source).expanduser().absolute()
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Put it there, or correct its path in the config.")
+        _verify(path, sha256)
+        return path
+
+    # The file keeps its name, which tells its format; the folder tells apart files of the same name.
+    path = cache.absolute() / fingerprint(source)[:8] / (Path(unquote(address.path)).name or "download")
+    if path.is_file():
+        _verify(path, sha256)
+        return path
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 20, timeout=(10, 60))
+    try:
+        known_hash = sha256 and f"sha256:{sha256}"
+        pooch.retrieve(source, known_hash, fname=path.name, path=path.parent, downloader=downloader)
+    except (OSError, ValueError) as error:
+        mismatch = "does not match the known hash" in str(error)
+        cause = f"its SHA-256 is not the config's {sha256}" if mismatch else _cause(error)
+        raise InputError(f"Cannot download {source}: {cause}.\nA local copy goes at {path}") from error
+    return path
+
+
+def fetch_model(model: str, revision: str | None) -> tuple[Path, str]:
+    """The folder of a transformers model, and what identifies it: the hub's commit, or a local digest."""
+    folder = Path(model).expanduser().absolute()
+    if folder.is_dir():
+        return folder, _folder_digest(folder)
+    if model.startswith(("/", ".", "~")) or model.count("/") > 1:
+        raise InputError(f"There is no model folder {folder}. Correct `model` in the config.")
+    # Nothing proves that a copy made by hand is the revision asked for, so it goes by its own digest.
+    copy = cache_folder() / "models" / model.replace("/", "--") / (revision or "main")
+    if copy.is_dir():
+        return copy, _folder_digest(copy)
+    try:
+        return _fetch_from_hub(model, revision)
+    except (OSError, ValueError, RuntimeError, httpx.HTTPError) as error:
+        raise InputError(
+            f"Cannot download the model {model}: {_cause(error)}.\n"
+            f"A local copy (config, tokenizer and weights) goes in the folder {copy}"
+        ) from error
+
+
+def model_files(names: Iterable[str], model: str) -> list[str]:
+    """Those of a model's files that transformers needs, with the weights in one format."""
+    names = sorted(name for name in names if "/" not in name)
+    weights = next((patterns for patterns in WEIGHT_FORMATS if patterns[0] in names), None)
+    if weights is None or "config.json" not in names:
+        raise InputError(
+            f"{model} is not a transformers model: it needs config.json, and weights in "
+            "model.safetensors or pytorch_model.bin, as `save_pretrained` writes them."
+        )
+    return [
+        name
+        for name in names
+        if any(fnmatch(name, pattern) for pattern in weights)
+        or (any(fnmatch(name, pattern) for pattern in SUPPORT_FILES) and not name.endswith(".index.json"))
+    ]
+
+
+def _fetch_from_hub(model: str, revision: str | None) -> tuple[Path, str]:
+    # This resolves the commit and caches its list of files. For a cached commit, neither call goes online.
+    commit = Path(snapshot_download(model, revision=revision, allow_patterns=["config.json"])).name
+    names = model_files((file.path for file in get_cached_repo_tree(model, revision=commit)), model)
+    return Path(snapshot_download(model, revision=commit, allow_patterns=names)), commit
+
+
+def _folder_digest(folder: Path) -> str:
+    names = model_files((path.name for path in folder.iterdir() if path.is_file()), str(folder))
+    return hashlib.sha256("".join(f"{file_digest(folder / n)}  {n}\n" for n in names).encode()).hexdigest()
+
+
+def _verify(path: Path, sha256: str | None) -> None:
+    if sha256 and (found := file_digest(path)) != sha256.lower():
+        raise InputError(
+            f"{path} has SHA-256 {found}, but the config expects {sha256}.\n"
+            "Replace or delete the file, or correct the checksum."
+        )
+
+
+def _cause(error: BaseException) -> str:
+    """The root of a chain of network errors, in a few words."""
+    if isinstance(error, RepositoryNotFoundError):
+        return "the hub has no such model, or it is private or gated (`hf auth login`)"
+    if isinstance(error, RevisionNotFoundError):
+        return "the hub has no such revision"
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper
+    return (str(error).strip() or type(error).__name__).splitlines()[0].split(" for url")[0].rstrip(".")

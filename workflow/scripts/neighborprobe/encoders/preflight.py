@@ -1,0 +1,66 @@
+"""Check an encoder against the words and the disk before anything is embedded."""
+
+import csv
+import logging
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from neighborprobe.encoders.base import Encoder
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import whole_file
+from neighborprobe.formats.sentences import Sentences, words_of
+
+logger = logging.getLogger(__name__)
+
+
+def check_vocabulary(name: str, encoder: Encoder, forms: str | Path, datasets: list[Sentences], record: str) -> None:
+    """Write the number of `pieces` of each of the lexicon's `forms` and each word of the datasets to `record`."""
+    with open(forms, encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file, delimiter="\t")
+    listed = len(rows)
+    for sentences in datasets:
+        encoder.check(sentences)
+        lines = {word: row + 2 for row in reversed(range(len(sentences))) for word in words_of(sentences.texts[row])}
+        rows += [[sentences.source, str(line), word] for word, line in sorted(lines.items())]
+    counts = encoder.count_pieces([form for _, _, form in rows])
+    of_lexicon = list(zip(rows, counts, strict=True))[:listed]
+    if unknown := [row for row, count in of_lexicon if count == 0]:
+        table, line, form = unknown[0]
+        more = f", nor for {len(unknown) - 1} more, such as '{unknown[-1][2]}'" if len(unknown) > 1 else ""
+        raise InputError(
+            f"{table}, row {line}: {name} has no vector for '{form}'{more}. "
+            f"Correct the word or empty its cell, or take {name} out of `encoders`."
+        )
+    if split := [form for (_, _, form), count in of_lexicon if count > 1]:
+        logger.warning(
+            f"{name} splits {len(split)} of the lexicon's {listed} forms, such as '{split[0]}'. "
+            f"Their pieces are pooled; {record} lists them."
+        )
+    warn_of_merged_words(name, encoder, (form for _, _, form in rows))
+    with whole_file(record) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow([*header, "pieces"])
+        writer.writerows([*row, count] for row, count in zip(rows, counts, strict=True))
+
+
+def warn_of_merged_words(name: str, encoder: Encoder, words: Iterable[str]) -> None:
+    if merged := encoder.merged_words(sorted(set(words))):
+        examples = "; ".join(" = ".join(same) for same in merged[:3])
+        logger.warning(f"{name} reads different words as one ({examples}).")
+
+
+def store_bytes(encoder: Encoder, layers: list[int], probed_words: int) -> int:
+    return 4 * encoder.width * len(layers) * probed_words
+
+
+def check_disk(sizes: dict[str, int], outdir: Path) -> None:
+    """Say how much room the encoders' stores take, and stop if it is not there."""
+    stored = sum(path.stat().st_size for name in sizes for path in outdir.glob(f"embeddings/{name}/*/*.h5"))
+    needed, free = sum(sizes.values()), shutil.disk_usage(outdir).free
+    message = f"The stores of all selected tasks take {needed / 1e9:.2f} GB; {outdir} has {free / 1e9:.1f} GB free."
+    if needed - stored > free:
+        raise InputError(f"{message} Choose another `outdir`, or fewer layers, tasks or sentences.")
+    logger.info(message)
+    print(message, file=sys.stderr)

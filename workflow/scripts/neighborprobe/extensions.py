@@ -1,0 +1,82 @@
+"""The one place where encoder kinds, measures and figures are registered. See docs/development.md.
+
+Code is named as "module:name" and imported on demand, because no environment has the libraries of all.
+"""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class EncoderKind(NamedTuple):
+    code: str  # a class that follows `encoders.base.Encoder`; it is given the settings that it has parameters for
+    environment: str  # a file of envs/, without its suffix
+    # The type, default and description of each config key, for a kind with no class in config/encoders.py.
+    settings: Mapping[str, tuple[Any, Any, str]] = {}
+    is_network: bool = False  # whether it has layers above 0, and runs on a GPU
+
+
+class Measure(NamedTuple):
+    code: str  # a function like those of analysis/measures.py
+    columns: tuple[str, ...]
+    description: str = ""  # of its switch under `analysis`, unless config/analysis.py declares that
+
+
+class FigureKind(NamedTuple):
+    code: str  # a function from a `figures.subject.Subject` to a matplotlib figure
+    caption: str  # {} stands for the tasks
+    is_wanted: Callable[[Any, str], Any]  # takes the `scheduling.plan.Plan` and a task
+    tables: tuple[str, ...] = ()  # the result tables that it reads
+    encoders: Callable[[Any], dict[str, str]] = lambda plan: plan.config.encoder_titles
+    rule: str | None = None  # by default, draw_{kind}
+
+
+ENCODER_KINDS = {
+    "transformers": EncoderKind("encoders.transformer:TransformerEncoder", "torch", is_network=True),
+    "input_embeddings": EncoderKind("encoders.transformer:InputEmbeddingEncoder", "torch"),
+    "elmo": EncoderKind("encoders.elmo:ElmoEncoder", "elmo", is_network=True),
+    "word_vectors": EncoderKind("encoders.word_vectors:WordVectorEncoder", "tables"),
+}
+
+MEASURES = {
+    "folds": Measure("analysis.measures:cross_validate", ("accuracy", "worst_fold", "best_fold")),
+    "selectivity": Measure(
+        "analysis.measures:selectivity",
+        ("task_accuracy", "control_accuracy", "selectivity"),
+        "Accuracy on the task minus accuracy on random labels for its words, in `selectivity.tsv`.",
+    ),
+    "description_length": Measure(
+        "analysis.measures:description_length",
+        ("kilobits", "compression", "prior_compression"),
+        "The length of an online code for the training labels, in `description_length.tsv`.",
+    ),
+}
+
+# The paper's figure, which is always drawn, and the only one that shows several tasks.
+BARS = "bars"
+FIGURE_KINDS = {
+    BARS: FigureKind(
+        "figures.tasks:draw_features",
+        "accuracy at each probed word for {}, with 95% intervals over runs.",
+        lambda plan, task: True,
+        rule="draw_figure",
+    ),
+    "layers": FigureKind(
+        "figures.layers:draw_layers",
+        "accuracy by layer and probed word for {}.",
+        lambda plan, task: plan.mapped_encoders,
+        encoders=lambda plan: plan.mapped_encoders,
+        rule="draw_layer_map",
+    ),
+    "conditions": FigureKind(
+        "figures.tasks:draw_by_condition",
+        "accuracy in each condition of {}, with 95% intervals over runs.",
+        lambda plan, task: plan.config.analysis.conditions,
+        tables=("conditions",),
+    ),
+}
+
+
+def load(extension: EncoderKind | Measure | FigureKind) -> Any:
+    module, _, name = extension.code.partition(":")
+    return getattr(import_module(f"neighborprobe.{module}"), name)

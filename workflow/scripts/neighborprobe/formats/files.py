@@ -1,0 +1,68 @@
+"""Files that appear whole or not at all, and digests of what they were made from."""
+
+import hashlib
+import json
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from neighborprobe.errors import InputError
+
+
+@contextmanager
+def whole_file(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` once the block has succeeded."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The name is unique because a job that outlives a killed Snakemake may be writing the same file.
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: str | Path, content: Any) -> None:
+    with whole_file(path) as partial:
+        partial.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: str | Path) -> Any:
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def file_digest(path: str | Path) -> str:
+    """The SHA-256 of a file."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short digest of plain values, the same in every process."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def derive_seed(*identity: Any) -> int:
+    """A seed that depends on `identity` alone, so no result depends on the order of the work."""
+    return int(fingerprint(*identity)[:12], 16)
+
+
+def loaded_versions() -> dict[str, str]:
+    """The versions of those libraries behind the numbers that this process has imported."""
+    libraries = ("allennlp",) if "allennlp" in sys.modules else ("torch", "transformers")
+    return {name: metadata.version(name) for name in libraries if name in sys.modules}
+
+
+def check_format(path: str | Path, found: Any, known: int) -> None:
+    if found is None or found > known:
+        cause = "has no format version" if found is None else f"has format {found}, from a newer neighborprobe"
+        raise InputError(f"{path} {cause}. This release reads formats up to {known}.")

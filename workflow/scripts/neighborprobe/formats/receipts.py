@@ -1,0 +1,50 @@
+"""Receipts stand in for the many files of one job.
+
+Snakemake deletes a job's outputs before it reruns the job, which would throw away finished stores and
+runs. So such a job declares only a receipt that lists its files, and redoes just those files whose
+fingerprint has changed.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+def stamp(file: Path) -> list[int] | None:
+    """Size and time of writing, which change with any write."""
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def write_receipt(path: str | Path, files: Iterable[Path], **details: Any) -> None:
+    # Relative names survive a move of the results folder.
+    folder = Path(path).parent.resolve()
+    stamps = {os.path.relpath(file.parent.resolve() / file.name, folder): stamp(file) for file in files}
+    write_json(path, {"format_version": FORMAT_VERSION, "files": stamps, **details})
+
+
+def receipt_files(path: str | Path) -> list[Path]:
+    """The listed files, all as the job left them."""
+    folder = Path(path).parent.resolve()
+    files = {Path(os.path.normpath(folder / name)): known for name, known in read_json(path)["files"].items()}
+    for file, known in files.items():
+        if stamp(file) != known:
+            raise InputError(f"{file} has changed or gone since it was made. Run the same command again.")
+    return list(files)
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        receipt_files(path)
+    except (InputError, ValueError):
+        return False
+    return True

@@ -1,0 +1,49 @@
+"""Run files: one JSON file for each trained probe, covering every position."""
+
+import base64
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import check_format, read_json, write_json
+from neighborprobe.formats.receipts import receipt_files
+
+FORMAT_VERSION = 1
+
+
+def write_run(path: str | Path, run: dict[str, Any]) -> None:
+    write_json(path, {"format_version": FORMAT_VERSION, **run})
+
+
+def read_run(path: str | Path) -> dict[str, Any]:
+    try:
+        run = dict(read_json(path))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is missing or damaged. Delete it and run the workflow again.") from error
+    check_format(path, run.get("format_version"), FORMAT_VERSION)
+    return run
+
+
+def is_current(path: str | Path, fingerprint: str) -> bool:
+    try:
+        return read_run(path).get("fingerprint") == fingerprint
+    except InputError:
+        return False
+
+
+def pack_predictions(predictions: NDArray[np.int64]) -> str:
+    return base64.b64encode(zlib.compress(predictions.astype("<u4").tobytes(), 9)).decode()
+
+
+def predicted_numbers(run: dict[str, Any], position: str) -> NDArray[np.int64]:
+    """For each test sentence, in the sentence table's order, an index into the run's `labels`."""
+    return np.frombuffer(zlib.decompress(base64.b64decode(run["predictions"][position])), dtype="<u4").astype(np.int64)
+
+
+def load_runs(receipts: Iterable[str | Path]) -> list[dict[str, Any]]:
+    return [read_run(path) for receipt in receipts for path in receipt_files(receipt)]

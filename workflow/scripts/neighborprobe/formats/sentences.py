@@ -1,0 +1,92 @@
+"""The sentence table that every stage after `stimuli` reads, and what counts as a word in it."""
+
+import csv
+import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import whole_file
+
+Span = tuple[int, int]
+
+
+def word_spans(text: str) -> list[Span]:
+    """Character spans of the space-separated words, without the punctuation next to them."""
+    spans = []
+    for match in re.finditer(r"\S+", text):
+        kept = [i for i in range(*match.span()) if not unicodedata.category(text[i]).startswith("P")]
+        spans.append((kept[0], kept[-1] + 1) if kept else match.span())
+    return spans
+
+
+def words_of(text: str) -> list[str]:
+    return [text[start:end] for start, end in word_spans(text)]
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Sentences and the words to probe in them.
+
+    `indices` has shape (sentences, positions) and counts space-separated words from zero.
+    `columns` holds every other column of the table: split, label, target_lemma and any extras.
+    """
+
+    texts: list[str]
+    positions: list[str]
+    indices: NDArray[np.int64]
+    columns: dict[str, list[str]]
+    source: str = "the sentences"
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def column(self, name: str) -> NDArray[np.str_]:
+        return np.array(self.columns[name], dtype=str)
+
+    def probed_spans(self, row: int) -> list[Span]:
+        spans = word_spans(self.texts[row])
+        return [spans[index] for index in self.indices[row]]
+
+    def probed_words(self, row: int) -> list[str]:
+        return [self.texts[row][start:end] for start, end in self.probed_spans(row)]
+
+    def place(self, row: int) -> str:
+        """Where a sentence stands, for messages."""
+        text = self.texts[row]
+        return f'{self.source}, row {row + 2} ("{text if len(text) <= 80 else text[:77] + "..."}")'
+
+
+LEADING_COLUMNS = ("split", "label", "sentence", "target_lemma")
+# The positions end at the first of these. `shared_context` is there only if a telling slot holds several words.
+TRAILING_COLUMNS = ("condition", "shared_context", "target_group")
+
+
+def write_sentences(sentences: Sentences, path: str | Path) -> None:
+    table = sentences.columns | {"sentence": sentences.texts}
+    further = [name for name in table if name not in LEADING_COLUMNS + TRAILING_COLUMNS]
+    if further:
+        table.setdefault("target_group", table["target_lemma"])
+    for name in set(further) & set(sentences.positions):
+        raise InputError(f"{sentences.source}: '{name}' names both a position and a column. Rename the position.")
+    table |= {name: list(map(str, sentences.indices[:, i])) for i, name in enumerate(sentences.positions)}
+    header = [*LEADING_COLUMNS, *sentences.positions, *(name for name in TRAILING_COLUMNS if name in table), *further]
+    with whole_file(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(zip(*(table[name] for name in header), strict=True))
+
+
+def read_sentences(path: str | Path) -> Sentences:
+    """Read a `sentences/{task}.tsv` file."""
+    with open(path, encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file, delimiter="\t")
+    table = {name: [row[i] for row in rows] for i, name in enumerate(header)}
+    positions = list(takewhile(lambda name: name not in TRAILING_COLUMNS, header[len(LEADING_COLUMNS) :]))
+    indices = np.array([list(map(int, table.pop(name))) for name in positions], dtype=np.int64).T
+    return Sentences(table.pop("sentence"), positions, indices, table, str(path))

@@ -1,0 +1,76 @@
+"""HDF5 stores: one float32 dataset for each position, of shape (sentences, width)."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import check_format, whole_file
+
+FORMAT_VERSION = 1
+Write = Callable[[NDArray[np.int64], NDArray[np.float32]], None]
+
+
+@contextmanager
+def create_store(
+    path: str | Path, positions: list[str], shape: tuple[int, int], attributes: Mapping[str, Any]
+) -> Iterator[Write]:
+    """Yield a function that takes row numbers and their vectors, of shape (rows, positions, width)."""
+    written = np.zeros(shape[0], dtype=bool)
+    # Given a name, HDF5 would lock the file, which fails on NFS, and put off writes until h5py ignores their errors.
+    with whole_file(path) as partial, open(partial, "w+b") as stream, h5py.File(stream, "w", track_order=True) as file:
+        file.attrs.update({"format_version": FORMAT_VERSION, **attributes})
+        datasets = [file.create_dataset(position, shape, dtype="float32") for position in positions]
+
+        def write(rows: NDArray[np.int64], vectors: NDArray[np.float32]) -> None:
+            if not np.isfinite(vectors).all():
+                raise InputError(f"The encoder gave infinite or missing values for {path}. Try `precision: float32`.")
+            order = np.argsort(rows)
+            for i, dataset in enumerate(datasets):
+                dataset[rows[order]] = vectors[order, i]
+            written[rows] = True
+
+        yield write
+        if not written.all():
+            raise RuntimeError(f"{(~written).sum()} rows of {path} got no vector")
+
+
+@contextmanager
+def _open(path: str | Path) -> Iterator[h5py.File]:
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        raise InputError(f"{path} is missing or damaged. Run the workflow again to rebuild it.") from error
+    with file:
+        check_format(path, file.attrs.get("format_version"), FORMAT_VERSION)
+        yield file
+
+
+def read_attributes(path: str | Path) -> dict[str, Any]:
+    with _open(path) as file:
+        return {key: value.item() if isinstance(value, np.generic) else value for key, value in file.attrs.items()}
+
+
+def read_positions(path: str | Path) -> list[str]:
+    with _open(path) as file:
+        return list(file)
+
+
+def read_vectors(path: str | Path, position: str) -> NDArray[np.float32]:
+    with _open(path) as file:
+        if position not in file:
+            raise InputError(f"{path} has no position '{position}'. It has {', '.join(file)}.")
+        return np.asarray(file[position])
+
+
+def is_current(path: str | Path, fingerprint: str) -> bool:
+    """Whether the store exists, is whole, and was made from what `fingerprint` stands for."""
+    try:
+        return bool(read_attributes(path).get("fingerprint") == fingerprint)
+    except InputError:
+        return False

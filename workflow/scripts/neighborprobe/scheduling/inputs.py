@@ -1,0 +1,35 @@
+"""The files that a config points to."""
+
+from pathlib import Path
+
+from neighborprobe.config import release
+from neighborprobe.config.encoders import PINS, EncoderDefinition
+from neighborprobe.config.experiment import Config
+from neighborprobe.errors import InputError
+from neighborprobe.stimuli.files import lexicon_file
+
+
+def fetched_files(config: Config) -> list[Path]:
+    """The inputs that a rule brings."""
+    if config.release is None or not release.is_address(config.release):
+        return []
+    return [release.release_folder(config.release, config.outdir) / name for name in release.FILES]
+
+
+def task_files(config: Config, task: str) -> list[Path]:
+    """The dataset files or word lists from which a task's sentences come."""
+    if task in config.datasets:
+        paths = [Path(path).expanduser() for path in config.datasets[task].files]
+        for path in paths:
+            if not path.is_file() and path not in fetched_files(config):
+                raise InputError(f"Config: datasets.{task}: there is no file {path.absolute()}")
+        return paths
+    slots = [slot for template in config.recipe(task).templates.values() for slot in template.slots.values()]
+    return sorted({lexicon_file(config.lexicon, slot.table) for slot in slots if slot.table})
+
+
+def local_weights(definition: EncoderDefinition) -> list[Path]:
+    """Those of an encoder's files that are on this machine and in the user's hands."""
+    paths = [Path(getattr(definition, key)).expanduser() for key in PINS if hasattr(definition, key)]
+    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+    return [file for file in files if file.is_file()]

@@ -1,0 +1,195 @@
+"""The word lists: one table for each kind of word, with a row for each lemma."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from neighborprobe.config import SentenceRecipe, Slot
+from neighborprobe.config.fields import unknown
+from neighborprobe.errors import InputError
+from neighborprobe.stimuli.files import lexicon_file
+from neighborprobe.stimuli.tables import read_table
+
+
+@dataclass(frozen=True)
+class WordTable:
+    """`rows` holds text cells, indexed by their line in the file."""
+
+    path: Path
+    rows: pd.DataFrame
+
+    def column(self, name: str) -> pd.Series:
+        if name.lower() not in self.rows:
+            raise InputError(f"{self.path}: a task asks for the {unknown('column', name, self.rows.columns)}")
+        return self.rows[name.lower()]
+
+    def feature(self, name: str) -> pd.Series:
+        """A column of features, in which letter case does not count."""
+        return self.column(name).str.lower()
+
+    def values(self, name: str) -> pd.Series:
+        """A column whose cells list several features."""
+        return self.feature(name).str.replace(",", " ").str.split().map(frozenset)
+
+    @property
+    def groups(self) -> pd.Series:
+        """A name for each row that near-duplicates share."""
+        lemmas = self.feature("lemma")
+        return self.feature("group").where(lambda group: group != "", lemmas) if "group" in self.rows else lemmas
+
+    def select(self, where: Mapping[str, list[str]], forms: Iterable[str]) -> "WordTable":
+        """The rows that meet `where` and have all the `forms`."""
+        kept = pd.Series(True, index=self.rows.index)
+        for name, allowed in where.items():
+            kept &= self.feature(name).isin([value.lower() for value in allowed])
+        for form in forms:
+            kept &= self.column(form) != ""
+        return self.keep(kept)
+
+    def keep(self, mask: pd.Series) -> "WordTable":
+        return WordTable(self.path, self.rows[mask])
+
+    def refuse(self, faulty: pd.Series, problem: str, column: str) -> None:
+        """Report the first row that `faulty` marks."""
+        if faulty.any():
+            line = faulty.idxmax()
+            raise InputError(f"{self.path}, row {line}: {column} '{self.column(column)[line]}' {problem}")
+
+
+Lexicon = dict[str, WordTable]
+
+
+def form_columns(recipe: SentenceRecipe, name: str, slot: Slot) -> list[str]:
+    """The columns from which a slot takes its words: one for each label, or one for all."""
+    if isinstance(slot.form, dict):
+        return [slot.form[label] for label in recipe.labels]
+    return recipe.labels if name == recipe.target and recipe.by == "form" else [slot.form]
+
+
+def load_lexicon(folder: str | Path, recipes: Iterable[SentenceRecipe]) -> Lexicon:
+    """Read the tables that `recipes` use, and check every row against that use."""
+    lexicon: Lexicon = {}
+    for recipe in recipes:
+        for template in recipe.templates.values():
+            slots = {name: slot for name, slot in template.slots.items() if slot.table}
+            for table in {str(slot.table) for slot in slots.values()} - lexicon.keys():
+                lexicon[table] = _read_words(lexicon_file(folder, table))
+            tables = {name: lexicon[str(slot.table)] for name, slot in slots.items()}
+            for name, slot in slots.items():
+                _check_where(tables[name], slot)
+                _check_forms(
+                    tables[name].select(slot.where, []),
+                    form_columns(recipe, name, slot),
+                    name == recipe.target,
+                )
+                _check_matches(tables, name, slot)
+            if recipe.by == "column":
+                _check_labels(tables[recipe.target], recipe, slots[recipe.target])
+    return lexicon
+
+
+def lexicon_forms(lexicon: Lexicon, recipes: Iterable[SentenceRecipe]) -> pd.DataFrame:
+    """Every word that `recipes` may draw, with its `file` and `row`."""
+    forms = {
+        (table.path.name, line, form)
+        for recipe in recipes
+        for template in recipe.templates.values()
+        for name, slot in template.slots.items()
+        if slot.table
+        for column in form_columns(recipe, name, slot)
+        for table in [lexicon[slot.table].select(slot.where, [column])]
+        for line, form in table.column(column).items()
+    }
+    return pd.DataFrame(sorted(forms), columns=["file", "row", "form"])
+
+
+def target_groups(folder: str | Path, recipe: SentenceRecipe) -> dict[str, str]:
+    """The group of near-duplicates of each lemma that may be a target."""
+    table = _read_words(lexicon_file(folder, str(next(iter(recipe.templates.values())).slots[recipe.target].table)))
+    return dict(zip(table.column("lemma"), table.groups, strict=True))
+
+
+def _read_words(path: Path) -> WordTable:
+    table = WordTable(path, read_table(path, ["lemma"]))
+    table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")
+    table.refuse(table.column("lemma").duplicated(), "has a row already. Merge the two.", "lemma")
+    if "group" in table.rows:
+        _refuse_missing_mark(table, "group")
+    return table
+
+
+def _refuse_missing_mark(table: WordTable, column: str) -> None:
+    """R writes NA for an empty cell, which would make a class of all the words that have none."""
+    problem = "may mean no value. Leave the cell empty, or write 'na' if it is one."
+    table.refuse(table.column(column) == "NA", problem, column)
+
+
+def _check_where(table: WordTable, slot: Slot) -> None:
+    for column, allowed in slot.where.items():
+        if "NA" not in allowed:
+            _refuse_missing_mark(table, column)
+        present, wanted = set(table.feature(column)), set(map(str.lower, allowed))
+        known = sorted(present - {""})
+        others = set(known) - wanted
+        matches_no_row = present.isdisjoint(wanted)
+        for value in allowed:
+            # A user's lexicon need not have every value that a built-in task allows.
+            if value and value.lower() not in known and (matches_no_row or _resembles(value.lower(), others)):
+                raise InputError(f"{table.path}, column {column}: `where` asks for an {unknown('value', value, known)}")
+
+
+def _check_forms(table: WordTable, columns: list[str], is_target: bool) -> None:
+    for i, column in enumerate(columns):
+        words = table.column(column)
+        # R writes NA for an empty cell, but in a column of words it may be a word.
+        table.refuse(
+            (words == "NA") & (table.column("lemma") != "NA"),
+            "may mean no value. Leave the cell empty.",
+            column,
+        )
+        if is_target:
+            # The same word under two lemmas could stand on both sides of the split.
+            table.refuse(words.duplicated() & (words != ""), "is also in an earlier row. Keep one.", column)
+            for other in columns[:i]:
+                same = (words == table.column(other)) & (words != "")
+                table.refuse(same, f"equals the {other} form, so its label is unclear. Empty one cell.", column)
+
+
+def _check_matches(tables: Lexicon, name: str, slot: Slot) -> None:
+    """A misspelt class, on either side, would quietly take a word out of every sentence."""
+    for column, other in slot.match.items():
+        if other != "label":
+            other_slot, _, other_column = other.partition(".")
+            asking, offering = tables[name], tables[other_slot]
+            _refuse_missing_mark(asking, column)
+            _refuse_missing_mark(offering, other_column)
+            asked, offered = (frozenset().union(*v) for v in (asking.values(column), offering.values(other_column)))
+            # A class that no word asks for is a fault only if it looks like one that some do.
+            misspelt = {value for value in offered - asked if _resembles(value, asked)}
+            _refuse_values(asking, column, asked - offered, offered)
+            _refuse_values(offering, other_column, misspelt, asked)
+
+
+def _refuse_values(table: WordTable, column: str, wrong: Set[str], known: Set[str]) -> None:
+    for line, values in table.values(column).items() if wrong else ():
+        for value in sorted(values & wrong):
+            raise InputError(f"{table.path}, row {line}, column {column}: {unknown('value', value, sorted(known))}")
+
+
+def _check_labels(table: WordTable, recipe: SentenceRecipe, slot: Slot) -> None:
+    labels = [label.lower() for label in recipe.labels]
+    values = table.feature(recipe.column)
+    wrong = ~values.isin([*labels, ""])
+    remedy = "Correct it, leave the cell empty, or exclude it with `where`."
+    if recipe.column.lower() in map(str.lower, slot.where):
+        # A `where` on the label's column leaves other classes out on purpose, but not a stray spelling.
+        wrong &= ~values.duplicated(keep=False) & values.map(lambda value: _resembles(value, labels))
+        remedy = "It looks like one of them, so correct it, or leave the cell empty."
+    table.refuse(wrong, f"is not one of {', '.join(labels)}. {remedy}", recipe.column)
+
+
+def _resembles(value: str, known: Iterable[str]) -> bool:
+    return bool(difflib.get_close_matches(value, known, cutoff=0.8))

@@ -94,9 +94,8 @@ def _values(field: Schema) -> str:
     if field.get("type") == "array":
         return f"list of {_values(field['items'])}" if "enum" in field.get("items", {}) else "list"
     name = TYPES.get(field.get("type", "object"), field.get("type", ""))
-    return name + "".join(
-        f" {word} {field[key]:,}" for key, word in (("minimum", "from"), ("maximum", "to")) if key in field
-    )
+    bounds = {"from": field.get("ge", field.get("minimum")), "to": field.get("le", field.get("maximum"))}
+    return name + "".join(f" {word} {bound:,}" for word, bound in bounds.items() if bound is not None)
 
 
 def _shown(default: Any) -> str:

@@ -14,6 +14,8 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.files import whole_file
 
 Span = tuple[int, int]
+# In a table with an `expected` column, this stands for the word that the model is to predict.
+BLANK = "___"
 
 
 def word_spans(text: str) -> list[Span]:
@@ -35,6 +37,7 @@ class Sentences:
 
     `indices` has shape (sentences, positions) and counts space-separated words from zero.
     `columns` holds every other column of the table: split, label, target_lemma and any extras.
+    A column `{position}_span` gives a probed word's characters as start:end, and overrides its index.
     """
 
     texts: list[str]
@@ -51,7 +54,15 @@ class Sentences:
 
     def probed_spans(self, row: int) -> list[Span]:
         spans = word_spans(self.texts[row])
-        return [spans[index] for index in self.indices[row]]
+        return [
+            self._given_span(row, name) or spans[i] for name, i in zip(self.positions, self.indices[row], strict=True)
+        ]
+
+    def _given_span(self, row: int, position: str) -> Span | None:
+        if (column := self.columns.get(f"{position}_span")) is None:
+            return None
+        start, end = column[row].split(":")
+        return int(start), int(end)
 
     def probed_words(self, row: int) -> list[str]:
         return [self.texts[row][start:end] for start, end in self.probed_spans(row)]

@@ -1,0 +1,1 @@
+elmo.post-deploy.sh

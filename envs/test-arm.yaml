@@ -1,0 +1,36 @@
+# test.yaml for ARM processors, which have no MKL.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13.16
+  - numpy=2.5.4
+  - pandas=3.0.6
+  - scipy=1.18.1
+  - scikit-learn=1.9.1
+  - pydantic=2.13.4
+  - pyyaml=6.0.3
+  - h5py=3.16.0
+  - tqdm=4.70.1
+  - huggingface_hub=1.32.0
+  - seaborn-base=0.13.2
+  - matplotlib-base=3.11.2
+  - jinja2=3.1.6
+  - pooch=1.9.0
+  - pytorch=2.10.0=cpu_generic*
+  - transformers=5.9.0
+  - tokenizers=0.22.2
+  - sentencepiece=0.2.1
+  - protobuf=6.33.5
+  - pytest=9.1.1
+  - pytest-xdist=3.8.0
+  - hypothesis=6.170.1
+  - ruff=0.16.9
+  - mypy=1.20.0
+  - types-pyyaml=6.0.12.20260815
+  - jsonschema=4.26.0
+  - pip=25.3
+  - pip:
+      - concept-erasure==0.2.4
+      - snakefmt==2.1.0
+      - pytest-random-order==1.2.0

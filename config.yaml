@@ -107,6 +107,6 @@ replication:
   cells: all              # or a list of [encoder, task, position]
   ablated_cells: 3
   own_summaries:          # the runs on our own sentences on which the claims are judged; a later one overrides
-    - docs/results/classifiers.tsv
-    - docs/results/identity.tsv
-    - docs/results/summary.tsv
+    - resources/replication/classifiers.tsv
+    - resources/replication/identity.tsv
+    - resources/replication/summary.tsv

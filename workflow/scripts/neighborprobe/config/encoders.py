@@ -45,6 +45,8 @@ class Transformer(_HubEncoder):
     """The layers to probe. Layer 0 is the embedding layer; only the last has passed a model's final norm."""
     special_tokens: bool = True
     """Add whatever the tokenizer adds."""
+    bos_token: bool = False
+    """Put the beginning-of-sequence token first, unless it is there already. GPT-2's tokenizer adds none."""
     alignment: Literal["offsets", "token_position"] = "offsets"
     """`token_position` takes token n for word n, as the authors' code does. It is wrong after a split word."""
     precision: Precision = "float32"

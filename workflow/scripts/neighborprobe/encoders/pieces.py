@@ -1,9 +1,12 @@
-"""Which of a tokenizer's pieces belong to each probed word."""
+"""From a sentence table to token ids, and the places of each probed word's pieces and of the answer."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from neighborprobe.encoders import blanks
+from neighborprobe.encoders.base import Context
+from neighborprobe.encoders.coverage import Encoding, Misaligned, WordFinder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences, Span
 
@@ -12,11 +15,15 @@ POOLINGS = {"last": slice(-1, None), "first": slice(1), "mean": slice(None)}
 
 
 class Tokenized(NamedTuple):
-    """A sentence's token ids and, for each position, the places of the tokens whose mean is its vector."""
+    """A sentence's token ids and, for each position, the places of the tokens whose mean is its vector.
+
+    `answer` is the place at which the expected word is predicted: the mask, or the last token before the blank.
+    """
 
     ids: tuple[int, ...]
     places: list[list[int]]
     row: int
+    answer: int | None = None
 
 
 class Aligner:
@@ -26,43 +33,56 @@ class Aligner:
         *,
         pooling: str = "last",
         special_tokens: bool = True,
+        bos_token: bool = False,
         alignment: str = "offsets",
         max_tokens: int | None = None,
     ) -> None:
-        if not tokenizer.is_fast:
-            raise InputError(f"The tokenizer of {tokenizer.name_or_path} gives no character offsets to align by.")
+        self.name = tokenizer.name_or_path
+        if not getattr(tokenizer, "is_fast", False):
+            raise InputError(
+                f"{self.name} has only a slow tokenizer ({type(tokenizer).__name__}), which gives no character "
+                "offsets to find words by. Use a model that has a tokenizer.json."
+            )
         self.tokenizer, self.pooling, self.special_tokens = tokenizer, pooling, special_tokens
         self.alignment, self.max_tokens = alignment, max_tokens
-        # Byte-level tokenizers name their end-of-text token as the unknown one, and never emit it for text.
-        self.unknown = tokenizer.unk_token_id
-        # Before a rare word, the space is a token of its own, and some tokenizers give it the first letter's offsets.
-        marks = tokenizer.convert_tokens_to_ids(["▁", "Ġ"])
-        self.spaces = {mark for mark in marks if mark is not None and not tokenizer.decode([mark]).strip()}
+        self.finder = WordFinder(tokenizer)
+        self.unknown, self.spaces = self.finder.unknown, self.finder.spaces
+        openers = [each for each in (tokenizer.bos_token_id, tokenizer.cls_token_id) if each is not None]
+        if bos_token and not openers:
+            raise InputError(f"{self.name} has no beginning-of-sequence token. Remove `bos_token` from its definition.")
+        self.openers = openers if bos_token else []
 
-    def tokenize(self, sentences: Sentences) -> list[Tokenized]:
+    def tokenize(self, sentences: Sentences, context: Context = "both") -> list[Tokenized]:
+        """`context` is the model's. It decides how a table with expected words is read, and matters for no other."""
+        prompts, reading = self._prompts(sentences, context)
+        verbatim = "verbatim" in sentences.columns
         tokenized = []
-        for row, (ids, offsets) in enumerate(self._encode(sentences.texts)):
+        for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts], verbatim)):
+            # A closing special token would say that no word follows.
+            ids = encoding.ids[: encoding.own.stop] if reading == "next" else encoding.ids
             if self.max_tokens and len(ids) > self.max_tokens:
                 raise InputError(
                     f"{sentences.place(row)} has {len(ids)} tokens, and the model reads {self.max_tokens}. Shorten it."
                 )
-            if self.alignment == "token_position":
-                places = [[index] if index < len(ids) else [] for index in sentences.indices[row].tolist()]
-            else:
-                places = [self._pieces(ids, offsets, span) for span in sentences.probed_spans(row)]
-            for position, pieces in enumerate(places):
-                if not self._readable(ids, pieces):
-                    word = sentences.probed_words(row)[position]
-                    raise InputError(f"{sentences.place(row)}: the tokenizer has no token for {word!r}. Replace it.")
-            tokenized.append(Tokenized(tuple(ids), [pieces[POOLINGS[self.pooling]] for pieces in places], row))
+            try:
+                answer = self._answer(ids, reading)
+                places = [
+                    self._pieces(encoding, span, int(index), verbatim) if span else [answer or 0]
+                    for span, index in zip(prompts[row].spans, sentences.indices[row], strict=True)
+                ]
+            except Misaligned as error:
+                raise InputError(f"{sentences.place(row)}: {error}") from None
+            tokenized.append(Tokenized(tuple(ids), places, row, answer))
         return tokenized
 
     def piece_ids(self, words: list[str]) -> list[tuple[int, ...]]:
         """The tokens of each word after another word; none if it cannot be read."""
         found = []
-        for word, (ids, offsets) in zip(words, self._encode([f"a {word}" for word in words]), strict=True):
-            pieces = self._pieces(ids, offsets, (2, 2 + len(word)))
-            found.append(tuple(ids[i] for i in pieces) if self._readable(ids, pieces) else ())
+        for encoding in self.encode([f"a {word}" for word in words]):
+            try:
+                found.append(tuple(encoding.ids[i] for i in self.finder.pieces(encoding, (2, len(encoding.text)))))
+            except Misaligned:
+                found.append(())
         return found
 
     def merged_words(self, words: list[str]) -> list[list[str]]:
@@ -71,22 +91,48 @@ class Aligner:
             spellings[ids][word.lower()] = word
         return [sorted(same.values()) for ids, same in spellings.items() if ids and len(same) > 1]
 
-    def _pieces(self, ids: list[int], offsets: list[Span], word: Span) -> list[int]:
-        """Special tokens have empty offsets, and so belong to no word."""
-        overlapping = (i for i, (start, end) in enumerate(offsets) if max(start, word[0]) < min(end, word[1]))
-        return [i for i in overlapping if ids[i] not in self.spaces]
-
-    def _readable(self, ids: list[int], pieces: list[int]) -> bool:
-        return bool(pieces) and all(ids[i] != self.unknown for i in pieces)
-
-    def _encode(self, texts: list[str]) -> Iterator[tuple[list[int], list[Span]]]:
+    def encode(self, texts: list[str], verbatim: bool = False) -> Iterator[Encoding]:
+        """Each text's tokens, with the special ones that the settings ask for unless it is `verbatim`."""
         for start in range(0, len(texts), SENTENCES_PER_CALL):
+            some = texts[start : start + SENTENCES_PER_CALL]
             encoded = self.tokenizer(
-                texts[start : start + SENTENCES_PER_CALL],
-                add_special_tokens=self.special_tokens,
-                return_offsets_mapping=True,
-                truncation=False,
-                padding=False,
-                verbose=False,
+                some, add_special_tokens=self.special_tokens and not verbatim, truncation=False, verbose=False
             )
-            yield from zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+            for text, each in zip(some, encoded.encodings, strict=True):
+                ids, offsets, added = each.ids, each.offsets, each.special_tokens_mask
+                if self.openers and not verbatim and not set(ids[:1]) & set(self.openers):
+                    ids, offsets, added = [self.openers[0], *ids], [(0, 0), *offsets], [1, *added]
+                first = added.index(0) if 0 in added else min(1, len(ids))
+                yield Encoding(text, ids, offsets, range(first, first + added.count(0)))
+
+    def _prompts(self, sentences: Sentences, context: Context) -> tuple[list[blanks.Prompt], str | None]:
+        """What the model is shown of each row, and where it answers: at a "mask", for the "next" token, or nowhere."""
+        rows = range(len(sentences))
+        if blanks.predicts(sentences):
+            if context == "left":
+                return [blanks.up_to_blank(sentences, row, "a left-to-right model") for row in rows], "next"
+            if context == "both" and self.tokenizer.mask_token_id is not None:
+                return [blanks.masked(sentences, row, self.tokenizer.mask_token) for row in rows], "mask"
+            if context == "both":
+                sentences = blanks.cut_at_blanks(sentences, "a model without a mask token")
+            blanks.refuse_probed_blanks(sentences, "a table of input embeddings")
+        return [blanks.as_written(sentences, row) for row in rows], None
+
+    def _answer(self, ids: list[int], reading: str | None) -> int | None:
+        if reading == "mask":
+            if (count := ids.count(self.tokenizer.mask_token_id)) != 1:
+                raise Misaligned(f"the model would see {count} mask tokens. Write the blank alone, and no mask token.")
+            return ids.index(self.tokenizer.mask_token_id)
+        if reading == "next" and not ids:
+            raise Misaligned("no token comes before the blank. Put a word there, or set the encoder's `bos_token`.")
+        return len(ids) - 1 if reading else None
+
+    def _pieces(self, encoding: Encoding, span: Span, index: int, verbatim: bool) -> list[int]:
+        word = encoding.text[slice(*span)]
+        if self.alignment == "token_position":
+            pieces = [index] if index < len(encoding.ids) else []
+            self.finder.require_known(encoding, pieces, word)
+            return pieces
+        if verbatim and not word.strip():
+            return self.finder.last_before(encoding, span[0])
+        return self.finder.pieces(encoding, span)[POOLINGS[self.pooling]]

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from neighborprobe.encoders.base import Encoder
+from neighborprobe.encoders.blanks import written_words
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import whole_file
-from neighborprobe.formats.sentences import Sentences, words_of
+from neighborprobe.formats.sentences import Sentences
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def check_vocabulary(name: str, encoder: Encoder, forms: str | Path, datasets: l
     listed = len(rows)
     for sentences in datasets:
         encoder.check(sentences)
-        lines = {word: row + 2 for row in reversed(range(len(sentences))) for word in words_of(sentences.texts[row])}
+        lines = {word: row + 2 for row in reversed(range(len(sentences))) for word in written_words(sentences, row)}
         rows += [[sentences.source, str(line), word] for word, line in sorted(lines.items())]
     counts = encoder.count_pieces([form for _, _, form in rows])
     of_lexicon = list(zip(rows, counts, strict=True))[:listed]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.batching import TREE_SIZE, Vectors, pool, run_as_trees, run_by_length
+from neighborprobe.encoders.blanks import predicts
 from neighborprobe.encoders.hardware import choose_device, choose_precision
 from neighborprobe.encoders.hidden_states import Network, States, agree, holds
 from neighborprobe.encoders.pieces import Aligner, Tokenized
@@ -26,6 +27,16 @@ SENTENCES_PER_BATCH = 2048
 class _PretrainedEncoder(Pretrained):
     aligner: Aligner
 
+    @property
+    def context(self) -> Context:
+        return "none"
+
+    def tokenize(self, sentences: Sentences) -> list[Tokenized]:
+        """The model's inputs, for its vectors and for its answers alike."""
+        return (
+            self.aligner.tokenize(sentences, self.context) if predicts(sentences) else self.aligner.tokenize(sentences)
+        )
+
     def count_pieces(self, words: list[str]) -> list[int]:
         return [len(ids) for ids in self.aligner.piece_ids(words)]
 
@@ -33,11 +44,10 @@ class _PretrainedEncoder(Pretrained):
         return self.aligner.merged_words(words)
 
     def check(self, sentences: Sentences) -> None:
-        self.aligner.tokenize(sentences)
+        self.tokenize(sentences)
 
 
 class InputEmbeddingEncoder(_PretrainedEncoder):
-    context: Context = "none"
     precision = "float32"
 
     def __init__(
@@ -56,7 +66,7 @@ class InputEmbeddingEncoder(_PretrainedEncoder):
         return self.table.shape[1]
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
-        tokenized = self.aligner.tokenize(sentences)
+        tokenized = self.tokenize(sentences)
         for start in range(0, len(tokenized), SENTENCES_PER_BATCH):
             batch = tokenized[start : start + SENTENCES_PER_BATCH]
             ids = [[[each.ids[place] for place in bag] for bag in each.places] for each in batch]
@@ -70,6 +80,7 @@ class TransformerEncoder(_PretrainedEncoder):
         *,
         pooling: str = "last",
         special_tokens: bool = True,
+        bos_token: bool = False,
         alignment: str = "offsets",
         precision: str = "float32",
         batch_size: int | None = None,
@@ -83,6 +94,7 @@ class TransformerEncoder(_PretrainedEncoder):
             self.tokenizer,
             pooling=pooling,
             special_tokens=special_tokens,
+            bos_token=bos_token,
             alignment=alignment,
             max_tokens=self.max_tokens,
         )
@@ -100,7 +112,7 @@ class TransformerEncoder(_PretrainedEncoder):
     def _trial(self) -> list[Tokenized]:
         """Sentences that share some first tokens, on which the model's behaviour is observed."""
         texts = ["the old man saw it", "the old dog ran off", "the cat sat on me"]
-        encoded = self.tokenizer(texts, add_special_tokens=self.aligner.special_tokens)["input_ids"]
+        encoded = [each.ids for each in self.aligner.encode(texts)]
         length = min(map(len, encoded))
         return [Tokenized(tuple(ids[:length]), [[i] for i in range(length)], row) for row, ids in enumerate(encoded)]
 
@@ -132,7 +144,7 @@ class TransformerEncoder(_PretrainedEncoder):
         return all(agree(self._trial_states[n][rows], found[n]) for rows, found in batches for n in self.layers)
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
-        tokenized = self.aligner.tokenize(sentences)
+        tokenized = self.tokenize(sentences)
         try:
             if self.shares_prefixes and max(len(each.ids) for each in tokenized) <= TREE_SIZE:
                 batches = self._as_trees(tokenized, layers)

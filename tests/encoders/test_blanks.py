@@ -1,0 +1,116 @@
+"""What each kind of encoder is shown of a table with expected words."""
+
+import numpy as np
+import pytest
+import torch
+
+from neighborprobe.encoders.pieces import Aligner
+from neighborprobe.encoders.preflight import check_vocabulary
+from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
+from neighborprobe.encoders.word_vectors import WordVectorEncoder
+from neighborprobe.errors import InputError
+from neighborprobe.formats.sentences import Sentences
+from tiny_models import save_model, tokenizer
+
+
+def table(text, *indices, expected="is", **columns):
+    columns = {name: [value] for name, value in (columns | {"expected": expected}).items() if value}
+    return Sentences([text], [f"p{i}" for i in range(len(indices))], np.array([indices]), columns)
+
+
+def read(own, sentences, context, **settings):
+    (each,) = Aligner(own, **settings).tokenize(sentences, context)
+    return " ".join(own.convert_ids_to_tokens(each.ids)), [place for (place,) in each.places], each.answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "context", "text", "indices", "expected"),
+    [
+        ("wordpiece", "both", "The owls ___ here.", (1, 2, 3), ("[CLS] the owls [MASK] here . [SEP]", [2, 3, 4], 3)),
+        ("wordpiece", "both", "The owls ___.", (1, 2), ("[CLS] the owls [MASK] . [SEP]", [2, 3], 3)),
+        ("wordpiece", "both", "___ owls", (0, 1), ("[CLS] [MASK] owls [SEP]", [1, 2], 1)),
+        ("wordpiece", "both", "The owls", (1,), ("[CLS] the owls [MASK] [SEP]", [2], 3)),
+        ("wordpiece", "left", "The owls ___ here.", (0, 2), ("[CLS] the owls", [1, 2], 2)),
+        ("bytes", "left", "The owls  ___.", (1, 2), ("The Ġowls", [1, 1], 1)),
+        ("bytes", "left", "The owls", (0,), ("The Ġowls", [0], 1)),
+        ("sentencepiece", "left", "The owls ___ here.", (1,), ("▁The ▁owls", [1], 1)),
+        ("sentencepiece", "both", "The owls ___ here.", (1,), ("▁The ▁owls </s>", [1], None)),
+    ],
+)
+def test_tokens_places_and_answer(kind, context, text, indices, expected):
+    assert read(tokenizer(kind), table(text, *indices), context) == expected
+
+
+def test_the_space_before_a_mask_is_no_token():
+    own = tokenizer("bytes", mask_token="<mask>")
+    assert read(own, table("The owls ___ here", 3), "both") == ("The Ġowls <mask> Ġhere", [3], 2)
+
+
+def test_without_expected_words_underscores_are_text():
+    found = read(tokenizer("wordpiece"), table("The ___ here", 1, 2, expected=None), "both")
+    assert found == ("[CLS] the _ _ _ here [SEP]", [4, 5], None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "context", "text", "index", "message"),
+    [
+        ("bytes", "left", "The owls ___ here.", 3, "'p0' comes after the blank, and a left-to-right model"),
+        ("bytes", "left", "___ owls", 0, "no token comes before the blank"),
+        ("sentencepiece", "both", "The owls ___ here.", 3, "after the blank, and a model without a mask token"),
+        ("sentencepiece", "both", "The owls ___ here.", 2, "is the blank, for which a model without a mask token"),
+        ("wordpiece", "none", "The owls ___.", 2, "is the blank, for which a table of input embeddings"),
+        ("wordpiece", "both", "The ___ ___", 0, "more than one blank"),
+        ("wordpiece", "both", "The [MASK] ___", 0, "2 mask tokens"),
+        ("wordpiece", "both", "The a___b", 1, "both the blank and a word"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(kind, context, text, index, message):
+    with pytest.raises(InputError, match=f"row 2 .*{message}"):
+        read(tokenizer(kind), table(text, index), context)
+
+
+def test_verbatim_regions():
+    spans = {"p0_span": "0:13", "p1_span": "13:16", "p2_span": "16:16", "p3_span": "16:25"}
+    sentences = table("<|endoftext|>The old owls", 0, 0, 0, 0, verbatim="true", **spans)
+    found = read(tokenizer("bytes"), sentences, "left", bos_token=True)
+    assert found == ("<|endoftext|> The Ġold Ġowls", [0, 1, 1, 3], 3)
+    assert read(tokenizer("wordpiece"), table("The owls", 1, verbatim="true"), "left") == ("the owls", [1], 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        ("bytes", "The owls", ("<|endoftext|> The Ġowls", [2], 2)),
+        ("bytes", "<|endoftext|>The owls", ("<|endoftext|> The Ġowls", [2], 2)),
+        ("wordpiece", "The owls", ("[CLS] the owls", [2], 2)),
+    ],
+)
+def test_the_beginning_of_sequence_token_comes_once(kind, text, expected):
+    assert read(tokenizer(kind), table(text, 1), "left", bos_token=True) == expected
+    with pytest.raises(InputError, match="no beginning-of-sequence token"):
+        Aligner(tokenizer("sentencepiece"), bos_token=True)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "kind", "shown", "places"),
+    [("bert", "wordpiece", "The owls [MASK] here.", [1, 3]), ("gpt2", "bytes", "The owls", [0, 1])],
+)
+def test_vectors_come_from_what_the_model_is_shown(tmp_path, model_type, kind, shown, places):
+    model = save_model(tmp_path, model_type, kind)
+    (batch,) = TransformerEncoder(str(tmp_path), device="cpu").embed(table("The owls ___ here.", 0, 2), [3])
+    states = model(torch.tensor([tokenizer(kind)(shown).input_ids])).last_hidden_state
+    np.testing.assert_allclose(batch.vectors[3], states[:, places].detach(), atol=1e-4)
+
+
+def test_context_free_encoders_embed_the_words_around_the_blank(tmp_path):
+    save_model(tmp_path, "bert", "wordpiece")
+    (tmp_path / "vectors.txt").write_text("owls 1.0\nhere 2.0\n___ 3.0\nthe 4.0\n")
+    (tmp_path / "forms.tsv").write_text("file\trow\tform\n")
+    for encoder in (InputEmbeddingEncoder(str(tmp_path)), WordVectorEncoder(str(tmp_path / "vectors.txt"))):
+        sentences = table("The owls ___, here.", 1, 3)
+        (found,), (plain,) = (encoder.embed(each, [0]) for each in (sentences, table("owls here", 0, 1, expected=None)))
+        assert (found.vectors[0] == plain.vectors[0]).all()
+        check_vocabulary("static", encoder, tmp_path / "forms.tsv", [sentences], str(tmp_path / "record.tsv"))
+        assert "owls" in (record := (tmp_path / "record.tsv").read_text()) and "___" not in record
+        with pytest.raises(InputError, match="is the blank"):
+            encoder.check(table("The owls ___ here.", 2))

@@ -1,0 +1,99 @@
+"""What an encoder is shown of a sentence in which a word is to be predicted. Runs on Python 3.10."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.sentences import BLANK, Sentences, Span, words_of
+
+
+class Prompt(NamedTuple):
+    """A text as an encoder reads it, and each position's characters in it. None stands for the blank."""
+
+    text: str
+    spans: list[Span | None]
+
+
+def predicts(sentences: Sentences) -> bool:
+    return "expected" in sentences.columns
+
+
+def blank_of(sentences: Sentences, row: int) -> Span | None:
+    """The characters of a row's blank. A table that predicts nothing has none, whatever its texts hold."""
+    text = sentences.texts[row]
+    if not predicts(sentences) or BLANK not in text:
+        return None
+    start = text.index(BLANK)
+    if text.rindex(BLANK) != start:
+        raise InputError(f"{sentences.place(row)} has more than one blank. Write {BLANK} once, with three underscores.")
+    return start, start + len(BLANK)
+
+
+def written_words(sentences: Sentences, row: int) -> list[str]:
+    """A row's words, without its blank."""
+    words = words_of(sentences.texts[row])
+    return [word for word in words if BLANK not in word] if blank_of(sentences, row) else words
+
+
+def as_written(sentences: Sentences, row: int) -> Prompt:
+    text, spans = sentences.texts[row], sentences.probed_spans(row)
+    if not (blank := blank_of(sentences, row)):
+        return Prompt(text, list(spans))
+    found: list[Span | None] = []
+    for position, (start, end) in zip(sentences.positions, spans, strict=True):
+        is_blank = start < blank[1] and blank[0] < end
+        if is_blank and any(map(str.isalnum, text[start:end])):
+            raise InputError(
+                f"{sentences.place(row)}: the position '{position}' holds both the blank and a word. Give it one."
+            )
+        found.append(None if is_blank else (start, end))
+    return Prompt(text, found)
+
+
+def masked(sentences: Sentences, row: int, mask: str) -> Prompt:
+    """The text with `mask` for its blank, or else at its end."""
+    text, spans = as_written(sentences, row)
+    start, end = blank_of(sentences, row) or (len(text), len(text))
+    # The mask stands for a word and its leading space, which some tokenizers would keep as a token.
+    before = text[:start].rstrip()
+    shift = len(before) + len(mask) - end
+
+    def moved(span: Span) -> Span:
+        if span[0] >= end > start:
+            return span[0] + shift, span[1] + shift
+        return min(span[0], len(before)), min(span[1], len(before))
+
+    return Prompt(before + mask + text[end:], [span and moved(span) for span in spans])
+
+
+def up_to_blank(sentences: Sentences, row: int, reader: str) -> Prompt:
+    """The words before the blank. `reader` names the encoder in messages."""
+    text, spans = as_written(sentences, row)
+    if not (blank := blank_of(sentences, row)):
+        return Prompt(text, spans)
+    for position, span in zip(sentences.positions, spans, strict=True):
+        if span and span[0] >= blank[1]:
+            raise InputError(
+                f"{sentences.place(row)}: the position '{position}' comes after the blank, and {reader} reads only "
+                "the words before it. Remove the position, or use a masked model."
+            )
+    text = text[: blank[0]].rstrip()
+    return Prompt(text, [span and (min(span[0], len(text)), min(span[1], len(text))) for span in spans])
+
+
+def refuse_probed_blanks(sentences: Sentences, reader: str) -> None:
+    """For an encoder that predicts no word, and so has no vector for one that is left out."""
+    for row in range(len(sentences) * predicts(sentences)):
+        if None in (spans := as_written(sentences, row).spans):
+            raise InputError(
+                f"{sentences.place(row)}: the position '{sentences.positions[spans.index(None)]}' is the blank, for "
+                f"which {reader} has no vector. Remove the position, or take that encoder out of `encoders`."
+            )
+
+
+def cut_at_blanks(sentences: Sentences, reader: str) -> Sentences:
+    """The table for an encoder that sees both ways but has no mask token: each text ends before its blank."""
+    if not predicts(sentences):
+        return sentences
+    refuse_probed_blanks(sentences, reader)
+    return replace(sentences, texts=[up_to_blank(sentences, row, reader).text for row in range(len(sentences))])

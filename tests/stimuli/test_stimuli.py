@@ -166,7 +166,7 @@ def test_the_table_round_trips(tmp_path):
     sentences = generate("distance_verb_tense", sentences={"train": 4, "test": 2})
     write_sentences(sentences, tmp_path / "task.tsv")
     header = (tmp_path / "task.tsv").read_text().splitlines()[0].split("\t")
-    assert header == ["split", "label", "sentence", "target_lemma", "det1", "subject", "verb", "det2", "object"]
+    assert header == ["split", "label", "sentence", "target_lemma", *sentences.positions, "target_group"]
     again = read_sentences(tmp_path / "task.tsv")
     assert (again.texts, again.columns) == (sentences.texts, sentences.columns)
     assert again.indices.tolist() == [[0, 1, 5, 6, 10]] * 6

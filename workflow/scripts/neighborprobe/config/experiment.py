@@ -112,6 +112,7 @@ class Config(Section):
             target_words=identity_words if definition.by == "identity" else self.target_words,
             context_words=self.context_words,
             seed=self.seed,
+            predicts=definition.predicts,
         )
 
     def _template(self, name: str, definition: TaskDefinition) -> Template:
@@ -128,17 +129,17 @@ class Config(Section):
         return self.training.model_dump() | {"hidden": list(CLASSIFIERS[classifier])}
 
     def positions(self, task: str) -> list[str]:
-        return list(self.datasets[task].positions) if task in self.datasets else self.recipe(task).positions
+        return list(self.datasets[task].layout.positions) if task in self.datasets else self.recipe(task).positions
 
     def target(self, task: str) -> str | None:
-        return (self.datasets.get(task) or self.task_definitions[task]).target
+        return (self.datasets[task].layout if task in self.datasets else self.task_definitions[task]).target
 
     def telling_positions(self, task: str) -> list[str]:
         """Positions whose word may give the label away; none if the task has no target."""
         if (target := self.target(task)) is None:
             return []
         if task in self.datasets:
-            return [target, *self.datasets[task].reveals_label]
+            return [target, *self.datasets[task].layout.reveals_label]
         slots = [slot for template in self.recipe(task).templates.values() for slot in template.slots.items()]
         return [target, *sorted({name for name, slot in slots if slot.reveals_label})]
 

@@ -46,6 +46,8 @@ Index = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
 Precision = Literal["float32", "bfloat16", "auto"]
 Item = TypeVar("Item")
+# A list for which one bare value may stand.
+Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list)]
 # Lists without repeats, for which one bare value may stand. Only a subset may be empty.
 Subset = Annotated[list[Item], BeforeValidator(_as_list), AfterValidator(_refuse_repeats)]
 Selection = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_refuse_repeats)]

@@ -4,11 +4,14 @@ import os
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
-from neighborprobe.config.fields import Count, Index, Name, Section, Selection, unknown
+from neighborprobe.config.fields import Count, Index, Name, Section, Selection, Several, unknown
+from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
+from neighborprobe.formats.causalgym import Layout, find_layout, read_examples
 
 IndexOrColumn = Annotated[Index | Annotated[str, Field(pattern=r"[^\d\s.+-]")], Field(union_mode="left_to_right")]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # Positions are columns of the sentence table, beside these. Importing them would load numpy into every rule.
 RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context", "target_group")
@@ -56,17 +59,19 @@ class Slot(Section):
 
 class Template(Section):
     text: str
-    """The sentence, with each slot as `{name}`."""
+    """The sentence, with each slot as `{name}`. In a task with `predicts`, `___` is the blank; without one, the next
+    word is meant."""
     slots: dict[Name, Slot]
     """What fills each slot."""
     positions: Selection[Name]
-    """The slots whose words are probed."""
+    """The slots whose words are probed, and `blank` for the blank."""
 
     @model_validator(mode="after")
     def check(self) -> "Template":
         gaps = PLACEHOLDER.findall(self.text)
         matched = [other for slot in self.slots.values() for other in slot.match.values() if other != "label"]
-        for name in gaps + self.positions + [other.partition(".")[0] for other in matched]:
+        probed_slots = [name for name in self.positions if name != "blank" or BLANK not in self.text]
+        for name in gaps + probed_slots + [other.partition(".")[0] for other in matched]:
             if name not in self.slots:
                 raise ValueError(unknown("slot", name, self.slots))
         for name in self.slots:
@@ -99,6 +104,9 @@ class TaskDefinition(Section):
     """The word list's column of labels; by default the one named by `feature`."""
     labels: Selection[str] | None = None
     """Two or more."""
+    predicts: dict[str, Several[Phrase]] = {}
+    """For each label, the words that a model should prefer at the blank. The lists' n-th words belong together, and a
+    matched set of sentences uses one n. The foil is the next label's word."""
     identity_words: Annotated[Count, Field(ge=2)] | None = None
     """This task's k, in place of the top-level one."""
     slots: dict[Name, dict[str, Any]] = {}
@@ -114,7 +122,27 @@ class TaskDefinition(Section):
             raise ValueError("`labels` must list at least two")
         if self.by != "identity" and self.identity_words:
             raise ValueError("`identity_words` needs `by: identity`")
+        if self.predicts:
+            self._check_predictions()
         return self
+
+    def _check_predictions(self) -> None:
+        if self.by == "identity" or not self.labels:
+            raise ValueError("`predicts` needs `labels` and matched sentences, which `by: identity` does not give")
+        for label in self.predicts:
+            if label not in self.labels:
+                raise ValueError(f"`predicts` has an {unknown('label', label, self.labels)}")
+        for label in self.labels:
+            if label not in self.predicts:
+                raise ValueError(f"`predicts` has no words for the label '{label}'. Add them")
+        if len({len(words) for words in self.predicts.values()}) > 1:
+            raise ValueError("the lists of `predicts` must be equally long, since their n-th words belong together")
+        for words in zip(*self.predicts.values(), strict=True):
+            if len(set(words)) < len(words):
+                raise ValueError(
+                    f"`predicts` sets {', '.join(words)} against each other, so a foil would be the expected word. "
+                    "Give each label a word of its own"
+                )
 
 
 class Dataset(Section):
@@ -125,8 +153,13 @@ class Dataset(Section):
     file: str | None = None
     """One file in place of `train` and `test`. It follows its `split` column, or else is split about 80:20 by target
     word, with matched pairs kept together."""
-    positions: Annotated[dict[Name, IndexOrColumn], Field(min_length=1)]
-    """A name for each probed word, and its index from 0 or the column that holds the index."""
+    format: Literal["table", "causalgym"] = "table"
+    """`causalgym` reads that benchmark's JSON files, and needs neither `positions` nor `target`."""
+    where: dict[str, Selection[str]] = {}
+    """With `format: causalgym`, the rows to take, as in `{task: agr_gender}`."""
+    positions: dict[Name, IndexOrColumn] = {}
+    """A name for each probed word, and its index from 0 or the column that holds the index. For CausalGym, the index
+    is a region's, and by default all are probed as `region0`, `region1` and so on."""
     target: Name | None = None
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
@@ -144,13 +177,26 @@ class Dataset(Section):
     def source(self) -> dict[str, Any]:
         """The arguments of `load_dataset`."""
         paths = {key: os.path.expanduser(path) for key in ("train", "test", "file") if (path := getattr(self, key))}
-        return paths | {"positions": self.positions, "target": self.target, "reveals_label": self.reveals_label}
+        return paths | self.model_dump(exclude={"train", "test", "file", "feature", "figure"})
+
+    @property
+    def layout(self) -> Layout:
+        """The positions and the target. CausalGym's follow from its files."""
+        given = Layout(self.positions, self.target, self.reveals_label)
+        if self.format == "table":
+            return given
+        paths = map(os.path.expanduser, self.files)
+        return find_layout([example for path in paths for example in read_examples(path, self.where)], given)
 
     @model_validator(mode="after")
     def check(self) -> "Dataset":
         if self.files not in ([self.train, self.test], [self.file]):
             raise ValueError("give both `train` and `test`, or one `file`")
-        for name in [self.target, *self.reveals_label]:
+        if self.format == "table" and not self.positions:
+            raise ValueError("positions: name at least 1 word to probe, as in `{subject: 1}`")
+        if self.format == "table" and self.where:
+            raise ValueError("`where` needs `format: causalgym`")
+        for name in [self.target, *self.reveals_label] if self.positions else ():
             if name is not None and name not in self.positions:
                 raise ValueError(unknown("position", name, self.positions))
         _check_positions(list(self.positions))
@@ -173,6 +219,7 @@ class SentenceRecipe(Section):
     target_words: int
     context_words: int
     seed: int
+    predicts: dict[str, list[str]] = {}
 
     @property
     def positions(self) -> list[str]:
@@ -185,12 +232,13 @@ class SentenceRecipe(Section):
             raise ValueError(f"its {label_count} labels need at least {label_count} `sentences` in each split")
         target = next(iter(self.templates.values())).slots.get(self.target)
         for template in self.templates.values():
-            if self.target not in template.positions:
-                raise ValueError(unknown("target", self.target, template.positions))
+            if self.target not in (probed := [name for name in template.positions if name in template.slots]):
+                raise ValueError(unknown("target", self.target, probed))
             if template.positions != self.positions or template.slots[self.target] != target:
                 raise ValueError("its templates must have the same `positions` and the same target slot")
             if template.slots[self.target].table is None:
                 raise ValueError("the target slot needs a `table`")
+            self._check_blank(template)
             for name, slot in template.slots.items():
                 by_label = isinstance(slot.form, dict)
                 if name != self.target and not slot.reveals_label and (by_label or "label" in slot.match.values()):
@@ -200,3 +248,15 @@ class SentenceRecipe(Section):
                 if by_label and set(slot.form) != set(self.labels):
                     raise ValueError(f"the `form` of slot '{name}' must name a column for each label")
         return self
+
+    def _check_blank(self, template: Template) -> None:
+        if not self.predicts:
+            if "blank" in template.positions and "blank" not in template.slots:
+                raise ValueError("its template probes the blank, so it needs `predicts`")
+            return
+        if fault := blank_fault(even_blanks(PLACEHOLDER.sub("word", template.text))):
+            raise ValueError(f"in {template.text!r}, {fault}")
+        if any(BLANK in word and PLACEHOLDER.search(word) for word in PLACEHOLDER.sub("{}", template.text).split()):
+            raise ValueError(f"in {template.text!r}, put a space between the blank and the slot beside it")
+        for name in sorted({"expected", "foil", "pair"} & set(template.positions)):
+            raise ValueError(f"with `predicts`, a position cannot be called '{name}', which is a column of the table")

@@ -6,7 +6,10 @@ import pandas as pd
 
 from neighborprobe.formats.files import whole_file
 
-NAME_COLUMNS = ("task", "encoder", "classifier", "position", "label", "target_lemma", "target_group", "condition")
+NAME_COLUMNS = (
+    *("task", "encoder", "classifier", "position", "label", "target_lemma", "target_group", "condition"),
+    *("sentence", "shared_context", "expected", "foil", "pair"),
+)
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.blanks import BLANK as BLANK
 from neighborprobe.formats.files import whole_file
 
 Span = tuple[int, int]
-# In a table with an `expected` column, this stands for the word that the model is to predict.
-BLANK = "___"
 
 
 def word_spans(text: str) -> list[Span]:
@@ -53,7 +52,11 @@ class Sentences:
         return np.array(self.columns[name], dtype=str)
 
     def probed_spans(self, row: int) -> list[Span]:
-        spans = word_spans(self.texts[row])
+        text = self.texts[row]
+        spans = word_spans(text)
+        if "expected" in self.columns and (start := text.find(BLANK)) >= 0:
+            # Underscores are punctuation, so the blank's word would keep its neighbours: "___.".
+            spans[len(text[: start + 1].split()) - 1] = start, start + len(BLANK)
         return [
             self._given_span(row, name) or spans[i] for name, i in zip(self.positions, self.indices[row], strict=True)
         ]
@@ -66,6 +69,12 @@ class Sentences:
 
     def probed_words(self, row: int) -> list[str]:
         return [self.texts[row][start:end] for start, end in self.probed_spans(row)]
+
+    def source_rows(self) -> list[int | None]:
+        """For each row, the one of its pair whose expected word is this row's foil; None if it has no pair."""
+        pairs, expected, foils = (self.columns[name] for name in ("pair", "expected", "foil"))
+        rows = {key: row for row, key in enumerate(zip(pairs, expected, strict=True))}
+        return [rows[pair, foil] if pair else None for pair, foil in zip(pairs, foils, strict=True)]
 
     def place(self, row: int) -> str:
         """Where a sentence stands, for messages."""

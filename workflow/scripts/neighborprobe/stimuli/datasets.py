@@ -1,48 +1,40 @@
 """Ready-made sentence files, checked and brought into the form of the generated tasks."""
 
+import logging
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-
-import numpy as np
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.blanks import blank_fault, even_blanks
+from neighborprobe.formats.causalgym import Layout, find_layout, read_examples
 from neighborprobe.formats.sentences import Sentences, words_of
-from neighborprobe.stimuli.families import codes, context_of, join_partners
-from neighborprobe.stimuli.tables import clean_text, read_table
+from neighborprobe.stimuli.causalgym import causalgym_rows
+from neighborprobe.stimuli.families import context_of
+from neighborprobe.stimuli.files import expects_words, index_columns
+from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
+from neighborprobe.stimuli.rows import Row, to_sentences
+from neighborprobe.stimuli.splits import assign_split, split_single_file
+from neighborprobe.stimuli.tables import clean_text, read_lines, read_table
 
-SPLITS = ("train", "test")
-TEST_SHARE = 0.2
+logger = logging.getLogger(__name__)
+
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|ERROR)!)")
-SPLIT_BY_HAND = "add a column 'split' that says train or test"
-
-
-@dataclass(frozen=True)
-class _Row:
-    place: str  # file and row, for messages
-    sentence: str
-    label: str
-    indices: list[int]
-    target_lemma: str
-    context: str  # the sentence without the words that may give the label away
-    is_phrase: bool  # whether the target has several words
-    split: str | None  # None if the file has no such column
-    condition: str | None
 
 
 def load_dataset(
     *,
-    positions: dict[str, int | str],
-    target: str | None,
+    positions: dict[str, int | str] | None = None,
+    target: str | None = None,
     reveals_label: Sequence[str] = (),
     train: str | None = None,
     test: str | None = None,
     file: str | None = None,
     seed: int = 0,
+    format: str = "table",
+    where: Mapping[str, Sequence[str]] | None = None,
 ) -> Sentences:
     """Load every row of `train` and `test`, or of a single `file`, in the files' order.
 
@@ -50,41 +42,85 @@ def load_dataset(
     `positions` maps a name to a zero-based word index, or to the column that holds one for each row.
     A single file is split by its `split` column or, if it has none, by target word.
     """
-    read = partial(_read_rows, positions=positions, target=target, revealing=reveals_label)
-    if file:
-        rows = _split_single_file(file, read(file), target, seed)
+    layout = Layout(positions or {}, target, list(reveals_label))
+    paths = [file] if file else [str(train), str(test)]
+    if format == "causalgym":
+        examples = [read_examples(path, where or {}) for path in paths]
+        layout = find_layout([example for each in examples for example in each], layout)
+        files = causalgym_rows(examples, layout)
     else:
-        rows = _assign(read(str(train)), "train") + _assign(read(str(test)), "test")
+        files = [_read_rows(path, layout) for path in paths]
+    rows = files[0] if file else assign_split(files[0], "train") + assign_split(files[1], "test")
+    check_expected_words(rows)
+    # A slip in a label would otherwise be reported as a label with too few words.
+    _check_spelling(rows, "label")
     _check_spelling(rows, "condition")
-    _check_labels(rows, file or train or "")
-
-    columns = {
-        "split": [row.split or "" for row in rows],
-        "label": [row.label for row in rows],
-        "target_lemma": [row.target_lemma for row in rows],
-    }
-    if any(row.condition is not None for row in rows):
-        columns["condition"] = [row.condition or "" for row in rows]
-    if any(row.is_phrase for row in rows):
-        columns["shared_context"] = [row.context for row in rows]
-    indices = np.array([row.indices for row in rows], dtype=np.int64)
-    return Sentences([row.sentence for row in rows], list(positions), indices, columns)
+    rows = _settle_groups(rows)
+    if file:
+        rows = split_single_file(file, rows, layout.target, seed)
+    rows = checked_pairs(rows)
+    _check_labels(rows, paths[0])
+    return to_sentences(rows, list(layout.positions))
 
 
-def _read_rows(path: str, positions: dict[str, int | str], target: str | None, revealing: Sequence[str]) -> list[_Row]:
-    positions = {name: clean_text(i).lower() if isinstance(i, str) else i for name, i in positions.items()}
-    index_columns = [i for i in dict.fromkeys(positions.values()) if isinstance(i, str)]
-    table = read_table(path, ["sentence", "label", *index_columns], headerless=not index_columns)
-    if "target_lemma" not in table:
-        # Overlooking "Target lemma", or R's "target.lemma", would put a lemma's forms on both sides.
-        table = table.rename(columns=lambda name: re.sub(r"^target[ .-]lemma$", "target_lemma", name))
+def _read_rows(path: str, layout: Layout) -> list[Row]:
+    positions = {name: clean_text(i).lower() if isinstance(i, str) else i for name, i in layout.positions.items()}
+    indices = index_columns(positions)
+    expects = expects_words(read_lines(path), indices)
+    required = ["sentence", *(["expected", "foil"] if expects else ["label"]), *indices]
+    table = read_table(path, required, headerless=not indices and not expects)
+    # Overlooking "Target lemma", or R's "target.lemma", would put a lemma's forms on both sides.
+    for name in {"target_lemma", "target_group"} - set(table):
+        table = table.rename(columns={other: name for other in table if re.sub("[ .-]", "_", other) == name})
     if table.empty:
         raise InputError(f"{path} has a header but no sentences.")
     if not table.attrs["has_header"]:
         _check_first_row(f"{path}, row {table.index[0]}", list(table["sentence"]), list(table["label"]))
+    if expects:
+        for name in sorted({"expected", "foil", "pair"} & set(positions)):
+            raise InputError(f"{path} has expected words, so no position can be called {name!r}. Rename the position.")
+        table = table.assign(label=table.get("label", table["expected"]))
+    known = ["label", "target_lemma", "target_group", "group", "split", "condition"] + ["pair"] * expects
+    table = table[[name for name in table if name in required + known]]
+    layout = layout._replace(positions=positions)
+    records = [dict(zip(table.columns, cells, strict=True)) for cells in table.to_numpy().tolist()]
+    rows = [
+        _parse_row(f"{path}, row {line}", cells, layout, expects)
+        for line, cells in zip(table.index, records, strict=True)
+    ]
+    if "group" in table and "target_group" not in table and "group" not in indices:
+        return _with_groups(path, rows, list(table["group"]))
+    return rows
+
+
+def _with_groups(path: str, rows: list[Row], cells: list[str]) -> list[Row]:
+    """A column called `group` may as well hold an experiment's groups, so it has to look like groups of words."""
+    groups, of_lemma, of_label = [cell.lower() for cell in cells], defaultdict(set), defaultdict(set)
+    for row, group in zip(rows, groups, strict=True):
+        of_lemma[row.target_lemma].update([group] if group else [])
+        of_label[row.label].add(group or row.target_lemma)
+    if "" in of_lemma or "NA" in cells or max(map(len, of_lemma.values())) > 1 or min(map(len, of_label.values())) < 2:
+        logger.warning(
+            f"{path}: the column 'group' is not used, since it does not look like groups of near-duplicate target "
+            "words. If it holds those, call it 'target_group'."
+        )
+        return rows
+    return [replace(row, target_group=group) for row, group in zip(rows, groups, strict=True)]
+
+
+def _settle_groups(rows: list[Row]) -> list[Row]:
+    """Give a lemma its group in every row. One without a group is a group of its own."""
+    if all(row.target_group is None for row in rows):
+        return rows
+    first: dict[str, Row] = {}
+    for row in rows:
+        if row.target_group and (other := first.setdefault(row.target_lemma, row)).target_group != row.target_group:
+            raise InputError(
+                f"{row.place}: the target {row.target_lemma!r} is in the group {row.target_group!r}, but also in "
+                f"{other.target_group!r} ({other.place}). Give each target word one group."
+            )
     return [
-        _parse_row(f"{path}, row {line}", dict(zip(table.columns, cells, strict=True)), positions, target, revealing)
-        for line, cells in zip(table.index, table.to_numpy().tolist(), strict=True)
+        replace(row, target_group=first.get(row.target_lemma, row).target_group or row.target_lemma) for row in rows
     ]
 
 
@@ -98,14 +134,17 @@ def _check_first_row(place: str, sentences: list[str], labels: list[str]) -> Non
         )
 
 
-def _parse_row(
-    place: str, cells: dict[str, str], positions: dict[str, int | str], target: str | None, revealing: Sequence[str]
-) -> _Row:
-    for column in ("sentence", "label"):
+def _parse_row(place: str, cells: dict[str, str], layout: Layout, expects: bool) -> Row:
+    positions, target, revealing = layout
+    for column in ("sentence", "expected", "foil", "label") if expects else ("sentence", "label"):
         if not cells[column]:
             raise InputError(f"{place}: the {column} is empty. Fill it in or delete the row.")
         if SPREADSHEET_ERROR.fullmatch(cells[column]):
             raise InputError(f"{place}: the {column} is {cells[column]}, a formula's error. Correct it.")
+    if expects:
+        cells["sentence"] = even_blanks(cells["sentence"])
+        if fault := blank_fault(cells["sentence"]):
+            raise InputError(f"{place}: {fault}.")
     words = words_of(cells["sentence"].lower())
     indices = {}
     for name, source in positions.items():
@@ -119,9 +158,12 @@ def _parse_row(
     target_word = "" if target is None else words[indices[target]]
     if cells.get("target_lemma") == "NA" and target_word != "na":
         raise InputError(f"{place}: the target_lemma 'NA' may mean no value. Name the lemma, or leave the cell empty.")
+    for column in ("target_group", "pair"):
+        if cells.get(column) == "NA":
+            raise InputError(f"{place}: the {column} 'NA' may mean no value. Leave the cell empty, or rename it.")
     lemma = cells.get("target_lemma", "").lower() or target_word
     phrase = range(0) if target is None else _target_span(words, indices[target], lemma)
-    return _Row(
+    return Row(
         place=place,
         sentence=cells["sentence"],
         label=cells["label"],
@@ -131,6 +173,10 @@ def _parse_row(
         is_phrase=len(phrase) > 1,
         split=cells["split"].lower() if "split" in cells else None,
         condition=cells.get("condition"),
+        target_group=cells["target_group"].lower() if "target_group" in cells and lemma else None,
+        expected=cells["expected"] if expects else None,
+        foil=cells["foil"] if expects else None,
+        pair=cells.get("pair") if expects else None,
     )
 
 
@@ -150,85 +196,7 @@ def _parse_index(place: str, column: str, cell: str) -> int:
     )
 
 
-def _assign(rows: list[_Row], split: str) -> list[_Row]:
-    # A file that says "dev" throughout may serve as either, but rows set apart from the rest may not.
-    is_mixed = len({row.split for row in rows if row.split}) > 1
-    for row in rows:
-        if row.split and row.split != split and (is_mixed or row.split in SPLITS):
-            raise InputError(
-                f"{row.place}: the split is {row.split!r}, but the file is given as `{split}`. "
-                "Give it as `file` to follow that column, or remove the column."
-            )
-    return [replace(row, split=split) for row in rows]
-
-
-def _split_single_file(path: str, rows: list[_Row], target: str | None, seed: int) -> list[_Row]:
-    if rows[0].split is None:
-        if target is None:
-            raise InputError(f"{path} cannot be split by target word. Set `target`, or {SPLIT_BY_HAND}.")
-        # A slip in a label would otherwise be reported as a label with too few words.
-        _check_spelling(rows, "label")
-        return _split_by_target(rows, seed)
-    for row in rows:
-        if row.split not in SPLITS:
-            raise InputError(f"{row.place}: the split is {row.split!r}. Write train or test.")
-    for split in SPLITS:
-        if not any(row.split == split for row in rows):
-            raise InputError(f"{path}: no row has the split {split!r}. Mark some, or remove that column.")
-    return rows
-
-
-def _split_by_target(rows: list[_Row], seed: int) -> list[_Row]:
-    labels = [row.label for row in rows]
-    groups, unit = [row.target_lemma for row in rows], "target word"
-    # Where each label is one word, train and test have to share the words.
-    if len(set(zip(labels, groups, strict=True))) == len(set(labels)):
-        groups, unit = [row.context for row in rows], "context"
-    elif (families := join_partners(codes(groups), codes([row.context for row in rows]), codes(labels))) is not None:
-        # Named after a member, so that the split does not depend on the order of the rows.
-        names = dict(sorted(zip(families.tolist(), groups, strict=True)))
-        groups = [names[family] for family in families.tolist()]
-    held_out = _hold_out(groups, labels, seed)
-    rows = [replace(r, split="test" if g in held_out else "train") for r, g in zip(rows, groups, strict=True)]
-    tested = {row.label for row in rows if row.split == "test"}
-    for row in rows:
-        if row.label not in tested:
-            raise InputError(
-                f"{row.place}: the label {row.label!r} has too few {unit}s to be in both train and test, "
-                f"which share no {unit}. Add sentences with other {unit}s, or {SPLIT_BY_HAND}."
-            )
-    return rows
-
-
-def _hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
-    """Choose whole groups that make up about TEST_SHARE of each label, whatever the order of the rows.
-
-    scikit-learn's StratifiedGroupKFold can leave a label with few words out of one side.
-    """
-    members: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for group, label in zip(groups, labels, strict=True):
-        members[group][label] += 1
-    total = Counter(labels)
-    tested: Counter[str] = Counter()
-
-    def cost(label: str, count: int) -> float:
-        """The distance from the wanted share. No test rows is worse than any, and no training rows worst."""
-        if count == total[label]:
-            return float("inf")
-        return abs(count / total[label] - TEST_SHARE) if count else 1.0
-
-    held_out = set()
-    shuffled = sorted(members, key=lambda group: derive_seed(seed, "split", group))
-    # A very frequent word would fill the test set alone, so such words come last.
-    for group in sorted(shuffled, key=lambda g: any(n > 1.5 * TEST_SHARE * total[x] for x, n in members[g].items())):
-        counts = sorted(members[group].items())
-        if sum(cost(label, tested[label] + n) - cost(label, tested[label]) for label, n in counts) < 0:
-            held_out.add(group)
-            tested.update(members[group])
-    return held_out
-
-
-def _check_spelling(rows: list[_Row], column: str) -> None:
+def _check_spelling(rows: list[Row], column: str) -> None:
     first: dict[str, tuple[str, str]] = {}
     for row in rows:
         value = getattr(row, column) or ""
@@ -242,8 +210,7 @@ def _check_spelling(rows: list[_Row], column: str) -> None:
             )
 
 
-def _check_labels(rows: list[_Row], training_file: str) -> None:
-    _check_spelling(rows, "label")
+def _check_labels(rows: list[Row], training_file: str) -> None:
     trained = {row.label for row in rows if row.split == "train"}
     if len(trained) == 1:
         raise InputError(

@@ -1,6 +1,6 @@
 """Target words that must stay on one side of a split, because they are partners in matched pairs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,20 @@ def join_partners(lemmas: Codes, contexts: Codes, labels: Codes) -> Codes | None
     With a pair on both sides, a probe learns the context's label in training and meets the other in the test.
     """
     paired = (pd.Series(labels).groupby(contexts).transform("nunique") > 1).to_numpy()
-    size = lemmas.max() + contexts.max() + 2
-    ends = lemmas[paired], lemmas.max() + 1 + contexts[paired]
-    links = coo_array((np.ones(paired.sum()), ends), shape=(size, size))
-    families = codes(connected_components(links, directed=False)[1][lemmas])
+    families = _join(lemmas, contexts, paired)
     return None if np.bincount(families).max() > len(families) / 2 else families
+
+
+def join_linked(groups: Sequence[str], *links: Sequence[str]) -> Codes:
+    """A family for each sentence: groups join where their sentences share a value of one of `links`, other than ""."""
+    families = codes(groups)
+    for link in links:
+        families = _join(families, codes(link), np.array([bool(value) for value in link]))
+    return families
+
+
+def _join(groups: Codes, links: Codes, counts: NDArray[np.bool_]) -> Codes:
+    size = groups.max() + links.max() + 2
+    ends = groups[counts], groups.max() + 1 + links[counts]
+    graph = coo_array((np.ones(counts.sum()), ends), shape=(size, size))
+    return codes(connected_components(graph, directed=False)[1][groups])

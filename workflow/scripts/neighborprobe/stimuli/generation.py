@@ -10,12 +10,14 @@ import numpy as np
 from neighborprobe.config import SentenceRecipe
 from neighborprobe.config.tasks import PLACEHOLDER
 from neighborprobe.errors import InputError
+from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.contexts import Context, ContextSearch
 from neighborprobe.stimuli.families import context_of
 from neighborprobe.stimuli.fillers import Fillers
 from neighborprobe.stimuli.lexicon import Lexicon
+from neighborprobe.stimuli.predictions import MatchedSet, expected_columns
 from neighborprobe.stimuli.targets import TargetSet, choose_targets
 
 
@@ -23,6 +25,7 @@ class _Row(NamedTuple):
     split: str
     label: str
     target_lemma: str
+    target_group: str
     condition: str
     text: str
     indices: list[int]
@@ -37,29 +40,41 @@ def generate_sentences(recipe: SentenceRecipe, lexicon: Lexicon) -> Sentences:
     chosen = [word for sets in targets.values() for each in sets for word in each.words]
     groups = set(unrestricted[0].words[recipe.target].groups.iloc[chosen])
     writer = _Writer(recipe, {name: Fillers(recipe, t, lexicon, groups) for name, t in recipe.templates.items()}, rng)
-    rows = writer.write(targets)
-    names = ["split", "label", "target_lemma"] + ["condition"] * (len(recipe.templates) > 1)
+    rows, sets = writer.write(targets)
+    names = ["split", "label", "target_lemma", "target_group"] + ["condition"] * (len(recipe.templates) > 1)
     columns = {name: [getattr(row, name) for row in rows] for name in names}
     if any(len(words) > 1 for row in rows for words in row.telling):
         columns["shared_context"] = [context_of(row.text, set().union(*row.telling)) for row in rows]
+    if recipe.predicts:
+        _check_blanks(recipe, rows)
+        columns |= expected_columns(recipe, sets)
     indices = np.array([row.indices for row in rows], dtype=np.int64)
     return Sentences([row.text for row in rows], recipe.positions, indices, columns, recipe.name)
+
+
+def _check_blanks(recipe: SentenceRecipe, rows: list[_Row]) -> None:
+    """The templates are checked, but a word of the lexicon may bring a blank, or touch one."""
+    for row in rows:
+        if fault := blank_fault(row.text):
+            raise InputError(f"{recipe.name}: with the lexicon's words in {row.text!r}, {fault}.")
 
 
 class _Writer:
     def __init__(self, recipe: SentenceRecipe, fillers: dict[str, Fillers], rng: np.random.Generator) -> None:
         self.recipe, self.fillers = recipe, fillers
         self.searches = {name: ContextSearch(each, rng) for name, each in fillers.items()}
-        self.lemmas = next(iter(fillers.values())).words[recipe.target].column("lemma").tolist()
+        targets = next(iter(fillers.values())).words[recipe.target]
+        self.lemmas, self.groups = targets.column("lemma").tolist(), targets.groups.tolist()
         self.texts: set[str] = set()
         self.contexts: set[Hashable] = set()
         self.out_of_fresh_contexts: set[Hashable] = set()
 
-    def write(self, targets: dict[str, list[TargetSet]]) -> list[_Row]:
+    def write(self, targets: dict[str, list[TargetSet]]) -> tuple[list[_Row], list[MatchedSet]]:
         """Give each target set and template a context in turn, until both splits are full."""
         recipe = self.recipe
         wanted = recipe.sizes.model_dump()
         rows: dict[str, list[_Row]] = {"train": [], "test": []}
+        sets: dict[str, list[MatchedSet]] = {"train": [], "test": []}
         templates = {"train": recipe.train_templates, "test": recipe.test_templates}
         turns = deque((split, *turn) for split in rows for turn in itertools.product(targets[split], templates[split]))
         while turns:
@@ -67,6 +82,7 @@ class _Writer:
             if room := wanted[split] - len(rows[split]):
                 if written := self._write_set(split, target_set, template):
                     rows[split] += written[:room]
+                    sets[split].append(MatchedSet(*turn, target_set.labels[:room]))
                     turns.append(turn)
                 elif recipe.by == "identity":
                     # Its other labels must not go on without this one.
@@ -74,7 +90,7 @@ class _Writer:
         for split, count in wanted.items():
             if len(rows[split]) < count:
                 raise InputError(self._shortage(split, count, len(rows[split]), targets[split], templates[split][0]))
-        return rows["train"] + rows["test"]
+        return rows["train"] + rows["test"], sets["train"] + sets["test"]
 
     def _write_set(self, split: str, targets: TargetSet, template: str) -> list[_Row]:
         """The sentences of one new context, or none if there is none left."""
@@ -117,10 +133,15 @@ class _Writer:
             else:
                 text += part
         text = " ".join(text.split())
-        indices = [spans[position][-1] for position in fillers.template.positions]
+        if self.recipe.predicts:
+            text = even_blanks(text)
+        blank = len(text[: text.find(BLANK) + 1].split()) - 1
+        indices = [spans[name][-1] if name in slots else blank for name in fillers.template.positions]
         telling = [span for name, span in spans.items() if name == self.recipe.target or slots[name].reveals_label]
-        lemma = self.lemmas[targets.words[label]]
-        return _Row(split, targets.labels[label], lemma, template, text[0].upper() + text[1:], indices, telling)
+        word, text = targets.words[label], text[0].upper() + text[1:]
+        return _Row(
+            split, targets.labels[label], self.lemmas[word], self.groups[word], template, text, indices, telling
+        )
 
     def _shortage(self, split: str, wanted: int, written: int, targets: list[TargetSet], template: str) -> str:
         counts = [f"{sum(len(each.words) for each in targets)} target words"] + [

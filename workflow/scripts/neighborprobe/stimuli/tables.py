@@ -9,10 +9,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from neighborprobe.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_MEGABYTES = 50
 MAX_LINES = 2**20  # as many as a sheet in Excel has
@@ -24,17 +26,17 @@ DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon"}
 Rows = dict[int, list[str]]  # cells by 1-based line number
 
 
-def read_table(path: str | Path, required: Sequence[str], *, headerless: bool = False) -> pd.DataFrame:
+def read_table(path: str | Path, required: Sequence[str], *, headerless: bool = False) -> "pd.DataFrame":
     """Read a table of strings, with lower-case column names and the file's line numbers as its index.
 
     The header is the first line that names every `required` column. With `headerless`, a file may instead
     have no header and exactly those columns, in that order. `attrs["has_header"]` tells which it was.
     """
     required = [clean_text(name).lower() for name in required]
-    lines = _read_lines(path)
-    if found := _find_header(lines, required):
+    lines = read_lines(path)
+    if found := find_header(lines, required):
         header_line, delimiter = found
-        if len(_peek(lines[header_line - 1], delimiter)) == 1:
+        if len(peek(lines[header_line - 1], delimiter)) == 1:
             delimiter = _delimiter_after_row_names(path, lines, header_line) or delimiter
         rows = _split_rows(path, lines, delimiter, first=header_line)
         header = [name.lower() for name in rows.pop(header_line)]
@@ -57,7 +59,7 @@ def clean_text(text: str) -> str:
     return " ".join(filter(None, words))
 
 
-def _read_lines(path: str | Path) -> list[str]:
+def read_lines(path: str | Path) -> list[str]:
     remedy = 'Save it as "CSV UTF-8" (in R: fileEncoding = "UTF-8").'
     try:
         if Path(path).stat().st_size > MAX_MEGABYTES * 10**6:
@@ -79,7 +81,7 @@ def _read_lines(path: str | Path) -> list[str]:
     return re.sub(r"\Asep=[,;\t]+(?=\n)", "", text).split("\n")
 
 
-def _peek(line: str, delimiter: str) -> list[str]:
+def peek(line: str, delimiter: str) -> list[str]:
     """The cells of one line, read leniently, for lines that may not belong to the table."""
     cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
     return [clean_text(cell).lower() for cell in cells]
@@ -89,10 +91,10 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
-def _find_header(lines: list[str], required: list[str]) -> tuple[int, str] | None:
+def find_header(lines: list[str], required: list[str]) -> tuple[int, str] | None:
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1):
         for delimiter in DELIMITERS:
-            if set(required) <= set(_peek(line, delimiter)):
+            if set(required) <= set(peek(line, delimiter)):
                 return number, delimiter
     return None
 
@@ -112,7 +114,7 @@ def _check_may_lack_header(path: str | Path, lines: list[str], required: list[st
     """Explain why no header was found, unless the file may have none and shows no trace of one."""
     numbered = [(number, line) for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1) if line.strip()]
     # Below the first row of a file without a header, "sentence" or "label" is just a word.
-    candidates = [(n, _peek(line, d)) for n, line in numbered[: 1 if headerless else None] for d in DELIMITERS]
+    candidates = [(n, peek(line, d)) for n, line in numbered[: 1 if headerless else None] for d in DELIMITERS]
     number, cells = max(candidates, key=lambda row: len(set(required) & set(row[1])), default=(0, []))
     missing = [name for name in required if name not in cells]
     if len(missing) < len(required):
@@ -129,7 +131,7 @@ def _check_may_lack_header(path: str | Path, lines: list[str], required: list[st
 
 def _delimiter_without_header(path: str | Path, lines: list[str], required: list[str]) -> str:
     sample = [line for line in lines if line.strip()][:1000]
-    fits = {d: sum(len(_trimmed(_peek(line, d))) == len(required) for line in sample) for d in DELIMITERS}
+    fits = {d: sum(len(_trimmed(peek(line, d))) == len(required) for line in sample) for d in DELIMITERS}
     best = [delimiter for delimiter in DELIMITERS if fits[delimiter] == max(fits.values())]
     if not fits[best[0]]:
         raise InputError(
@@ -182,7 +184,7 @@ def _check_title(
     """Refuse data above the header, as sorting a sheet together with its header leaves it."""
     needed = [header.index(name) for name in required]
     for number, line in enumerate(title, 1):
-        cells = _peek(line, delimiter)
+        cells = peek(line, delimiter)
         is_as_wide = len(cells) >= len(_trimmed(header)) and all(cells[i] for i in needed)
         # A spreadsheet pads its title with empty cells. A lone cell may be data only if the table has such rows.
         if is_as_wide and (_filled(cells) > 1 or 1 in map(_filled, rows.values())):
@@ -210,7 +212,10 @@ def _has_bare_row_names(path: str | Path, header: list[str], rows: Rows, require
     return True
 
 
-def _tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) -> pd.DataFrame:
+def _tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) -> "pd.DataFrame":
+    # Not at the top, since a dry run looks at headers and need not have pandas.
+    import pandas as pd
+
     header = _trimmed(header)
     named = {name: i for i, name in enumerate(header) if name}
     if len(named) > MAX_COLUMNS:

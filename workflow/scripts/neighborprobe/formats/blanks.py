@@ -1,0 +1,24 @@
+"""The blank of a sentence. The config imports this, so it needs no numpy."""
+
+import re
+
+# In a table with an `expected` column, this stands for the word that the model is to predict.
+BLANK = "___"
+# What a user may mean by a blank, though the model would be asked for the next word.
+_LOOK_ALIKE = re.compile(r"(?<!\w)__?(?!\w)|\[(mask|blank)\]|<(mask|blank)>", re.IGNORECASE)
+
+
+def even_blanks(text: str) -> str:
+    """A longer line is a blank too."""
+    return re.sub(r"_{4,}", BLANK, text)
+
+
+def blank_fault(text: str) -> str | None:
+    """Why a sentence with even blanks does not say where its expected word stands, with the remedy."""
+    if (count := text.count(BLANK)) > 1:
+        return f"the sentence has {count} blanks ({BLANK}). Keep one, and write the other words out"
+    if re.search(rf"\w{BLANK}|{BLANK}\w", text):
+        return f"the blank ({BLANK}) is part of a word. Put a space beside it, and expect the whole word"
+    if not count and (found := _LOOK_ALIKE.search(text)):
+        return f"{found[0]!r} looks like a blank. Write the blank as {BLANK}"
+    return None

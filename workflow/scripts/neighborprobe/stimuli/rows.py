@@ -1,0 +1,42 @@
+"""A dataset's rows on their way to the sentence table, whatever the format of its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neighborprobe.formats.sentences import Sentences
+
+
+@dataclass(frozen=True)
+class Row:
+    """A field that is None has no column in the row's file."""
+
+    place: str  # file and row, for messages
+    sentence: str
+    label: str
+    indices: list[int]
+    target_lemma: str
+    context: str  # the sentence without the words that may give the label away
+    is_phrase: bool  # whether the indices alone cannot tell the context
+    split: str | None = None
+    condition: str | None = None
+    target_group: str | None = None
+    expected: str | None = None
+    foil: str | None = None
+    pair: str | None = None
+    further: dict[str, str] = field(default_factory=dict)  # the same columns for every row
+
+
+def to_sentences(rows: Sequence[Row], positions: Sequence[str]) -> Sentences:
+    names = ("split", "label", "target_lemma", "condition", "target_group", "expected", "foil", "pair")
+    columns = {
+        name: [getattr(row, name) or "" for row in rows]
+        for name in names
+        if any(getattr(row, name) is not None for row in rows)
+    }
+    if any(row.is_phrase for row in rows):
+        columns["shared_context"] = [row.context for row in rows]
+    columns |= {name: [row.further[name] for row in rows] for name in rows[0].further}
+    indices = np.array([row.indices for row in rows], dtype=np.int64)
+    return Sentences([row.sentence for row in rows], list(positions), indices, columns)

@@ -1,0 +1,97 @@
+"""Which of a dataset's rows are for training, and which for testing."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import derive_seed
+from neighborprobe.stimuli.families import Codes, codes, join_linked, join_partners
+from neighborprobe.stimuli.rows import Row
+
+SPLITS = ("train", "test")
+TEST_SHARE = 0.2
+SPLIT_BY_HAND = "add a column 'split' that says train or test"
+
+
+def assign_split(rows: list[Row], split: str) -> list[Row]:
+    # A file that says "dev" throughout may serve as either, but rows set apart from the rest may not.
+    is_mixed = len({row.split for row in rows if row.split}) > 1
+    for row in rows:
+        if row.split and row.split != split and (is_mixed or row.split in SPLITS):
+            raise InputError(
+                f"{row.place}: the split is {row.split!r}, but the file is given as `{split}`. "
+                "Give it as `file` to follow that column, or remove the column."
+            )
+    return [replace(row, split=split) for row in rows]
+
+
+def split_single_file(path: str, rows: list[Row], target: str | None, seed: int) -> list[Row]:
+    if rows[0].split is None:
+        if target is None:
+            raise InputError(f"{path} cannot be split by target word. Set `target`, or {SPLIT_BY_HAND}.")
+        return _split_by_target(rows, seed)
+    for row in rows:
+        if row.split not in SPLITS:
+            raise InputError(f"{row.place}: the split is {row.split!r}. Write train or test.")
+    for split in SPLITS:
+        if not any(row.split == split for row in rows):
+            raise InputError(f"{path}: no row has the split {split!r}. Mark some, or remove that column.")
+    return rows
+
+
+def _split_by_target(rows: list[Row], seed: int) -> list[Row]:
+    labels = [row.label for row in rows]
+    groups, unit = [row.target_group or row.target_lemma for row in rows], "target word"
+    # Where each label is one word, train and test have to share the words.
+    if len({(row.label, row.target_lemma) for row in rows}) == len(set(labels)):
+        groups, unit = [row.context for row in rows], "context"
+    elif (families := join_partners(codes(groups), codes([row.context for row in rows]), codes(labels))) is not None:
+        groups = _named(families, groups)
+    apart = len(set(groups))
+    texts, pairs = [row.sentence.lower() for row in rows], [row.pair or "" for row in rows]
+    groups = _named(join_linked(groups, texts, pairs), groups)
+    shared = unit if len(set(groups)) == apart else f"{unit}, sentence or pair"
+    held_out = _hold_out(groups, labels, seed)
+    rows = [replace(r, split="test" if g in held_out else "train") for r, g in zip(rows, groups, strict=True)]
+    tested = {row.label for row in rows if row.split == "test"}
+    for row in rows:
+        if row.label not in tested:
+            raise InputError(
+                f"{row.place}: the label {row.label!r} has too few {unit}s to be in both train and test, "
+                f"which share no {shared}. Add sentences with other {unit}s, or {SPLIT_BY_HAND}."
+            )
+    return rows
+
+
+def _named(families: Codes, members: list[str]) -> list[str]:
+    """Name each family after a member, so that the split does not depend on the order of the rows."""
+    names = dict(sorted(zip(families.tolist(), members, strict=True)))
+    return [names[family] for family in families.tolist()]
+
+
+def _hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
+    """Choose whole groups that make up about TEST_SHARE of each label, whatever the order of the rows.
+
+    scikit-learn's StratifiedGroupKFold can leave a label with few words out of one side.
+    """
+    members: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for group, label in zip(groups, labels, strict=True):
+        members[group][label] += 1
+    total = Counter(labels)
+    tested: Counter[str] = Counter()
+
+    def cost(label: str, count: int) -> float:
+        """The distance from the wanted share. No test rows is worse than any, and no training rows worst."""
+        if count == total[label]:
+            return float("inf")
+        return abs(count / total[label] - TEST_SHARE) if count else 1.0
+
+    held_out = set()
+    shuffled = sorted(members, key=lambda group: derive_seed(seed, "split", group))
+    # A very frequent word would fill the test set alone, so such words come last.
+    for group in sorted(shuffled, key=lambda g: any(n > 1.5 * TEST_SHARE * total[x] for x, n in members[g].items())):
+        counts = sorted(members[group].items())
+        if sum(cost(label, tested[label] + n) - cost(label, tested[label]) for label, n in counts) < 0:
+            held_out.add(group)
+            tested.update(members[group])
+    return held_out

@@ -1,12 +1,14 @@
 import hashlib
+import json
+import socket
 from pathlib import Path
 
-import httpx
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import close_session, constants
 
 from loopback import serve
 from neighborprobe.encoders.downloads import fetch_file, fetch_model, model_files
+from neighborprobe.encoders.weights import fetch_all_weights
 from neighborprobe.errors import InputError
 
 CONTENT = b"the 0.1 0.2\n" * 1000
@@ -129,6 +131,7 @@ def test_a_copy_of_a_hub_model_is_used_but_does_not_claim_the_revision(site, cac
         assert fetch_model("lab/model", "a" * 40) == fetch_model(str(copy), None)
 
 
+@pytest.mark.slow
 def test_a_pinned_model_needs_the_network_only_once(cache, monkeypatch):
     folder, commit = fetch_model(*BERT)
     assert commit == BERT[1]
@@ -137,5 +140,50 @@ def test_a_pinned_model_needs_the_network_only_once(cache, monkeypatch):
     def refuse(*args, **kwargs):
         pytest.fail("went online")
 
-    monkeypatch.setattr(httpx.Client, "send", refuse)
+    close_session()
+    monkeypatch.setattr(socket.socket, "connect", refuse)
     assert fetch_model(*BERT) == (folder, commit)
+
+
+@pytest.fixture
+def snapshot(cache, monkeypatch):
+    """lab/model as transformers leaves it in the cache, with the hub switched off."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache / "hub"))
+    folder = save_model(cache / "hub/models--lab--model/snapshots" / ("a" * 40))
+    (folder.parents[1] / "refs").mkdir()
+    (folder.parents[1] / "refs/main").write_text(folder.name)
+    return folder
+
+
+@pytest.mark.parametrize("revision", ["a" * 40, "main", None])
+def test_offline_a_model_that_transformers_cached_is_used(snapshot, revision):
+    assert fetch_model("lab/model", revision) == (snapshot, "a" * 40)
+    with pytest.raises(InputError, match="Cannot download the model"):
+        fetch_model("lab/model", "b" * 40)
+
+
+@pytest.mark.parametrize("lost", ["config.json", "tokenizer.json", "model-2-of-2.safetensors"])
+def test_offline_part_of_a_model_is_refused(snapshot, lost):
+    shards = {"first": "model-1-of-2.safetensors", "second": "model-2-of-2.safetensors"}
+    (snapshot / "model.safetensors").unlink()
+    (snapshot / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    for shard in shards.values():
+        (snapshot / shard).touch()
+    assert fetch_model("lab/model", None)[0] == snapshot
+    (snapshot / lost).unlink()
+    with pytest.raises(InputError, match="Cannot download the model"):
+        fetch_model("lab/model", None)
+
+
+def test_every_encoder_that_cannot_be_had_is_named_with_one_way_on(site, cache):
+    with serve(site) as address:
+        here, gone = ({"kind": "word_vectors", "path": f"{address}/{name}.txt"} for name in ("vectors", "absent"))
+        with pytest.raises(InputError, match=r"(?s)^elmo: .*404.*\nglove: .*404") as caught:
+            fetch_all_weights({"bert": here, "elmo": gone, "glove": gone, "gpt": here})
+        assert str(caught.value).endswith("To run without elmo and glove, add: --config 'encoders=[bert,gpt]'")
+        with pytest.raises(InputError) as caught:
+            fetch_all_weights({"glove": gone})
+        assert "--config" not in str(caught.value)
+    files, record = fetch_all_weights({"bert": here})["bert"]
+    assert (files[0].read_bytes(), record["revision"]) == (CONTENT, SHA256)

@@ -2,21 +2,27 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import httpx
 import pooch
-from huggingface_hub import get_cached_repo_tree, snapshot_download
-from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub import get_cached_repo_tree, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    CachedRepoTreeNotFoundError,
+    HFValidationError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import file_digest, fingerprint
+from neighborprobe.formats.files import file_digest, fingerprint, read_json
 from neighborprobe.formats.places import cache_folder
 
 # Config, tokenizer and model code.
 SUPPORT_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken", "*.py")
+TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
 # In order of preference: the file that transformers opens, and the shards that it names.
 WEIGHT_FORMATS = (
     ("model.safetensors",),
@@ -65,7 +71,11 @@ def fetch_model(model: str, revision: str | None) -> tuple[Path, str]:
         return copy, _folder_digest(copy)
     try:
         return _fetch_from_hub(model, revision)
-    except (OSError, ValueError, RuntimeError, httpx.HTTPError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it has.
+        if snapshot := _complete_snapshot(model, revision):
+            return snapshot, snapshot.name
         raise InputError(
             f"Cannot download the model {model}: {_cause(error)}.\n"
             f"A local copy (config, tokenizer and weights) goes in the folder {copy}"
@@ -94,6 +104,29 @@ def _fetch_from_hub(model: str, revision: str | None) -> tuple[Path, str]:
     commit = Path(snapshot_download(model, revision=revision, allow_patterns=["config.json"])).name
     names = model_files((file.path for file in get_cached_repo_tree(model, revision=commit)), model)
     return Path(snapshot_download(model, revision=commit, allow_patterns=names)), commit
+
+
+def _complete_snapshot(model: str, revision: str | None) -> Path | None:
+    """The model as transformers itself caches it: with only the files that it opens, and often no list of all."""
+    try:
+        config = try_to_load_from_cache(model, "config.json", revision=revision)
+        if not isinstance(config, str):
+            return None
+        folder = Path(config).parent
+        names = model_files((path.name for path in folder.iterdir() if path.is_file()), model)
+    except (HFValidationError, InputError):
+        return None
+    needed = {
+        shard
+        for name in names
+        if name.endswith(".index.json")
+        for shard in read_json(folder / name)["weight_map"].values()
+    }
+    with suppress(CachedRepoTreeNotFoundError):
+        listed = {file.path for file in get_cached_repo_tree(model, revision=folder.name)}
+        needed |= listed & {"tokenizer.json", "tokenizer_config.json"}
+    has_tokenizer = any(fnmatch(name, pattern) for name in names for pattern in TOKENIZER_FILES)
+    return folder if has_tokenizer and needed <= set(names) else None
 
 
 def _folder_digest(folder: Path) -> str:

@@ -9,26 +9,51 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.files import file_digest
 from neighborprobe.formats.places import cache_folder
 
+Weights = tuple[list[Path], dict[str, Any]]
 
-def fetch_weights(name: str, definition: dict[str, Any], others: list[str]) -> tuple[list[Path], dict[str, Any]]:
+
+def fetch_weights(name: str, definition: dict[str, Any], others: list[str]) -> Weights:
     """The local files, and a record of their `paths`, their `model` name and their `revision`.
 
     `others` are the encoders with which the user could go on if this fails.
     """
+    try:
+        return _fetch(definition)
+    except InputError as error:
+        raise _refusal({name: error}, others) from error
+
+
+def fetch_all_weights(definitions: dict[str, dict[str, Any]]) -> dict[str, Weights]:
+    """As `fetch_weights`, for each encoder. All are tried, so that one message names all that cannot be had."""
+    fetched, failures = {}, {}
+    for name, definition in definitions.items():
+        try:
+            fetched[name] = _fetch(definition)
+        except InputError as error:
+            failures[name] = error
+    if failures:
+        raise _refusal(failures, list(fetched))
+    return fetched
+
+
+def _refusal(failures: dict[str, InputError], others: list[str]) -> InputError:
+    lines = [f"{name}: {error}" for name, error in failures.items()]
+    if others:
+        lines.append(f"To run without {' and '.join(failures)}, add: --config 'encoders=[{','.join(others)}]'")
+    return InputError("\n".join(lines))
+
+
+def _fetch(definition: dict[str, Any]) -> Weights:
     paths, revisions = {}, []
     sources = {key: definition[key] for key in PINS if key in definition}
-    try:
-        for key, source in sources.items():
-            pin = definition.get(PINS[key])
-            if key == "model":
-                paths[key], revision = fetch_model(source, pin)
-            else:
-                paths[key] = fetch_file(source, pin, cache_folder() / "downloads")
-                revision = pin.lower() if pin else file_digest(paths[key])
-            revisions.append(revision)
-    except InputError as error:
-        remedy = f"\nTo run without {name}, add: --config 'encoders=[{','.join(others)}]'" if others else ""
-        raise InputError(f"{name}: {error}{remedy}") from error
+    for key, source in sources.items():
+        pin = definition.get(PINS[key])
+        if key == "model":
+            paths[key], revision = fetch_model(source, pin)
+        else:
+            paths[key] = fetch_file(source, pin, cache_folder() / "downloads")
+            revision = pin.lower() if pin else file_digest(paths[key])
+        revisions.append(revision)
     files = [file for path in paths.values() for file in (path.iterdir() if path.is_dir() else [path])]
     record = {
         "paths": {key: str(path) for key, path in paths.items()},

@@ -1,6 +1,7 @@
 """ELMo's tokens, and the real allennlp in the environment that the workflow builds for it."""
 
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -10,38 +11,45 @@ import h5py
 import numpy as np
 import pytest
 
-from neighborprobe.encoders.elmo import tokenize
+from neighborprobe.encoders.elmo import probed_tokens, tokenize
+from neighborprobe.errors import InputError
+from neighborprobe.formats.sentences import Sentences
+from neighborprobe.scheduling.platforms import environment_path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-FIXTURE = REPOSITORY.parent / "shared/data/elmo-fixture"
-needs_fixture = pytest.mark.skipif(not FIXTURE.exists(), reason="needs the ELMo fixture in ../shared/data")
 
 SNAKEFILE = f"""
 rule embed:
     output: "found.pickle"
-    params: library={str(REPOSITORY / "workflow/scripts")!r}, fixture={str(FIXTURE)!r}
-    conda: {str(REPOSITORY / "envs/elmo.yaml")!r}
+    params: library={str(REPOSITORY / "workflow/scripts")!r}, fixture=config["fixture"]
+    conda: {str(environment_path("elmo"))!r}
     script: "job.py"
 """
 
 # One job answers every test, because importing allennlp takes longer than all of them.
 JOB = """
-import json, pickle, sys
+import fcntl, json, pickle, sys
 sys.path.insert(0, snakemake.params.library)
 import numpy as np
+import torch
 from neighborprobe.encoders.elmo import ElmoEncoder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
 
 fixture = snakemake.params.fixture
 options, weights = fixture + "/options.json", fixture + "/lm_weights.hdf5"
+# HDF5 can no more lock this file than one on a network drive.
+lock = open(weights)
+fcntl.flock(lock, fcntl.LOCK_EX)
 encoder = ElmoEncoder(options, weights, "cpu")
+tf32 = set()
+encoder._model.register_forward_pre_hook(lambda *_: tf32.add(torch.backends.cudnn.allow_tf32))
 
-def embed(texts, words, batch_size=64):
+def embed(texts, words, batch_size=64, **columns):
     encoder.batch_size = batch_size
     # The last word of a short sentence stands in for those that it lacks.
     indices = np.array([np.minimum(words, len(text.split()) - 1) for text in texts])
-    batches = encoder.embed(Sentences(texts, list(map(str, words)), indices, {}), encoder.layers)
+    batches = encoder.embed(Sentences(texts, list(map(str, words)), indices, columns), encoder.layers)
     rows = {}
     for batch in batches:
         rows |= zip(batch.rows, np.stack([batch.vectors[n] for n in encoder.layers], axis=1).tolist())
@@ -62,6 +70,9 @@ found = {
     "attached": embed(['"The lawyer, sadly, left."'], [0, 1, 3]),
     "spaced": embed(['" The lawyer , sadly , left . "'], [1, 2, 6]),
     "contexts": embed(["The lawyer left.", "The lawyer stayed."], [1]),
+    "blank": embed(["The lawyer ___ here."], [1], expected=["is"]),
+    "cut": embed(["The lawyer"], [1]),
+    "tf32": tf32,
     "pieces": encoder.count_pieces(["lawyer", "x" * 48, "x" * 49]),
     "long word": complaint(embed, ["The lawyer", "The " + "\\u00e9" * 25], [0]),
     "swapped files": complaint(ElmoEncoder, weights, options, "cpu"),
@@ -78,12 +89,16 @@ with open(snakemake.output[0], "wb") as file:
 
 
 @pytest.fixture(scope="module")
-def found(tmp_path_factory):
+def found(tmp_path_factory, shared):
     assert shutil.which("snakemake"), "snakemake is not on PATH; ./test puts it there"
     folder = tmp_path_factory.mktemp("elmo")
     (folder / "Snakefile").write_text(SNAKEFILE)
     (folder / "job.py").write_text(JOB)
-    subprocess.run(["snakemake", "--cores", "1", "--use-conda"], cwd=folder, check=True)
+    # An own copy, because the job locks it.
+    shutil.copytree(shared / "elmo-fixture", folder / "elmo")
+    variables = {name: value for name, value in os.environ.items() if name != "HDF5_USE_FILE_LOCKING"}
+    command = ["snakemake", "--cores", "1", "--use-conda", "--config", f"fixture={folder / 'elmo'}"]
+    subprocess.run(command, cwd=folder, env=variables, check=True)
     return pickle.loads((folder / "found.pickle").read_bytes())
 
 
@@ -100,13 +115,13 @@ def test_punctuation_is_a_token_of_its_own(text, tokens, places):
     assert tokenize(text) == (tokens.split(), places)
 
 
-@needs_fixture
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["alone", "batched", "reversed"])
-def test_the_top_layer_matches_the_reference_in_any_order(found, order):
+def test_the_top_layer_matches_the_reference_in_any_order(found, shared, order):
     row = 0
     # Only the first sentence of each list was computed from a fresh state.
-    for k, group in enumerate(json.loads((FIXTURE / "sentences.json").read_text())):
-        with h5py.File(FIXTURE / f"lm_embeddings_{k}.hdf5", locking=False) as file:
+    for k, group in enumerate(json.loads((shared / "elmo-fixture/sentences.json").read_text())):
+        with h5py.File(shared / f"elmo-fixture/lm_embeddings_{k}.hdf5", locking=False) as file:
             expected = np.concatenate(file["0"][...], axis=-1)
         assert len(expected) == len(group[0].split())
         np.testing.assert_allclose(found[order][row][2][: len(expected)], expected, atol=1e-5, rtol=0)
@@ -114,19 +129,19 @@ def test_the_top_layer_matches_the_reference_in_any_order(found, order):
     np.testing.assert_allclose(found[order], found["alone"], atol=1e-5, rtol=0)
 
 
-@needs_fixture
+@pytest.mark.slow
 def test_a_word_keeps_its_vector_whether_or_not_punctuation_touches_it(found):
     np.testing.assert_allclose(found["attached"], found["spaced"], atol=1e-6)
 
 
-@needs_fixture
+@pytest.mark.slow
 def test_only_the_lstm_layers_see_later_words(found):
     assert found["shape"] == ([0, 1, 2], 32)
     left, stayed = np.array(found["contexts"])
     assert [np.allclose(a, b, atol=1e-6) for a, b in zip(left, stayed, strict=True)] == [True, False, False]
 
 
-@needs_fixture
+@pytest.mark.slow
 def test_what_elmo_cannot_read_is_reported(found):
     assert found["pieces"] == [1, 1, 0]
     assert "row 3" in found["long word"]
@@ -134,6 +149,25 @@ def test_what_elmo_cannot_read_is_reported(found):
     assert "JSON and HDF5" in found["swapped files"]
 
 
-@needs_fixture
+@pytest.mark.slow
 def test_random_weights_replace_every_trained_one(found):
     assert found["random"] == {"repeats": True, "kept": []}
+
+
+@pytest.mark.slow
+def test_a_blank_is_not_read_as_a_word(found):
+    assert found["blank"] == found["cut"]
+
+
+@pytest.mark.slow
+def test_a_gpu_would_compute_in_full_float32(found):
+    assert found["tf32"] == {False}
+
+
+def test_a_span_gives_the_last_token_that_it_touches():
+    # The tokens: " Oh , the old dog can't .
+    texts, spans = ["\"Oh, the old dog can't."] * 4, ["1:3", "5:16", "17:19", "4:5"]
+    sentences = Sentences(texts, ["word"], np.zeros((4, 1), dtype=int), {"word_span": spans})
+    assert [probed_tokens(sentences, row) for row in range(3)] == [[1], [5], [6]]
+    with pytest.raises(InputError, match=r"row 5.*'word' holds no word"):
+        probed_tokens(sentences, 3)

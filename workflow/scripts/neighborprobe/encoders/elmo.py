@@ -4,15 +4,16 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
-from itertools import groupby
 
 import numpy as np
 import torch
 
 from neighborprobe.encoders.base import Batch, Context
+from neighborprobe.encoders.blanks import cut_at_blanks
 from neighborprobe.encoders.hardware import choose_device
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences, word_spans
+from neighborprobe.formats.hdf5_locks import without_file_locks
+from neighborprobe.formats.sentences import Sentences, Span, word_spans
 
 # ELMo has room for 50 characters a token, two of them markers, and allennlp silently cuts off the rest.
 MAX_TOKEN_BYTES = 48
@@ -20,11 +21,29 @@ MAX_TOKEN_BYTES = 48
 # ELMo's training text splits punctuation from words, except in abbreviations and clitics.
 ABBREVIATION = re.compile(r"(\w\w?\.){2,}|[A-Z]\.|(Mrs?|Ms|Dr|Prof|St|Jr|Sr|Gen|Gov|Sen|Rep|Rev|vs)\.")
 CLITIC = re.compile(r"'(s|t|d|m|re|ve|ll)")
+RUN = re.compile(r"(.)\1*")
 
 
 def tokenize(text: str) -> tuple[list[str], list[int]]:
     """ELMo's tokens for a sentence, and the token of each of its space-separated words."""
-    tokens: list[str] = []
+    spans, word_tokens = _token_spans(text)
+    return [unicodedata.normalize("NFC", text[start:end]) for start, end in spans], word_tokens
+
+
+def probed_tokens(sentences: Sentences, row: int) -> list[int]:
+    """For each position, the last token that has any of its characters."""
+    tokens = _token_spans(sentences.texts[row])[0]
+    places = []
+    for position, (start, end) in zip(sentences.positions, sentences.probed_spans(row), strict=True):
+        touched = [place for place, token in enumerate(tokens) if max(start, token[0]) < min(end, token[1])]
+        if not touched:
+            raise InputError(f"{sentences.place(row)}: the position '{position}' holds no word. Correct its span.")
+        places.append(touched[-1])
+    return places
+
+
+def _token_spans(text: str) -> tuple[list[Span], list[int]]:
+    tokens: list[Span] = []
     word_tokens = []
     for chunk, (start, end) in zip(re.finditer(r"\S+", text), word_spans(text), strict=True):
         is_last = not text[chunk.end() :].strip()
@@ -32,15 +51,15 @@ def tokenize(text: str) -> tuple[list[str], list[int]]:
             start = chunk.start()
         elif not is_last and ABBREVIATION.fullmatch(text[start : end + 1]):
             end += 1
-        tokens += _marks(text[chunk.start() : start])
+        tokens += _marks(text, chunk.start(), start)
         word_tokens.append(len(tokens))
-        tokens += [unicodedata.normalize("NFC", text[start:end]), *_marks(text[end : chunk.end()])]
+        tokens += [(start, end), *_marks(text, end, chunk.end())]
     return tokens, word_tokens
 
 
-def _marks(punctuation: str) -> list[str]:
+def _marks(text: str, start: int, end: int) -> list[Span]:
     """One token for each mark, or run of one mark ("...")."""
-    return ["".join(run) for _, run in groupby(punctuation)]
+    return [run.span() for run in RUN.finditer(text, start, end)]
 
 
 def _fits(token: str) -> bool:
@@ -78,7 +97,8 @@ class ElmoEncoder:
         self._character_ids = batch_to_ids
         try:
             # The public Elmo class offers only learned mixtures of the layers.
-            model = _ElmoBiLm(options, weights)
+            with without_file_locks():
+                model = _ElmoBiLm(options, weights)
         except (OSError, KeyError, TypeError, ValueError, RuntimeError, ConfigurationError) as error:
             raise InputError(
                 f"Cannot load ELMo from {options} and {weights}: {error}. "
@@ -98,7 +118,9 @@ class ElmoEncoder:
         return []
 
     def check(self, sentences: Sentences) -> None:
+        sentences = cut_at_blanks(sentences, "ELMo")
         for row, text in enumerate(sentences.texts):
+            probed_tokens(sentences, row)
             for token in tokenize(text)[0]:
                 if not _fits(token):
                     raise InputError(
@@ -110,13 +132,14 @@ class ElmoEncoder:
         if set(layers) - set(self.layers):
             raise InputError(f"ELMo has layers {self.layers}, not {layers}. Correct the encoder's `layers`.")
         self.check(sentences)
-        tokenized = [tokenize(text) for text in sentences.texts]
-        by_length = np.argsort([len(tokens) for tokens, _ in tokenized], kind="stable")
+        sentences = cut_at_blanks(sentences, "ELMo")
+        tokenized = [tokenize(text)[0] for text in sentences.texts]
+        by_length = np.argsort(list(map(len, tokenized)), kind="stable")
         for start in range(0, len(by_length), self.batch_size):
             rows = by_length[start : start + self.batch_size]
-            states = self._states([tokenized[row][0] for row in rows])
+            states = self._states([tokenized[row] for row in rows])
             # The model puts a beginning-of-sentence token first.
-            places = 1 + torch.tensor([[tokenized[row][1][i] for i in sentences.indices[row]] for row in rows])
+            places = 1 + torch.tensor([probed_tokens(sentences, row) for row in rows])
             lines = torch.arange(len(rows))[:, None]
             yield Batch(rows, {layer: states[layer][lines, places].cpu().numpy() for layer in layers})
 
@@ -126,7 +149,9 @@ class ElmoEncoder:
         # allennlp carries the LSTM's state from batch to batch, which makes a vector depend on earlier ones.
         self._model._elmo_lstm.reset_states()
         try:
-            return self._model(self._character_ids(batch).to(self.device))["activations"]
+            # On a GPU, convolutions would otherwise keep only 10 bits of each float32.
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                return self._model(self._character_ids(batch).to(self.device))["activations"]
         except torch.OutOfMemoryError as error:
             raise InputError(
                 f"ELMo ran out of memory. Set the encoder's `batch_size` below {self.batch_size}."

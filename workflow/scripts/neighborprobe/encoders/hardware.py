@@ -1,5 +1,7 @@
 """Which processor does the work, and in what precision."""
 
+import re
+
 import torch
 
 from neighborprobe.errors import InputError
@@ -9,13 +11,33 @@ def choose_device(wish: str) -> torch.device:
     """Resolve `auto`, `cpu` or `cuda`."""
     if wish == "cuda" and not torch.cuda.is_available():
         raise InputError("The config says `device: cuda`, but PyTorch finds no GPU. Use `device: auto`.")
-    return torch.device("cuda" if wish != "cpu" and torch.cuda.is_available() else "cpu")
+    if wish == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    _check_kernels()
+    return torch.device("cuda")
+
+
+def _check_kernels() -> None:
+    """PyTorch calls a GPU available even if it has no code for it, and fails at the first operation."""
+    gpu = torch.cuda.get_device_capability()
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code (sm) serves the later GPUs of its own generation, and portable code (compute) all later ones.
+    if builds and not any(
+        (int(major), int(minor)) <= gpu and (form == "compute" or int(major) == gpu[0]) for form, major, minor in builds
+    ):
+        raise InputError(
+            f"PyTorch {torch.__version__} has no code for the GPU {torch.cuda.get_device_name()} "
+            f"(compute capability {gpu[0]}.{gpu[1]}). Use another GPU, or `device: cpu`."
+        )
 
 
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    if private_check := getattr(torch.cpu, "_is_avx512_bf16_supported", None):
+        return private_check()
+    # Later releases have a public list in its place. Without either, float32 is the safe choice.
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
 
 
 def choose_precision(wish: str, device: torch.device) -> str:

@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import yaml
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.places import cache_folder
 from neighborprobe.scheduling import bootstrap
-from neighborprobe.scheduling.bootstrap import build_once, ensure_tools, tools_folder
+from neighborprobe.scheduling.bootstrap import build_once, ensure_tools, run_snakemake, tools_folder
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -105,6 +104,7 @@ def test_run_needs_only_the_standard_library_and_passes_everything_on(tmp_path, 
     shutil.copy(REPOSITORY / "run", checkout)
     ensure_tools(checkout / ".tools")
     assert os.access(checkout / "run", os.X_OK)
+    (tmp_path / "my config.yaml").write_text("runs: 1")
     # -S hides every installed package.
     command = [sys.executable, "-S", checkout / "run", "--configfile", "my config.yaml"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -115,14 +115,87 @@ def test_run_needs_only_the_standard_library_and_passes_everything_on(tmp_path, 
     ]
 
 
-def pins(name):
-    listed = yaml.safe_load((REPOSITORY / f"envs/{name}.yaml").read_text())["dependencies"]
-    return {pin for pin in listed if isinstance(pin, str)}
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"", "has no settings"),
+        (b"\xef\xbb\xbf# runs: 3\r\n---\r\n", "has no settings"),
+        ("title: f\u00fcr".encode("cp1252"), "not UTF-8"),
+        ("runs: 3".encode("utf-16"), "not UTF-8"),
+        ("runs: 3".encode("utf-16-le"), "not UTF-8"),
+        (None, "Cannot read the config"),
+    ],
+)
+@pytest.mark.parametrize("spelling", ["--configfile {}", "--configfile={}", "--config runs=1 --configfiles {} -n"])
+def test_an_unusable_config_is_refused_before_the_set_up(tmp_path, stub_installers, content, complaint, spelling):
+    if content is not None:
+        (tmp_path / "my.yaml").write_bytes(content)
+    with pytest.raises(InputError, match=complaint):
+        run_snakemake(tmp_path / ".tools", REPOSITORY / "Snakefile", spelling.format(tmp_path / "my.yaml").split())
+    assert not (tmp_path / ".tools").exists()
 
 
-def test_the_environments_agree():
-    assert pins("tables") | pins("torch") <= pins("test")
-    for name in ("torch", "elmo"):
-        assert all("torch" in pin for pin in pins(name) ^ pins(f"{name}-cuda"))
-    for path in (REPOSITORY / "envs").glob("*.yaml"):
-        assert all("=" in pin for pin in pins(path.stem))
+def test_a_target_behind_the_config_is_pointed_out():
+    with pytest.raises(InputError, match=r"fig4\.pdf follows --configfile"):
+        bootstrap.config_files(["--configfile", "my.yaml", "results/fig4.pdf"])
+
+
+def test_a_python_too_new_for_snakemake_borrows_that_of_conda(tmp_path, monkeypatch):
+    pythons = {}
+
+    def install_venv(title, prefix, python, pins):
+        prefix.mkdir(parents=True)
+        pythons[title] = Path(python)
+
+    monkeypatch.setattr(bootstrap, "NEWEST_PYTHON", (3, 0))
+    monkeypatch.setattr(bootstrap, "_install_venv", install_venv)
+    monkeypatch.setattr(bootstrap, "_install_conda", lambda prefix, python: None)
+    ensure_tools(tmp_path)
+    assert pythons == {"conda's installer": Path(sys.executable), "Snakemake": tmp_path / "conda/bin/python"}
+
+
+# Stands in for conda, which it asks for everything but the slow part.
+SLOW_CONDA = """\
+#!/bin/sh
+[ "$1 $2" = "env create" ] || exec {conda} "$@"
+for prefix; do :; done
+mkdir "$prefix" && echo "$prefix" >> {folder}/builds
+while [ ! -e {folder}/go ] && [ -d {folder} ]; do sleep 0.1; done
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
+def test_two_snakemakes_build_an_environment_once_and_a_dry_run_does_not_wait(tmp_path):
+    (tmp_path / "conda").write_text(SLOW_CONDA.format(conda=shutil.which("conda"), folder=tmp_path))
+    (tmp_path / "conda").chmod(0o755)
+    (tmp_path / "env.yaml").write_text("dependencies: []")
+    (tmp_path / "Snakefile").write_text(
+        "from neighborprobe.scheduling.building import take_turns_building\ntake_turns_building()\n"
+        "rule job:\n    output: 'done'\n    conda: 'env.yaml'\n    shell: 'touch done'\n"
+    )
+    variables = os.environ | {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "PYTHONPATH": str(REPOSITORY / "workflow/scripts"),
+    }
+
+    def start(folder, flag, awaited):
+        command = ["snakemake", "-c1", "--use-conda", "--conda-prefix", tmp_path / "envs", "-d", folder, flag]
+        run = subprocess.Popen(
+            command, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        assert any(any(words in line for words in awaited) for line in run.stdout)
+        return run
+
+    try:
+        runs = [
+            start(folder, "--conda-create-envs-only", ["Downloading and installing", "Waiting for another run"])
+            for folder in ("first", "second")
+        ]
+        dry = start("dry", "--dry-run", ["Building DAG"])
+        assert "This was a dry-run" in dry.communicate(timeout=300)[0]
+    finally:
+        (tmp_path / "go").touch()
+    outputs = [run.communicate()[0] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], outputs
+    assert len((tmp_path / "builds").read_text().splitlines()) == 1

@@ -11,7 +11,7 @@ from neighborprobe import __version__
 from neighborprobe.config import read_config
 from neighborprobe.errors import InputError
 from neighborprobe.formats.places import ROOT, cache_folder
-from neighborprobe.scheduling.bootstrap import run_snakemake
+from neighborprobe.scheduling.bootstrap import config_files, run_snakemake
 
 STUDY = "study.yaml"
 SCHEMA = "config.schema.json"  # the study's first line links to it, for editors
@@ -41,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _run(others)
     except (InputError, OSError) as error:
         sys.exit(f"ERROR: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The same command takes it up again.")
 
 
 def _init(folder: Path) -> None:
@@ -66,6 +68,6 @@ def _preview(configfile: Path | None, tasks: list[str]) -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    if Path(STUDY).exists() and not any(argument.startswith("--configfile") for argument in arguments):
+    if Path(STUDY).exists() and not config_files(arguments):
         arguments = [*arguments, "--configfile", STUDY]
     run_snakemake(cache_folder() / "tools", ROOT / "Snakefile", arguments)

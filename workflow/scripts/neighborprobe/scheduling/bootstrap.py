@@ -3,28 +3,34 @@
 This runs under the user's bare Python, so it imports only the standard library.
 """
 
-import fcntl
+import argparse
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.config_text import read_config_text
 from neighborprobe.formats.files import file_digest, fingerprint
 from neighborprobe.formats.places import cache_folder
+from neighborprobe.scheduling.building import build_once
+from neighborprobe.scheduling.platforms import conda_platform
 
+INSTALLER = "py-rattler==0.30.0"
 PIP_PINS = (
     "snakemake==9.27.2",
     "snakemake-executor-plugin-slurm==2.8.0",
     "pydantic==2.13.4",
-    "py-rattler==0.30.0",
+    INSTALLER,
     "pygments==2.21.1",  # `snakemake --report` needs it, and does not ask for it
 )
+# For a newer Python, some of what Snakemake needs has no wheel, and pip would look for a compiler.
+NEWEST_PYTHON = (3, 13)
 # Snakemake needs real conda, and conda 26.7 rejects the `nodefaults` channel.
 CONDA_PINS = ("conda=25.11.1", "python=3.13")
 
@@ -37,7 +43,7 @@ notify_outdated_conda: false
 number_channel_notices: 0
 """
 
-# Runs in the venv, which has py-rattler. Arguments: prefix, package cache, specifications.
+# Runs in a venv that has py-rattler. Arguments: prefix, package cache, specifications.
 INSTALL_CONDA = """\
 import asyncio, os, sys
 from rattler import Gateway, VirtualPackage, install, solve
@@ -70,11 +76,18 @@ def tools_folder(folder: Path) -> Path:
 
 def ensure_tools(folder: Path) -> dict[str, str]:
     """Install Snakemake and conda unless they are there, and return the variables to run them with."""
+    conda_platform()
     folder = tools_folder(folder)
     variables = _variables(folder)
     recipe = fingerprint(PIP_PINS, CONDA_PINS, CONDARC, CONDA_COMMAND)
-    build_once(folder / "venv", recipe, _install_snakemake)
-    build_once(folder / "conda", recipe, lambda prefix: _install_conda(prefix, folder / "venv/bin/python"))
+    venv, conda = folder / "venv", folder / "conda"
+    if sys.version_info[:2] <= NEWEST_PYTHON:
+        build_once(venv, recipe, _install_snakemake)
+        build_once(conda, recipe, lambda prefix: _install_conda(prefix, venv / "bin/python"))
+    else:
+        # Conda comes first, and lends its Python to Snakemake.
+        build_once(conda, recipe, lambda prefix: _install_conda(prefix, _fetch_installer(prefix / "download/venv")))
+        build_once(venv, recipe, lambda prefix: _install_snakemake(prefix, conda / "bin/python"))
     return variables
 
 
@@ -90,44 +103,24 @@ def ensure_environment(tools: Path, env_file: Path) -> Path:
 
 def run_snakemake(tools: Path, snakefile: Path, args: Sequence[str]) -> NoReturn:
     """Become Snakemake, so that it gets the user's signals and gives the exit status."""
+    for path in config_files(args):
+        if not path.is_fifo():  # which can be read only once
+            read_config_text(path)
     # The environments' folder travels in SNAKEMAKE_CONDA_PREFIX, which a --conda-prefix in `args` overrides.
     variables = ensure_tools(tools)
     os.execvpe("snakemake", ["snakemake", "--snakefile", str(snakefile), "--use-conda", *args], variables)
 
 
-def build_once(prefix: Path, recipe: str, build: Callable[[Path], None]) -> None:
-    """Have `build` fill `prefix`, unless it has already done so there, to the end, for this recipe."""
-    # Environments hold their own absolute path, so they cannot be built aside and renamed, nor moved.
-    stamp, wanted = prefix / ".complete", fingerprint(recipe, str(prefix))
-
-    def is_complete() -> bool:
-        # A venv's Python is a link, which dangles once the Python that made it is gone.
-        python = prefix / "bin/python"
-        return stamp.exists() and stamp.read_text() == wanted and (python.exists() or not python.is_symlink())
-
-    if is_complete():
-        return
-    try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with open(prefix.with_name(f"{prefix.name}.lock"), "w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                print(f"Waiting for another run to finish setting up {prefix} ...", file=sys.stderr)
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            if is_complete():
-                return
-            # Installers inherit the lock, so one that outlives a killed run still holds off the next.
-            os.set_inheritable(lock.fileno(), True)
-            stamp.unlink(missing_ok=True)
-            if prefix.exists():
-                shutil.rmtree(prefix)
-            build(prefix)
-            stamp.write_text(wanted)
-    except OSError as error:
-        raise InputError(
-            f"Cannot set up {prefix}: {error}. NEIGHBORPROBE_TOOLS and NEIGHBORPROBE_CACHE choose other folders."
-        ) from error
+def config_files(args: Sequence[str]) -> list[Path]:
+    """The files that Snakemake will take from these arguments for its --configfile."""
+    parser = argparse.ArgumentParser(add_help=False, usage=argparse.SUPPRESS)
+    parser.add_argument("--configfile", "--configfiles", nargs="*", type=Path, default=[])
+    parser.add_argument("--config", nargs="*")  # or it would pass for an abbreviation
+    files = parser.parse_known_args(args)[0].configfile
+    for path in files[1:]:
+        if not path.exists() or path.suffix in (".pdf", ".png", ".html", ".tsv", ".h5"):
+            raise InputError(f"{path} follows --configfile, but is no config. If it is a target, put it first.")
+    return list(files)
 
 
 def _is_plain(path: Path) -> bool:
@@ -156,14 +149,21 @@ def _variables(tools: Path) -> dict[str, str]:
         "PYTHONNOUSERSITE": "1",
         # Every job imports Snakemake, and would otherwise compile it anew.
         "PYTHONDONTWRITEBYTECODE": "",
-        # allennlp opens its weights with HDF5's file locks, which fail on network drives.
-        "HDF5_USE_FILE_LOCKING": "FALSE",
     }
 
 
-def _install_snakemake(prefix: Path) -> None:
-    _step(f"Creating {prefix}", [sys.executable, "-m", "venv", prefix])
-    _step("Installing Snakemake", [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", *PIP_PINS])
+def _install_snakemake(prefix: Path, python: str | Path = sys.executable) -> None:
+    _install_venv("Snakemake", prefix, python, PIP_PINS)
+
+
+def _fetch_installer(prefix: Path) -> Path:
+    _install_venv("conda's installer", prefix, sys.executable, [INSTALLER])
+    return prefix / "bin/python"
+
+
+def _install_venv(title: str, prefix: Path, python: str | Path, pins: Sequence[str]) -> None:
+    _step(f"Creating {prefix}", [python, "-m", "venv", prefix])
+    _step(f"Installing {title}", [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", *pins])
 
 
 def _install_conda(prefix: Path, python: Path) -> None:

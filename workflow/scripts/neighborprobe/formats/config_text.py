@@ -1,0 +1,23 @@
+"""The text of a user's config file. The launcher checks it too, so this imports only the standard library."""
+
+import re
+from pathlib import Path
+
+from neighborprobe.errors import InputError
+
+NO_SETTING = re.compile(r"\s*(---|\.\.\.)?\s*(#.*)?")
+
+
+def read_config_text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    # UTF-16 without its mark decodes, with a null beside each letter.
+    if text is None or "\0" in text:
+        raise InputError(f"The config {path} is not UTF-8 text. Save it as UTF-8.")
+    if all(map(NO_SETTING.fullmatch, text.splitlines())):
+        raise InputError(f"The config {path} has no settings. For the paper's whole experiment, write {{}} in it.")
+    return text

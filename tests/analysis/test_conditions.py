@@ -19,7 +19,7 @@ def test_errors_are_found_in_the_condition_that_has_them():
     evidence = evidence_with(lambda is_missed: np.where(is_missed, "hard", "easy"))
     table = accuracy_by_condition(evidence, word_intervals=True)
     rows = table[table.position == "noun"][["condition", "sentences", "accuracy", "word_ci_low", "word_ci_high"]]
-    assert rows.values.tolist() == [["hard", 60, 0, 0, 0], ["easy", 120, 100, 100, 100]]
+    assert rows.round().values.tolist() == [["hard", 60, 0, 0, 14], ["easy", 120, 100, 86, 100]]
     figure = draw_conditions(table, evidence.tasks["task"], "noun", "task", {"enc": "Encoder"})
     assert {"hard", "easy"} <= {text.get_text() for legend in figure.legends for text in legend.get_texts()}
 

@@ -5,7 +5,6 @@ from neighborprobe.analysis import resampling
 from neighborprobe.analysis.baselines import majority_accuracy, tabulate_baselines
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.resampling import WordBootstrap, WordPermutations, holm
-from neighborprobe.analysis.stats import bootstrap_interval
 from neighborprobe.config import load_config
 from neighborprobe.config.baselines import encoders_to_run, plan_baselines
 from neighborprobe.errors import InputError
@@ -23,23 +22,37 @@ def simulate(task, rng, a, b, runs=5):
     return np.where(redrawn, rng.random(redrawn.shape) < a / (a + b), is_easy)
 
 
-@pytest.mark.parametrize(
-    ("name", "task", "a", "b", "least"),
-    [
-        ("20 words around 75%", TASK, 6, 2, 0.93),
-        ("14 words around 75%", matched_task(1, 7, 70), 6, 2, 0.92),
-        ("20 words around 90%, a few of them hard", TASK, 4.5, 0.5, 0.89),
-        ("100 contexts around 75%", identity_task(10, 200), 6, 2, 0.93),
-    ],
-)
-def test_the_word_interval_covers_the_truth_where_the_run_interval_does_not(name, task, a, b, least):
-    rng, bootstrap, truth = np.random.default_rng(0), WordBootstrap(task, 0), 100 * a / (a + b)
-    samples = [simulate(task, rng, a, b) for _ in range(600)]
-    over_words = [bootstrap.interval(bootstrap.draws(correct, i)) for i, correct in enumerate(samples)]
-    over_runs = [bootstrap_interval(list(100 * correct.mean(axis=1)), 0) for correct in samples[:100]]
-    words, runs = (np.mean([low <= truth <= high for low, high in each]) for each in (over_words, over_runs))
-    print(f"{name}: coverage {words:.1%} over words, {runs:.0%} over runs")
-    assert least <= words <= 0.98 and runs < 0.5
+def word_interval(task, correct):
+    row = Evidence(make_runs(task, correct), {"task": task}).summary().iloc[0]
+    return [row.word_ci_low, row.word_ci_high]
+
+
+@pytest.mark.parametrize(("column", "units"), [(False, 20), (True, 4)])
+def test_the_ceiling_and_the_floor_admit_how_few_groups_there_are(column, units):
+    task, right = matched_task(0, 10), np.ones((2, 200), bool)
+    if column:
+        task.sentences.columns["target_group"] = [
+            f"{word[0]}{int(word[1]) // 5}" for word in task.sentences.columns["target_lemma"]
+        ]
+    # The mid-p binomial limit.
+    limit = 100 * 0.05 ** (1 / units)
+    assert word_interval(task, right) == pytest.approx([limit, 100], abs=0.2)
+    assert word_interval(task, ~right) == pytest.approx([0, 100 - limit], abs=0.2)
+    runs = make_runs(task, right) + make_runs(task, right, encoder="twin")
+    row = Evidence(runs, {"task": task}).compare([("encoder", "enc", "twin")]).iloc[0]
+    assert [row.word_ci_low, row.word_ci_high] == pytest.approx([limit - 100, 100 - limit], abs=0.2)
+
+
+def test_a_control_cell_is_at_chance_whatever_the_words():
+    guesses = np.random.default_rng(0).integers(2, size=(3, TASK.contexts.max() + 1))[:, TASK.contexts[TASK.in_test]]
+    blind, right = guesses == TASK.labels[TASK.in_test], np.ones((3, 1000), bool)
+    assert word_interval(TASK, blind) == [50, 50]
+    runs = make_runs(TASK, right) + make_runs(TASK, blind, encoder="blind")
+    row = Evidence(runs, {"task": TASK}).compare([("encoder", "enc", "blind")]).iloc[0]
+    assert [row.word_ci_low + 50, row.word_ci_high + 50] == pytest.approx(word_interval(TASK, right))
+    # Half right is no control if the answers follow the words.
+    low, high = word_interval(TASK, right & (np.arange(1000) < 500))
+    assert low < 35 and high > 65
 
 
 def test_a_constant_guess_has_no_spread():
@@ -68,7 +81,7 @@ def test_pairing_finds_a_small_difference_and_none_where_there_is_none():
     evidence = Evidence(runs, {"task": TASK})
     table = evidence.compare([("encoder", "better", "enc"), ("encoder", "twin", "enc"), ("layer", 1, 2)])
     better, _, twin, _, absent = table.itertuples()
-    assert 0 < better.word_ci_low < better.difference < better.word_ci_high < 6
+    assert 0 < better.word_ci_low < better.difference < better.word_ci_high < 7
     separate = evidence.summary().set_index("encoder")
     assert separate.word_ci_low["better"].max() < separate.accuracy["enc"].min()
     assert twin.word_ci_low < 0 < twin.word_ci_high and twin.layer == "7 - 1"

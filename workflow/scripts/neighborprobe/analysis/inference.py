@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from neighborprobe.analysis.resampling import Floats, WordBootstrap, WordPermutations, holm
+from neighborprobe.analysis.resampling import WordBootstrap, WordPermutations, holm
 from neighborprobe.analysis.summary import CELL, Cell, group_by_cell, summarize
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.formats.files import derive_seed
@@ -32,9 +32,6 @@ class Evidence:
         task = self.tasks[cell.task]
         return np.asarray(self.predictions(cell) == task.labels[task.in_test])
 
-    def _draws(self, cell: Cell) -> Floats:
-        return self._bootstraps[cell.task].draws(self.correct(cell), derive_seed(cell))
-
     def tasks_without_intervals(self) -> dict[str, str]:
         """The tasks that allow no interval over words, each with the reason."""
         return {name: reason for name, each in self._bootstraps.items() if (reason := each.obstacle)}
@@ -46,11 +43,23 @@ class Evidence:
             table[["word_ci_low", "word_ci_high"]] = np.reshape(intervals, (-1, 2))
         return table
 
-    def _interval(self, cell: Cell, minus: Cell | None = None) -> tuple[float, float]:
-        bootstrap = self._bootstraps[cell.task]
+    def _is_fixed(self, cell: Cell) -> bool:
+        return self._bootstraps[cell.task].is_at_chance_by_design(self.predictions(cell))
+
+    def _interval(self, cell: Cell) -> tuple[float, float]:
+        bootstrap, correct = self._bootstraps[cell.task], self.correct(cell)
         if bootstrap.obstacle:
             return np.nan, np.nan
-        return bootstrap.interval(self._draws(cell) - (self._draws(minus) if minus else 0))
+        if self._is_fixed(cell):
+            return 100 * correct.mean(axis=1).min(), 100 * correct.mean(axis=1).max()
+        return bootstrap.interval(bootstrap.draws(correct, derive_seed(cell)))
+
+    def _difference(self, first: Cell, second: Cell) -> tuple[float, float]:
+        bootstrap = self._bootstraps[first.task]
+        if bootstrap.obstacle or self._is_fixed(first) or self._is_fixed(second):
+            (low, high), (other_low, other_high) = self._interval(first), self._interval(second)
+            return low - other_high, high - other_low
+        return bootstrap.difference(self.correct(first), self.correct(second), derive_seed(first, second))
 
     def compare(self, comparisons: list[tuple[str, Any, Any]]) -> pd.DataFrame:
         """For each (factor, first, second): first minus second, wherever the two differ in nothing else."""
@@ -63,7 +72,7 @@ class Evidence:
                     key: str(a) if a == b else f"{a} - {b}" for key, a, b in zip(CELL, first, second, strict=True)
                 }
                 row["difference"] = 100 * (self.correct(first).mean() - self.correct(second).mean())
-                row["word_ci_low"], row["word_ci_high"] = self._interval(first, second)
+                row["word_ci_low"], row["word_ci_high"] = self._difference(first, second)
                 rows.append(row | {"note": self._bootstraps[first.task].obstacle})
             if not pairs:
                 rows.append(named | {"note": f"no task was probed with both as its {factor}"})

@@ -6,79 +6,92 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, special, stats
+from scipy import special
 
+from neighborprobe.analysis.bootstrap import Floats, UnitBootstrap, correlation, limits
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.stimuli.families import Codes, codes
 
-RESAMPLES = 4000
-# Contexts come by the thousand, and their intervals need no far tails.
-CONTEXT_RESAMPLES = 1000
 PERMUTATIONS, LABELS_AT_ONCE = 50_000, 1_000_000
 LEVEL = 0.05
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class WordBootstrap:
     """One set of resamples of a task's test words serves all its cells, so differences are paired.
 
-    Lemmas are resampled within their label, which keeps the balance that the design fixed.
+    `correct` has shape (..., runs, test sentences), and accuracies are in percent.
     """
 
     task: Task
     seed: int
 
     @cached_property
-    def _units(self) -> Codes:
-        task = self.task
-        return codes((task.contexts if task.is_identity else task.lemmas)[task.in_test])
-
-    @cached_property
-    def _strata(self) -> Codes:
-        if self.task.is_identity:
-            return np.zeros(self._units.max() + 1, dtype=np.int64)
-        labels = pd.Series(self.task.labels[self.task.in_test]).groupby(self._units).agg(frozenset)
-        strata = labels.factorize()[0]
-        sizes = np.bincount(strata)
-        # A lemma with a set of labels all its own, such as "sheep" or "rice", would otherwise never vary.
-        return codes(np.where(sizes[strata] == 1, sizes.argmax(), strata))
+    def _bootstrap(self) -> UnitBootstrap:
+        return UnitBootstrap(codes(self.task.units[self.task.in_test]), self.seed)
 
     @cached_property
     def obstacle(self) -> str | None:
         """Why the task allows no such bootstrap, if it does not."""
+        task = self.task
         try:
-            fewest = pd.Series(self._units).groupby(self.task.labels[self.task.in_test]).nunique().min()
+            words = pd.Series(task.lemmas[task.in_test]).groupby(task.labels[task.in_test]).transform("nunique")
         except UndefinedError as reason:
             return str(reason)
-        if self.task.is_identity:
-            return "the test set has only one context" if self._units.max() == 0 else None
-        return "a label has only one target word in the test set" if fewest < 2 else None
+        is_alone = len(self._bootstrap.sizes) == 1
+        if task.is_identity:
+            return "the test set has only one context" if is_alone else None
+        # A rare label with a single word does not cost the interval.
+        if (words == 1).mean() >= 0.5:
+            return "a label has only one target word in the test set"
+        return "the test words are all near-duplicates of each other" if is_alone else None
 
     @cached_property
-    def _weights(self) -> Floats:
-        """How often each unit is drawn: (resamples, units)."""
-        sizes = np.bincount(self._strata)
-        rng = np.random.default_rng(self.seed)
-        weights = np.zeros((CONTEXT_RESAMPLES if self.task.is_identity else RESAMPLES, len(self._strata)))
-        for stratum, size in enumerate(sizes):
-            weights[:, self._strata == stratum] = rng.multinomial(size, np.full(size, 1 / size), len(weights))
-        return weights
+    def _matched(self) -> tuple[Codes, Codes]:
+        """For each test sentence: the first of its matched set, and whether the set has every label equally often."""
+        pairs, labels = codes(self.task.pairs[self.task.in_test]), self.task.labels[self.task.in_test]
+        counts = pd.Series(labels).groupby([pairs, labels]).transform("size").to_numpy()
+        is_even = counts * len(self.task.label_names) == np.bincount(pairs)[pairs]
+        return np.unique(pairs, return_index=True)[1][pairs], is_even
+
+    def is_at_chance_by_design(self, predictions: Codes) -> bool:
+        """Whether each run gives one answer to a whole matched set, as in a control cell. No word can change that.
+
+        A test set whose size is no multiple of the number of labels ends in an incomplete set.
+        """
+        first, is_even = self._matched
+        is_matched = is_even.any() and (~is_even).sum() < len(self.task.label_names)
+        return bool(is_matched and (predictions == predictions[:, first]).all())
+
+    def _seen(self, correct: NDArray[np.bool_], seed: int) -> Floats:
+        means, runs = self._bootstrap.means(correct), correct.shape[-2]
+        drawn = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), means.shape[-1])
+        return np.clip(np.einsum("...kr,rk->...r", means, 100 * drawn / runs), 0, 100)
 
     def draws(self, correct: NDArray[np.bool_], seed: int) -> Floats:
-        """Resampled accuracies in percent. `correct` has shape (runs, test sentences)."""
-        runs, rows = correct.shape
-        hits = correct @ sparse.csr_array((np.ones(rows), (np.arange(rows), self._units)))
-        run_weights = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), len(self._weights)) / runs
-        return 100 * ((self._weights @ hits.T) * run_weights).sum(axis=1) / (self._weights @ np.bincount(self._units))
+        """Accuracies of resampled runs on resampled words."""
+        return self._bootstrap.with_unseen(self._seen(correct, seed), 0, 100)
 
     def interval(self, draws: Floats) -> tuple[float, float]:
-        """The expanded percentile interval: with few words, the plain one is too narrow, as z is beside t."""
-        units = len(self._strata)
-        freedom = units - self._strata.max() - 1
-        tail = stats.norm.cdf(np.sqrt(units / freedom) * stats.t.ppf(0.025, freedom))
-        low, high = np.quantile(draws, [tail, 1 - tail])
-        return float(low), float(high)
+        low, high = limits(draws).round(9)
+        return low, high
+
+    def difference(self, first: NDArray[np.bool_], second: NDArray[np.bool_], seed: int) -> tuple[float, float]:
+        """Newcombe's paired interval, from each side's own interval and how the two vary together.
+
+        Differences of draws would have no width where both sides are at the ceiling.
+        """
+        seen = [self._seen(correct, seed + side) for side, correct in enumerate((first, second))]
+        accuracies = [100 * correct.mean(axis=(-2, -1)) for correct in (first, second)]
+        (fall, rise), (other_fall, other_rise) = (
+            np.abs(limits(self._bootstrap.with_unseen(draws, 0, 100)) - accuracy)
+            for draws, accuracy in zip(seen, accuracies, strict=True)
+        )
+        shared = np.minimum(correlation(*seen), 1)
+        down, up = (
+            np.sqrt((a - b) ** 2 + 2 * (1 - shared) * a * b) for a, b in ((fall, other_rise), (rise, other_fall))
+        )
+        return accuracies[0] - accuracies[1] - down, accuracies[0] - accuracies[1] + up
 
 
 @dataclass(frozen=True)

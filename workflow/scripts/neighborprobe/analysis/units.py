@@ -18,7 +18,10 @@ class UndefinedError(Exception):
 
 @dataclass(frozen=True)
 class Task:
-    """`telling` are the positions whose word may give the label away. `groups` joins near-duplicate lemmas."""
+    """`telling` are the positions whose word may give the label away.
+
+    Near-duplicate lemmas share a value of the column `target_group`, or of `groups`, which overrides it.
+    """
 
     sentences: Sentences
     telling: list[str]
@@ -37,8 +40,12 @@ class Task:
         return np.searchsorted(self.label_names, self.sentences.column("label"))
 
     @cached_property
+    def has_targets(self) -> bool:
+        return "" not in self.sentences.columns["target_lemma"]
+
+    @cached_property
     def lemmas(self) -> Codes:
-        if "" in self.sentences.columns["target_lemma"]:
+        if not self.has_targets:
             raise UndefinedError("the task names no target word")
         return codes(self.sentences.column("target_lemma"))
 
@@ -61,12 +68,29 @@ class Task:
         return codes([context_of(text, gaps) for text, gaps in rows])
 
     @cached_property
+    def pairs(self) -> Codes:
+        """Matched sentences: those of a split with one value of `pair`, and otherwise those with one context."""
+        if "pair" not in self.sentences.columns:
+            return self.contexts
+        pair = self.sentences.column("pair")
+        return codes(pair, np.where(pair == "", self.contexts, self.in_test))
+
+    @cached_property
     def _groups(self) -> Codes:
-        return codes([self.groups.get(lemma, lemma) for lemma in self.sentences.columns["target_lemma"]])
+        lemmas = self.sentences.columns["target_lemma"]
+        rows = zip(lemmas, self.sentences.columns.get("target_group", lemmas), strict=True)
+        return codes([self.groups.get(lemma, group or lemma) for lemma, group in rows])
+
+    @cached_property
+    def units(self) -> Codes:
+        """What an interval resamples: groups of near-duplicate lemmas, or in an identity task contexts."""
+        return self.contexts if self.is_identity else self._groups
 
     @cached_property
     def _families(self) -> Codes | None:
-        return self.contexts if self.is_identity else join_partners(self._groups, self.contexts, self.labels)
+        if self.is_identity and "pair" not in self.sentences.columns:
+            return self.contexts
+        return join_partners(self.units, self.pairs, self.labels)
 
     @property
     def families(self) -> Codes:
@@ -74,7 +98,7 @@ class Task:
 
         They hold whole lemmas with their near-duplicates and, where that can be, their partners in matched pairs.
         """
-        return self._groups if self._families is None else self._families
+        return self.units if self._families is None else self._families
 
     @property
     def caveat(self) -> dict[str, str]:

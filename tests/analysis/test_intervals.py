@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.intervals import WordIntervals
+from neighborprobe.formats.files import derive_seed
+from planted import make_runs, make_task, matched_task
+
+TASK = matched_task(2, 10, 5)
+
+
+def test_one_vector_of_answers_gets_the_summarys_interval():
+    correct = np.random.default_rng(0).random(100) < 0.8
+    row = Evidence(make_runs(TASK, [correct]), {"task": TASK}).summary().iloc[0]
+    low, high, note = WordIntervals(TASK, derive_seed("task")).accuracy(correct)
+    assert [low, high] == pytest.approx([row.word_ci_low, row.word_ci_high]) and note is None
+
+
+def test_only_the_words_of_the_chosen_rows_count():
+    chosen = np.arange(100) < 20
+    assert WordIntervals(TASK, 0).accuracy(chosen, chosen)[:2] == pytest.approx([100 * 0.05**0.25, 100], abs=0.2)
+
+
+def test_rows_of_a_named_pair_are_one_unit():
+    task = make_task([("test", "ab"[n % 2], f"w{n}", f"c{n}") for n in range(200)])
+    task.sentences.columns["pair"] = [str(n // 2) for n in range(200)]
+    effects = np.random.default_rng(0).normal(size=100)
+    values = np.repeat(np.where(np.arange(100) < 90, effects, np.nan), 2)
+    expected = stats.ttest_1samp(effects[:90], 0).confidence_interval()
+    assert WordIntervals(task, 0).mean(values)[:2] == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [([np.nan] * 100, "no test sentence"), ([1] * 10 + [np.nan] * 90, "in every pair"), ([np.inf] * 100, "not finite")],
+)
+def test_a_mean_without_an_interval_says_why(values, reason):
+    low, high, note = WordIntervals(TASK, 0).mean(values)
+    assert np.isnan([low, high]).all() and reason in note
+
+
+def test_a_task_without_target_words_says_what_was_resampled():
+    task = make_task([("test", "ab"[n % 2], "", f"c{n} x") for n in range(20)])
+    task.sentences.columns["pair"] = [str(n // 2) for n in range(20)]
+    low, _, note = WordIntervals(task, 0).accuracy(np.ones(20, bool))
+    assert low == pytest.approx(100 * 0.05**0.1, abs=0.2) and "over pairs" in note

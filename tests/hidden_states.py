@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import transformers
 
+from neighborprobe.encoders.base import width_of
 from neighborprobe.formats.sentences import Sentences
 
 TEXTS = [
@@ -22,23 +23,27 @@ def table(texts):
 
 
 def embed(encoder, texts, layers):
-    vectors = {layer: np.full((len(texts), 5, encoder.width), np.nan) for layer in layers}
+    vectors = {layer: np.full((len(texts), 5, width_of(encoder, layer)), np.nan) for layer in layers}
     for batch in encoder.embed(table(texts), layers):
         for layer in layers:
             vectors[layer][batch.rows] = batch.vectors[layer]
     return vectors
 
 
+def word_ends(tokenizer, text):
+    """Where the first word's tokens start, and those of five words end. Counted, so owing nothing to offsets."""
+    start = int(tokenizer(text).input_ids[0] in tokenizer.all_special_ids)
+    return [start + len(tokenizer.tokenize(" ".join(text.split()[:n]).rstrip(".,"))) for n in range(6)]
+
+
 def expected(path, texts, layer, pool=lambda pieces: pieces[-1], loader=transformers.AutoModel):
-    """Finds pieces by counting the tokens of each longer prefix, which owes nothing to offsets."""
     tokenizer, model = load(path, loader)
     rows = []
     for text in texts:
         ids = tokenizer(text, return_tensors="pt").input_ids
         with torch.no_grad():
             states = model(input_ids=ids, output_hidden_states=True).hidden_states[layer][0].numpy()
-        start = int(ids[0, 0].item() in tokenizer.all_special_ids)
-        ends = [start + len(tokenizer.tokenize(" ".join(text.split()[:n]).rstrip(".,"))) for n in range(6)]
+        ends = word_ends(tokenizer, text)
         rows.append([pool(states[ends[i] : ends[i + 1]]) for i in range(5)])
     return np.array(rows)
 

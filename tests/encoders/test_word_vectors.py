@@ -1,16 +1,17 @@
+import bz2
 import gzip
+import lzma
 import unicodedata
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from neighborprobe.encoders.base import look_ahead
 from neighborprobe.encoders.word_vectors import WordVectorEncoder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
 
-GLOVE = Path(__file__).parents[3] / "shared/data/glove-sample/glove.6B.300d.first100.txt.gz"
 CLEAN = "the 0.5 -1.0\nnull 2.0 3.0\nnan 4.0 5e-1\ncafé 6.0 7.0\n"
 EXPECTED = [[0.5, -1], [2, 3], [4, 0.5], [6, 7]]
 
@@ -60,7 +61,10 @@ def test_accents_in_the_sentence_may_be_decomposed(write):
 
 
 def test_compressed_files(write, tmp_path):
-    assert embed(write(gzip.compress(CLEAN.encode()), "vectors.txt.gz")) == EXPECTED
+    for packer, suffix in ((gzip, "gz"), (bz2, "bz2"), (lzma, "xz")):
+        assert embed(write(packer.compress(CLEAN.encode()), f"vectors.txt.{suffix}")) == EXPECTED
+        with pytest.raises(InputError, match="Cannot read"):
+            embed(write(packer.compress(CLEAN.encode())[:-12], f"cut.{suffix}"))
     path = tmp_path / "vectors.zip"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a.txt", CLEAN)
@@ -72,8 +76,6 @@ def test_compressed_files(write, tmp_path):
     for member in (None, "c.txt"):
         with pytest.raises(InputError, match=r"`member`.*a\.txt, b\.txt"):
             embed(path, member=member)
-    with pytest.raises(InputError, match="Cannot read"):
-        embed(write(gzip.compress(CLEAN.encode())[:-12], "cut.gz"))
 
 
 @pytest.mark.parametrize(("lowercase", "expected"), [(None, 2), (False, 2), (True, 1)])
@@ -103,11 +105,75 @@ def test_a_bad_row_is_reported(write, row):
         ("4 3\n" + CLEAN, "row 2: expected a word and 3 numbers"),
         ("the,0.5,1.0\n", "row 1: .*separated by spaces"),
         ("\n", "no vectors"),
+        ("5000 2\n" + CLEAN, "cut off: its first row announces 5000 vectors, and it has 4"),
+        (CLEAN[:-5], "row 4: expected a word and 2 numbers"),
+        (CLEAN.encode("latin-1"), 'row 4: the word, perhaps "café", is not utf-8 text. Set the encoder.s `encoding`'),
+        (CLEAN.encode("utf-16"), "not utf-8 text.*`encoding`"),
     ],
 )
 def test_other_formats_are_refused(write, content, message):
     with pytest.raises(InputError, match=message):
         embed(write(content))
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "UTF8"])
+def test_the_encoding_can_be_set(write, encoding):
+    assert embed(write(CLEAN.encode(encoding)), encoding=encoding) == EXPECTED
+    with pytest.raises(InputError, match="unknown encoding"):
+        embed(write(CLEAN), encoding="latin-0815")
+
+
+MARKED = [
+    "s",
+    "'s",
+    "u.s",
+    "u.s.",
+    "here",
+    "here.",
+    "here,",
+    "mr",
+    "mr.",
+    "etc",
+    "etc.",
+    "c",
+    "c#",
+    "of",
+    "of us",
+    "us",
+]
+
+
+def entries_found(write, sentences):
+    encoder = WordVectorEncoder(str(write("".join(f"{entry} {i}\n" for i, entry in enumerate(MARKED)))))
+    return [MARKED[int(number)] for (number,) in next(encoder.embed(sentences, [0])).vectors[0][0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "entries"),
+    [
+        ("'s s u.s. u.s here.", "'s s u.s. u.s here"),
+        ("\u2019s here, (U.S.), 's.", "'s here u.s. 's"),
+        ('Mr. C# etc. of "here."', "mr. c# etc. of here"),
+        ("here. Of 'us' U.S.", "here of us u.s."),
+    ],
+)
+def test_a_word_keeps_its_own_marks_and_not_the_sentences(write, text, entries):
+    assert entries_found(write, sentences_of(text)) == entries.split()
+
+
+def test_a_span_is_looked_up_as_given_or_by_its_last_word(write):
+    spans = {"a_span": ["1:3"], "b_span": ["3:9"], "c_span": ["0:6"], "d_span": ["9:9"], "e_span": ["2:3"]}
+    sentences = Sentences(["c's of us"], list("abcde"), np.zeros((1, 5), dtype=int), spans)
+    assert entries_found(write, sentences) == ["'s", "of us", "of", "us", "s"]
+
+
+def test_looking_ahead_reads_the_file_once_for_all_tables(write):
+    path = write(CLEAN)
+    encoder, tables = WordVectorEncoder(str(path)), [sentences_of("The."), sentences_of("null")]
+    look_ahead(encoder, tables, ["nan", "wug"])
+    path.unlink()
+    assert [next(encoder.embed(each, [0])).vectors[0][0, 0].tolist() for each in tables] == EXPECTED[:2]
+    assert encoder.count_pieces(["nan", "wug"]) == [1, 0]
 
 
 def test_every_row_comes_once_and_the_file_is_read_once(write):
@@ -120,12 +186,12 @@ def test_every_row_comes_once_and_the_file_is_read_once(write):
     assert np.concatenate([batch.vectors[0][:, 0] for batch in batches]).tolist() == EXPECTED[:3] * 700
 
 
-@pytest.mark.skipif(not GLOVE.exists(), reason="needs the GloVe sample in ../shared/data")
-def test_real_glove():
-    with gzip.open(GLOVE, "rt", encoding="utf-8") as file:
+def test_real_glove(shared):
+    sample = shared / "glove-sample/glove.6B.300d.first100.txt.gz"
+    with gzip.open(sample, "rt", encoding="utf-8") as file:
         table = {line.split()[0]: np.array(line.split()[1:], np.float32).tolist() for line in file}
     assert len(table["the"]) == 300
-    assert embed(GLOVE, "The president said.") == [table["the"], table["president"], table["said"]]
+    assert embed(sample, "The president said.") == [table["the"], table["president"], table["said"]]
 
 
 def test_a_zip_packed_with_deflate64_says_to_unzip_it(tmp_path):

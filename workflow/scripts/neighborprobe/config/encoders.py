@@ -87,13 +87,15 @@ class WordVectors(AnyEncoder):
     kind: Literal["word_vectors"]
     """The kind of encoder."""
     path: str
-    """The path or URL of the file: plain, `.gz` or `.zip`."""
+    """The path or URL of the file: plain, `.gz`, `.bz2`, `.xz` or `.zip`."""
     sha256: Checksum | None = None
     """The checksum that the file must have."""
     member: str | None = None
     """The file to read in a zip of several."""
     lowercase: bool | None = None
     """Look words up in lower case only, or as written only. Unset: as written, then in lower case."""
+    encoding: str = "utf-8"
+    """The file's text encoding, such as `latin-1`."""
 
 
 def _definition_of(kind: str) -> Any:

@@ -3,7 +3,7 @@
 The ELMo environment imports this package, so it must run on Python 3.10 without pydantic.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -30,7 +30,8 @@ class Encoder(Protocol):
     def context(self) -> Context: ...
 
     @property
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """An encoder whose layers differ in this has a method `width_of(layer)` too."""
 
     def count_pieces(self, words: list[str]) -> list[int]:
         """How many tokens each word takes inside a sentence; 0 for a word that it cannot read."""
@@ -39,7 +40,18 @@ class Encoder(Protocol):
         """Words that it cannot tell apart, letter case aside, such as Mutter and Mütter."""
 
     def check(self, sentences: Sentences) -> None:
-        """Raise `InputError` for any sentence that cannot be embedded, without embedding any."""
+        """Raise `InputError` for any sentence that cannot be embedded, without embedding them all."""
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
         """Yield every row exactly once, in any order, in batches of bounded size."""
+
+
+def width_of(encoder: Encoder, layer: int) -> int:
+    """How many numbers a layer's vectors have. A network is observed for this, and refused if it is unfit."""
+    return encoder.width_of(layer) if hasattr(encoder, "width_of") else encoder.width
+
+
+def look_ahead(encoder: Encoder, tables: Iterable[Sentences], words: Iterable[str] = ()) -> None:
+    """Name all that will be asked for, so that an encoder that searches a large file does so once."""
+    if hasattr(encoder, "look_ahead"):
+        encoder.look_ahead(tables, words)

@@ -96,6 +96,15 @@ def run_as_trees(
         yield rows, {n: pool(tokens, places) for n, tokens in states.items()}
 
 
+def run_spread_out(ids: Sequence[int], forward: Callable[[Tensor, Tensor, Tensor], States]) -> States:
+    """A sentence's states where it fares worst: with a full tree's other tokens between its first and second."""
+    tree = _Tree()
+    for _ in range(TREE_SIZE - len(ids)):
+        tree.add([ids[0], ids[-1]], shared=1)
+    places = tree.add(ids, shared=1)
+    return {layer: tokens[:, places] for layer, tokens in forward(*_stack([tree])).items()}
+
+
 def _stack(trees: list[_Tree]) -> tuple[Tensor, Tensor, Tensor]:
     """Token ids, depths and visibility. Padding sees only itself."""
     size = TREE_SIZE if len(trees) > 1 else len(trees[0].ids)

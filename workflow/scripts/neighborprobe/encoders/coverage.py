@@ -41,23 +41,21 @@ class WordFinder:
         """The places of the tokens of `span`, which may hold several words and the spaces around them."""
         text, ids, offsets, own = encoding
         word = text[slice(*span)].strip()
-        start = text.index(word, span[0])
-        end = start + len(word)
+        end = span[0] + len(text[slice(*span)].rstrip())
+        start = end - len(word)
         overlapping = (i for i in own if offsets[i][0] < end and offsets[i][1] > max(start, offsets[i][0]))
         pieces = [i for i in overlapping if ids[i] not in self.spaces] if word else []
         self.require_known(encoding, pieces, word)
-        for place, extra in (
-            (pieces[0], text[offsets[pieces[0]][0] : start].lstrip()),
-            (pieces[-1], text[end : offsets[pieces[-1]][1]].rstrip()),
-        ):
+        first, last = pieces[0], pieces[-1]
+        covered = min(start, offsets[first][0]), max(end, offsets[last][1])
+        self._require_true_offsets(encoding, {first: covered[0], last + 1: covered[1]}, word)
+        for place, extra in ((first, text[covered[0] : start].lstrip()), (last, text[end : covered[1]].rstrip())):
             # Punctuation that clings to a word is no other word.
             if not all(unicodedata.category(character).startswith("P") for character in extra):
-                self._require_true_offsets(encoding, place, offsets[place][1], word)
                 raise Misaligned(
                     f"the token {self.tokenizer.decode([ids[place]]).strip()!r} holds more than {word!r}, which thus "
                     "has no vector of its own. Reword or remove the sentence, or probe the whole token's span."
                 )
-        self._require_true_offsets(encoding, pieces[-1], max(end, offsets[pieces[-1]][1]), word)
         return pieces
 
     def last_before(self, encoding: Encoding, character: int) -> list[int]:
@@ -75,17 +73,21 @@ class WordFinder:
         cause = next((f": it cannot read {name_character(each)}" for each in causes if not each.isspace()), "")
         raise Misaligned(f"the tokenizer has no token for {word!r}{cause}. Replace it.")
 
-    def _require_true_offsets(self, encoding: Encoding, place: int, end: int, word: str) -> None:
-        """Offsets slip where a tokenizer deletes characters, so count the tokens of the text up to the word's end."""
-        if not (odd := self._odd_characters(encoding.text)):
+    def _require_true_offsets(self, encoding: Encoding, starts: dict[int, int], word: str) -> None:
+        """Offsets slip where a tokenizer deletes characters. So the tokens before each place in `starts` must spell
+        what the text spells before that place's character."""
+        text, ids, _, own = encoding
+        if not (odd := self._odd_characters(text)):
             return
-        counted, claimed = self._ids(encoding.text[:end]), encoding.ids[encoding.own.start : place + 1]
-        # A character that is read as a space may end the word.
-        if counted[: len(claimed)] != claimed or not self.spaces.issuperset(counted[len(claimed) :]):
-            cause = next((each for each in odd if not self._ids(each)), odd[0])
-            raise Misaligned(
-                f"the tokenizer loses the place of {word!r}, probably because of {name_character(cause)}. Remove that."
-            )
+        for place, character in starts.items():
+            if self._spell(ids[own.start : place]) != self._spell(self._ids(text[:character])):
+                cause = name_character(next((each for each in odd if not self._spell(self._ids(each))), odd[0]))
+                raise Misaligned(
+                    f"the tokenizer loses the place of {word!r}, probably because of {cause}. Remove that."
+                )
+
+    def _spell(self, ids: list[int]) -> str:
+        return "".join(self.tokenizer.decode(ids).split())
 
     def _find_odd_characters(self, text: str) -> list[str]:
         return [each for each in dict.fromkeys(text) if not " " <= each <= "~" or self._is_dropped(each)]

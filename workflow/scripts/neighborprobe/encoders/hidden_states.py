@@ -1,5 +1,6 @@
 """Hidden states of a transformers model, computed no deeper than needed."""
 
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from neighborprobe.encoders.pretrained import first_line
+
+logger = logging.getLogger(__name__)
 States = dict[int, Tensor]
 
 
@@ -18,7 +22,10 @@ class _DeepEnough(Exception):
 
 
 class Network:
-    """Layer `n` is the model's `hidden_states[n]`, of shape (batch, tokens, width)."""
+    """Layer `n` is the output of block `n`, and 0 the embedding layer. Each has the shape (batch, tokens, width)."""
+
+    # The `hidden_states` of RWKV and Mamba start after the first block. An `Observation` finds that out.
+    reports_embeddings = True
 
     def __init__(self, model: Any) -> None:
         self.model = model.eval()
@@ -32,15 +39,21 @@ class Network:
                 if isinstance(child, NewGELUActivation):
                     # The same formula in one kernel instead of eight.
                     setattr(module, name, nn.GELU(approximate="tanh"))
-        if model.device.type == "cpu" and model.dtype == torch.float32 and _has_avx512():
+        if model.device.type == "cpu" and model.dtype == torch.float32 and _onednn_helps():
             for module in model.modules():
                 _multiply_with_onednn(module)
 
     @torch.inference_mode()
+    def reported_states(self, ids: Tensor) -> tuple[Tensor, ...]:
+        inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        return tuple(self.model(**inputs, output_hidden_states=True, return_dict=True).hidden_states or ())
+
     def full_pass(self, ids: Tensor, layers: list[int]) -> States:
         """The model's own account of its hidden states, against which every short cut is checked."""
-        states = self.model(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True)
-        return {layer: states.hidden_states[layer] for layer in layers}
+        states = self.reported_states(ids)
+        if not self.reports_embeddings:
+            states = (self.short_pass(ids, [0])[0], *states[:-2], states[-1])
+        return {layer: states[layer] for layer in layers}
 
     def short_pass(self, ids: Tensor, layers: list[int]) -> States:
         return self._tap(layers, input_ids=ids, attention_mask=torch.ones_like(ids))
@@ -76,8 +89,18 @@ class Network:
         return {layer: states[layer] for layer in layers}
 
 
-def _has_avx512() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def _onednn_helps() -> bool:
+    """The call is private to PyTorch, so it must first equal the public one."""
+    if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        logger.info("Multiplying with oneDNN is off: it needs AVX-512, and a PyTorch that was built with it.")
+        return False
+    inputs, weight, bias = torch.arange(24.0).view(2, 3, 4), torch.arange(20.0).view(5, 4), torch.arange(5.0)
+    expected = nn.functional.linear(inputs, weight, bias)
+    return holds(lambda: agree(expected, _onednn_product(inputs, weight, bias)), "Multiplying with oneDNN")
 
 
 def _multiply_with_onednn(module: Any) -> None:
@@ -90,19 +113,24 @@ def _multiply_with_onednn(module: Any) -> None:
         weight = module.weight
     else:
         return
-    module.forward = lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, weight, module.bias, "none", [], "")
+    module.forward = lambda inputs: _onednn_product(inputs, weight, module.bias)
 
 
-def agree(first: Tensor, second: Tensor) -> bool:
+def agree(first: Tensor, second: Tensor, slack: float = 1) -> bool:
     """Whether vectors are equal but for rounding."""
-    tolerance = 1e-4 if first.dtype == torch.float32 else 2e-2
+    tolerance = slack * (1e-4 if first.dtype == torch.float32 else 2e-2)
     errors = (first.float() - second.float()).norm(dim=-1)
     return bool((errors <= tolerance * first.float().norm(dim=-1)).all())
 
 
-def holds(check: Callable[[], bool]) -> bool:
-    """Whether a short cut is right for a model. One that the model cannot even run is not."""
+def holds(check: Callable[[], bool], short_cut: str | None = None) -> bool:
+    """Whether a short cut is right for a model. If not, and it is named, the log says why."""
     try:
-        return check()
-    except (TypeError, ValueError, KeyError, IndexError, RuntimeError):
-        return False
+        if check():
+            return True
+        cause = "it gives other values than the plain way"
+    except Exception as error:  # A model's code may fail in any way on inputs that it was not written for.
+        cause = f"it fails ({first_line(error)})"
+    if short_cut:
+        logger.info(f"{short_cut} is off: on trial, {cause}.")
+    return False

@@ -1,13 +1,13 @@
-"""Check an encoder against the words and the disk before anything is embedded."""
+"""Check an encoder against the sentences and the disk before anything is embedded."""
 
 import csv
 import logging
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from neighborprobe.encoders.base import Encoder
+from neighborprobe.encoders.base import Encoder, look_ahead, width_of
 from neighborprobe.encoders.blanks import written_words
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import whole_file
@@ -16,15 +16,25 @@ from neighborprobe.formats.sentences import Sentences
 logger = logging.getLogger(__name__)
 
 
-def check_vocabulary(name: str, encoder: Encoder, forms: str | Path, datasets: list[Sentences], record: str) -> None:
-    """Write the number of `pieces` of each of the lexicon's `forms` and each word of the datasets to `record`."""
+def check_vocabulary(
+    name: str,
+    encoder: Encoder,
+    forms: str | Path,
+    datasets: list[Sentences],
+    record: str,
+    generated: Sequence[Sentences] = (),
+) -> None:
+    """Write the number of `pieces` of each of the lexicon's `forms` and each word of the datasets to `record`.
+
+    Stops at any sentence of the `datasets`, or of those `generated` from the lexicon, that cannot be embedded.
+    """
     with open(forms, encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file, delimiter="\t")
     listed = len(rows)
     for sentences in datasets:
-        encoder.check(sentences)
         lines = {word: row + 2 for row in reversed(range(len(sentences))) for word in written_words(sentences, row)}
         rows += [[sentences.source, str(line), word] for word, line in sorted(lines.items())]
+    look_ahead(encoder, [*datasets, *generated], (form for _, _, form in rows))
     counts = encoder.count_pieces([form for _, _, form in rows])
     of_lexicon = list(zip(rows, counts, strict=True))[:listed]
     if unknown := [row for row, count in of_lexicon if count == 0]:
@@ -34,6 +44,8 @@ def check_vocabulary(name: str, encoder: Encoder, forms: str | Path, datasets: l
             f"{table}, row {line}: {name} has no vector for '{form}'{more}. "
             f"Correct the word or empty its cell, or take {name} out of `encoders`."
         )
+    for sentences in (*datasets, *generated):
+        encoder.check(sentences)
     if split := [form for (_, _, form), count in of_lexicon if count > 1]:
         logger.warning(
             f"{name} splits {len(split)} of the lexicon's {listed} forms, such as '{split[0]}'. "
@@ -53,7 +65,7 @@ def warn_of_merged_words(name: str, encoder: Encoder, words: Iterable[str]) -> N
 
 
 def store_bytes(encoder: Encoder, layers: list[int], probed_words: int) -> int:
-    return 4 * encoder.width * len(layers) * probed_words
+    return 4 * sum(width_of(encoder, layer) for layer in layers) * probed_words
 
 
 def check_disk(sizes: dict[str, int], outdir: Path) -> None:

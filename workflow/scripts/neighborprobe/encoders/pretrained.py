@@ -1,5 +1,7 @@
 """Load a transformers model and its tokenizer, with or without the output head."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
@@ -16,8 +18,13 @@ class NoHeadError(InputError):
     """The model has no trained head of the kind that was asked for."""
 
 
+def first_line(error: Exception) -> str:
+    """Another library's error, short enough for one of our messages."""
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__).rstrip(".")
+
+
 class Pretrained:
-    """A local model folder. Checks need only the tokenizer, so the weights are loaded on request."""
+    """A local model folder. The weights are loaded on request."""
 
     def __init__(self, model: str, trust_remote_code: bool = False, random_seed: int | None = None) -> None:
         transformers.logging.set_verbosity_error()
@@ -30,8 +37,9 @@ class Pretrained:
 
     @property
     def max_tokens(self) -> int:
-        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None)
-        return int(min(self.tokenizer.model_max_length, positions or 1 << 30))
+        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 0
+        # XLNet says -1 for no limit.
+        return int(min(self.tokenizer.model_max_length, positions if positions > 0 else 1 << 30))
 
     def load_model(self, precision: str = "float32", head: Head | None = None) -> Any:
         """The network that gives the hidden states or, with a `head`, the language model around it."""
@@ -62,7 +70,7 @@ class Pretrained:
         """The model, and the weights that transformers filled with random numbers because the folder lacks them."""
         dtype = getattr(torch, precision)
         if self.random_seed is not None:
-            with torch.random.fork_rng(devices=[]):
+            with torch.random.fork_rng(devices=[]), self._loading():
                 torch.manual_seed(self.random_seed)
                 return loader.from_config(self.config, dtype=dtype, trust_remote_code=self.trust_remote_code), []
         model, report = self._load(loader, dtype=dtype, output_loading_info=True)
@@ -70,11 +78,21 @@ class Pretrained:
         return model, sorted(key for key in report["missing_keys"] if "pooler" not in key)
 
     def _load(self, loader: Any, **options: Any) -> Any:
-        try:
+        with self._loading(is_tokenizer=loader is transformers.AutoTokenizer):
             return loader.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code, **options)
-        except (OSError, ValueError) as error:
+
+    @contextmanager
+    def _loading(self, is_tokenizer: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each file format and architecture has errors of its own.
             if "trust_remote_code" in str(error):
                 raise InputError(
                     f"{self.folder} runs code of its own. If you trust it, set `trust_remote_code: true`."
                 ) from error
-            raise InputError(f"Cannot load {self.folder}: {str(error).splitlines()[0]}") from error
+            if is_tokenizer and isinstance(error, ImportError):
+                raise InputError(
+                    f"{self.folder} has a tokenizer that needs another package ({first_line(error).split('. ')[0]}). "
+                    "Such slow tokenizers give no character offsets to find words by. Use another model."
+                ) from error
+            raise InputError(f"Cannot load {self.folder}: {first_line(error)}.") from error

@@ -1,8 +1,9 @@
 """Encoders that come from a transformers model: its hidden states, or its table of input embeddings."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,22 @@ import torch
 from torch import Tensor
 
 from neighborprobe.encoders.base import Batch, Context
-from neighborprobe.encoders.batching import TREE_SIZE, Vectors, pool, run_as_trees, run_by_length
+from neighborprobe.encoders.batching import TREE_SIZE, Vectors, pool, run_as_trees, run_by_length, run_spread_out
 from neighborprobe.encoders.blanks import predicts
 from neighborprobe.encoders.hardware import choose_device, choose_precision
 from neighborprobe.encoders.hidden_states import Network, States, agree, holds
+from neighborprobe.encoders.observation import Observation, Unfit, require_a_state_a_token
 from neighborprobe.encoders.pieces import Aligner, Tokenized
-from neighborprobe.encoders.pretrained import Pretrained
+from neighborprobe.encoders.pretrained import Pretrained, first_line
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
+
+logger = logging.getLogger(__name__)
 
 # Enough for full-rate matrix products; on a CPU, more only spills the cache.
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16384}
 SENTENCES_PER_BATCH = 2048
+SHARING = "Computing shared prefixes once"
 
 
 class _PretrainedEncoder(Pretrained):
@@ -43,8 +48,24 @@ class _PretrainedEncoder(Pretrained):
     def merged_words(self, words: list[str]) -> list[list[str]]:
         return self.aligner.merged_words(words)
 
-    def check(self, sentences: Sentences) -> None:
-        self.tokenize(sentences)
+    def _require_embeddings(self, sentences: Sentences, tokenized: list[Tokenized], table: Tensor | None) -> None:
+        """A token may have been added to the tokenizer alone."""
+        for each in tokenized:
+            if table is not None and max(each.ids) >= len(table):
+                raise InputError(
+                    f"{sentences.place(each.row)}: {self.folder} has no embedding for its tokenizer's token "
+                    f"{self.tokenizer.decode([max(each.ids)])!r}. Save the tokenizer that the model was trained with."
+                )
+
+    def _refusal(self, cause: object) -> InputError:
+        return InputError(f"{self.folder} ({self.config.model_type}) cannot be probed: {cause}. Use another model.")
+
+
+def _input_table(model: Any) -> Tensor | None:
+    try:
+        return model.get_input_embeddings().weight.detach()
+    except (NotImplementedError, AttributeError):
+        return None
 
 
 class InputEmbeddingEncoder(_PretrainedEncoder):
@@ -59,14 +80,21 @@ class InputEmbeddingEncoder(_PretrainedEncoder):
 
     @cached_property
     def table(self) -> Tensor:
-        return self.load_model(self.precision).get_input_embeddings().weight.detach()
+        table = _input_table(self.load_model(self.precision))
+        if table is None or table.ndim != 2:
+            raise self._refusal("it has no table of input embeddings")
+        return table
 
     @property
     def width(self) -> int:
         return self.table.shape[1]
 
+    def check(self, sentences: Sentences) -> None:
+        self._require_embeddings(sentences, self.tokenize(sentences), self.table)
+
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
         tokenized = self.tokenize(sentences)
+        self._require_embeddings(sentences, tokenized, self.table)
         for start in range(0, len(tokenized), SENTENCES_PER_BATCH):
             batch = tokenized[start : start + SENTENCES_PER_BATCH]
             ids = [[[each.ids[place] for place in bag] for bag in each.places] for each in batch]
@@ -90,6 +118,8 @@ class TransformerEncoder(_PretrainedEncoder):
     ) -> None:
         super().__init__(model, trust_remote_code, random_seed)
         shape = self.config.get_text_config()
+        if not all(isinstance(getattr(shape, key, None), int) for key in ("num_hidden_layers", "hidden_size")):
+            raise self._refusal("its config does not describe one stack of blocks")
         self.aligner = Aligner(
             self.tokenizer,
             pooling=pooling,
@@ -103,63 +133,109 @@ class TransformerEncoder(_PretrainedEncoder):
         self.batch_size = batch_size or SENTENCES_PER_BATCH
         self.layers = list(range(shape.num_hidden_layers + 1))
         self.width: int = shape.hidden_size
+        # The most tokens with which the model has run, and with which a tree has been right.
+        self._longest_run = self._longest_in_tree = 0
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.load_model(self.precision).to(self.device))
+        with self._running():
+            return Network(self.load_model(self.precision).to(self.device))
 
     @cached_property
-    def _trial(self) -> list[Tokenized]:
-        """Sentences that share some first tokens, on which the model's behaviour is observed."""
-        texts = ["the old man saw it", "the old dog ran off", "the cat sat on me"]
-        encoded = [each.ids for each in self.aligner.encode(texts)]
-        length = min(map(len, encoded))
-        return [Tokenized(tuple(ids[:length]), [[i] for i in range(length)], row) for row, ids in enumerate(encoded)]
+    def observation(self) -> Observation:
+        with self._running():
+            return Observation(self.network, self.aligner)
 
-    @cached_property
-    def _trial_states(self) -> States:
-        return self.network.full_pass(torch.tensor([each.ids for each in self._trial], device=self.device), self.layers)
-
-    @cached_property
+    @property
     def context(self) -> Context:
-        """Observed, since a config does not reliably tell: do later words change the tokens before them?"""
-        # The first token alone will not do: in some models it moves hardly more than bfloat16 rounds.
-        shared = len(commonprefix([self._trial[0].ids, self._trial[1].ids]))
-        unchanged = all(agree(states[0, :shared], states[1, :shared]) for states in self._trial_states.values())
-        return "left" if unchanged else "both"
+        return self.observation.context
+
+    def width_of(self, layer: int) -> int:
+        if layer == 0 and not self.observation.has_plain_embeddings:
+            raise InputError(
+                f"Layer 0 of {self.folder} ({self.config.model_type}) already depends on other words, so it is no "
+                "context-free baseline. List `layers` from 1 on, and use `kind: input_embeddings` in place of `layer0`."
+            )
+        return self.observation.widths[layer]
 
     @cached_property
     def stops_early(self) -> bool:
-        return holds(lambda: self._passes_trial(self._by_length(self._trial, self.network.short_pass, self.layers)))
+        batches = self._by_length(self.observation.trial, self.network.short_pass, self.layers)
+        return holds(lambda: self._passes_trial(batches), "Stopping after the last probed layer")
 
     @cached_property
     def shares_prefixes(self) -> bool:
-        # A tree's mask would override an attention window shorter than a sentence.
-        unwindowed = (getattr(self.config, "sliding_window", None) or TREE_SIZE) >= TREE_SIZE
-        fits = (self.aligner.max_tokens or TREE_SIZE) >= TREE_SIZE
-        suited = self.context == "left" and unwindowed and fits
-        return suited and holds(lambda: self._passes_trial(self._as_trees(self._trial, self.layers)))
+        if self.context != "left":
+            logger.info(f"{SHARING} is off: the model sees later words.")
+            return False
+        return holds(lambda: self._passes_trial(self._as_trees(self.observation.trial, self.layers)), SHARING)
 
     def _passes_trial(self, batches: Iterator[Vectors]) -> bool:
-        return all(agree(self._trial_states[n][rows], found[n]) for rows, found in batches for n in self.layers)
+        states = self.observation.states
+        return all(agree(states[n][rows], found[n]) for rows, found in batches for n in self.layers)
+
+    def _fits_a_tree(self, ids: tuple[int, ...]) -> bool:
+        """The trial sentences are too short to show an attention window, which a tree overrides or shifts."""
+        if len(ids) > TREE_SIZE:
+            logger.info(f"{SHARING} is off: a sentence has more than {TREE_SIZE} tokens.")
+            return False
+
+        def is_right() -> bool:
+            found = run_spread_out(ids, partial(self._run, self.network.tree_pass, self.layers))
+            plain = self._run(self.network.full_pass, self.layers, torch.tensor([ids]))
+            return all(agree(plain[layer], found[layer]) for layer in self.layers)
+
+        if len(ids) > self._longest_in_tree and holds(is_right, SHARING):
+            self._longest_in_tree = len(ids)
+        return len(ids) <= self._longest_in_tree
+
+    def check(self, sentences: Sentences) -> None:
+        self._checked(sentences)
+
+    def _checked(self, sentences: Sentences) -> list[Tokenized]:
+        tokenized = self.tokenize(sentences)
+        self._longest_run = max(self._longest_run, len(self.observation.trial[0].ids))
+        self._require_embeddings(sentences, tokenized, _input_table(self.network.model))
+        # A config may promise more than the model reads: RoBERTa's 514 positions hold 512 tokens.
+        longest = max(tokenized, key=lambda each: len(each.ids))
+        if len(longest.ids) > self._longest_run:
+            with self._running(f"{sentences.place(longest.row)} has {len(longest.ids)} tokens"):
+                self._run(self.network.full_pass, self.layers, torch.tensor([longest.ids]))[0].cpu()
+            self._longest_run = len(longest.ids)
+        return tokenized
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
-        tokenized = self.tokenize(sentences)
-        try:
-            if self.shares_prefixes and max(len(each.ids) for each in tokenized) <= TREE_SIZE:
+        tokenized = self._checked(sentences)
+        for layer in layers:
+            self.width_of(layer)
+        with self._running():
+            if self.shares_prefixes and self._fits_a_tree(max((each.ids for each in tokenized), key=len)):
                 batches = self._as_trees(tokenized, layers)
             else:
                 forward = self.network.short_pass if self.stops_early else self.network.full_pass
                 batches = self._by_length(tokenized, forward, layers)
             for rows, vectors in batches:
                 yield Batch(np.array(rows), {layer: vectors[layer].cpu().numpy() for layer in layers})
-        except (RuntimeError, MemoryError) as error:
+
+    @contextmanager
+    def _running(self, long_sentence: str | None = None) -> Iterator[None]:
+        """Turn whatever the model's code raises into a message."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            if long_sentence:
+                raise InputError(
+                    f"{long_sentence}, more than {self.folder} can run ({first_line(error)}). Shorten it."
+                ) from error
             if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
                 raise InputError(
                     f"Out of {self.device.type} memory. In the encoder's definition, lower `batch_size` (now at most "
                     f"{self.batch_size} sentences) or set `precision: bfloat16`; or choose another `device`."
                 ) from error
-            raise
+            cause = error if isinstance(error, Unfit) else f"it fails on plain text ({first_line(error)})"
+            raise self._refusal(cause) from error
 
     def _by_length(self, sentences: list[Tokenized], forward: Any, layers: list[int]) -> Iterator[Vectors]:
         return run_by_length(sentences, partial(self._run, forward, layers), *self._limits)
@@ -172,4 +248,4 @@ class TransformerEncoder(_PretrainedEncoder):
         return self.batch_size, TOKENS_PER_BATCH[self.device.type]
 
     def _run(self, forward: Any, layers: list[int], *inputs: Tensor) -> States:
-        return dict(forward(*(each.to(self.device) for each in inputs), layers))
+        return require_a_state_a_token(forward(*(each.to(self.device) for each in inputs), layers), inputs[0])

@@ -1,7 +1,10 @@
 """Context-free word vectors from a GloVe, word2vec or fastText text file."""
 
+import bz2
+import codecs
 import gzip
 import io
+import lzma
 import re
 import unicodedata
 import zipfile
@@ -10,22 +13,27 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.blanks import refuse_probed_blanks
+from neighborprobe.encoders.entries import APOSTROPHE, probed_entries
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
 
 BATCH_SIZE = 1024
 # Not str.split, which would also split tokens at non-breaking spaces.
 FIELD = re.compile(r"[^ \t\n]+")
-HEADER = re.compile(r"\s*[0-9]+\s+([0-9]+)\s*")  # word2vec and fastText: rows, width
+HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s*")  # word2vec and fastText: rows, width
 NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
+Entries = tuple[str, ...]  # the ways to write one word, the best first
 Row = tuple[int, str]  # its number in the file, and its text
 
 
@@ -38,18 +46,26 @@ class WordVectorEncoder:
     context: Context = "none"
     precision = "float32"
 
-    def __init__(self, path: str, member: str | None = None, lowercase: bool | None = None) -> None:
-        self.path, self.member, self.lowercase = Path(path), member, lowercase
+    def __init__(
+        self, path: str, member: str | None = None, lowercase: bool | None = None, encoding: str = "utf-8"
+    ) -> None:
+        self.path, self.member, self.lowercase, self.encoding = Path(path), member, lowercase, encoding
         self.name = f"{path} ({member})" if member else str(path)
         self.layers = [0]
         self._vectors: dict[str, NDArray[np.float32]] = {}
         self._sought: set[str] = set()
+        # The row of each token that could not be decoded, by what is left of it.
+        self._garbled: dict[str, int] = {}
         with self._open() as file:
-            self.width, _ = self._read_start(file)
+            self.width, self._announced_rows, _ = self._read_start(file)
+
+    def look_ahead(self, tables: Iterable[Sentences], words: Iterable[str] = ()) -> None:
+        probed = (each for table in tables for row in range(len(table)) for each in probed_entries(table, row))
+        self._look_up({*probed, *((word,) for word in words)})
 
     def count_pieces(self, words: list[str]) -> list[int]:
-        known = self._look_up(words)
-        return [int(word in known) for word in words]
+        known = self._look_up([(word,) for word in words])
+        return [int((word,) in known) for word in words]
 
     def merged_words(self, words: list[str]) -> list[list[str]]:
         return []
@@ -67,40 +83,50 @@ class WordVectorEncoder:
 
     def _probed_vectors(self, sentences: Sentences) -> list[list[NDArray[np.float32]]]:
         refuse_probed_blanks(sentences, self.name)
-        probed = [sentences.probed_words(row) for row in range(len(sentences))]
+        probed = [probed_entries(sentences, row) for row in range(len(sentences))]
         words = dict.fromkeys(chain.from_iterable(probed))
         known = self._look_up(words)
         if missing := [word for word in words if word not in known]:
             row = next(row for row, line in enumerate(probed) if missing[0] in line)
-            others = f" Nor for {len(missing) - 1} more: {', '.join(missing[1:11])}." if missing[1:] else ""
+            first, *more = dict.fromkeys(word[-1] for word in missing)
+            others = f" Nor for {len(more)} more: {', '.join(more[:10])}." if more else ""
             raise InputError(
-                f'{sentences.place(row)}: {self.name} has no vector for "{missing[0]}".{others} '
+                f'{sentences.place(row)}: {self.name} has no vector for "{first}".{others} '
                 "Use other words or other vectors, or check the encoder's `lowercase` setting."
             )
         return [[known[word] for word in line] for line in probed]
 
-    def _look_up(self, words: Iterable[str]) -> dict[str, NDArray[np.float32]]:
+    def _look_up(self, words: Iterable[Entries]) -> dict[Entries, NDArray[np.float32]]:
         """Vectors of those words that have one. Reads the file once, and only for words not sought before."""
         spellings = {word: self._spellings(word) for word in words}
         if wanted := set(chain.from_iterable(spellings.values())) - self._sought:
             self._vectors |= self._read(wanted)
             self._sought |= wanted
-        # In reverse, so that the preferred spelling is the one that stays.
-        return {
-            word: self._vectors[form]
-            for word, forms in spellings.items()
-            for form in reversed(forms)
-            if form in self._vectors
-        }
+        known = {}
+        for word, forms in spellings.items():
+            for form in forms:
+                if form in self._vectors:
+                    known[word] = self._vectors[form]
+                    break
+                if number := self._garbled.get(NOT_ASCII.sub(UNDECODED, form)):
+                    raise InputError(
+                        f'{self.name}, row {number}: the word, perhaps "{form}", is not {self.encoding} text. '
+                        "Set the encoder's `encoding` to the file's, such as latin-1."
+                    )
+        return known
 
-    def _spellings(self, word: str) -> list[str]:
-        forms = {None: [word, word.lower()], True: [word.lower()], False: [word]}[self.lowercase]
-        return [unicodedata.normalize("NFC", form) for form in forms]
+    def _spellings(self, word: Entries) -> list[str]:
+        forms = []
+        for entry in word:
+            for form in (entry, entry.replace(APOSTROPHE, "'")):
+                forms += {None: [form, form.lower()], True: [form.lower()], False: [form]}[self.lowercase]
+        return [unicodedata.normalize("NFC", form) for form in dict.fromkeys(forms)]
 
     def _read(self, wanted: set[str]) -> dict[str, NDArray[np.float32]]:
-        found = {}
+        found, count = {}, 0
         with self._open() as file:
-            for number, line in self._read_start(file)[1]:
+            for number, line in self._read_start(file)[-1]:
+                count += 1
                 # Splitting every row of a gigabyte would take ten times as long as counting its spaces.
                 if line.count(" ") == self.width and "\t" not in line:
                     token = line[: line.index(" ")]
@@ -110,10 +136,17 @@ class WordVectorEncoder:
                 # Files list frequent words first, so the first of two equal tokens is the better trained.
                 if token in wanted and token not in found:
                     found[token] = self._vector(number, line)
+                elif UNDECODED in token and token.replace(UNDECODED, "").isascii():
+                    self._garbled.setdefault(NOT_ASCII.sub(UNDECODED, token), number)
+        if count < self._announced_rows:
+            raise InputError(
+                f"{self.name} is cut off: its first row announces {self._announced_rows} vectors, and it has {count}. "
+                "Download it again or, if you shortened it, correct that row."
+            )
         return found
 
-    def _read_start(self, file: IO[str]) -> tuple[int, Iterator[Row]]:
-        """The width of the vectors, and the rows that hold them."""
+    def _read_start(self, file: IO[str]) -> tuple[int, int, Iterator[Row]]:
+        """The width of the vectors, their number if a header gives it or else 0, and the rows that hold them."""
         lines = ((number, line.rstrip(" \t\n")) for number, line in enumerate(file, 1))
         rows = (row for row in lines if row[1])
         first = next(rows, None)
@@ -122,14 +155,16 @@ class WordVectorEncoder:
         if first is None:
             raise InputError(f"{self.name} holds no vectors. Download or save it again.")
         numbers = len(list(takewhile(NUMBER.fullmatch, FIELD.findall(first[1])[:0:-1])))
-        if not numbers and re.search("[\0-\b\ufffd]", first[1]):
+        if "\0" in first[1] or (not numbers and re.search("[\0-\b\ufffd]", first[1])):
             raise InputError(
-                f"{self.name} is binary, or text that is not UTF-8. Use the vectors' text version (.txt or "
-                ".vec), or write one with gensim's `save_word2vec_format(path, binary=False)`."
+                f"{self.name} is binary, packed otherwise than as {', '.join(OPENERS)} or .zip, or not {self.encoding} "
+                "text. Unpack it, set the encoder's `encoding`, or use the vectors' text version (.txt or .vec), which "
+                "gensim writes with `save_word2vec_format(path, binary=False)`."
             )
         if not numbers:
             raise self._bad_row(first[0], "expected a word and then its numbers, separated by spaces")
-        return int(header[1]) if header else numbers, chain([first], rows)
+        width, count = (int(header[2]), int(header[1])) if header else (numbers, 0)
+        return width, count, chain([first], rows)
 
     def _split(self, number: int, line: str) -> tuple[str, list[str]]:
         fields = FIELD.findall(line)
@@ -155,16 +190,19 @@ class WordVectorEncoder:
         if self.member and suffix != ".zip":
             raise InputError(f"{self.path} is not a .zip file. Remove `member` from the encoder's definition.")
         try:
+            encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+        except LookupError as error:
+            raise InputError(f"{self.name}: {error}. Set `encoding` to a name such as utf-8 or latin-1.") from error
+        try:
             with ExitStack() as stack:
-                raw: IO[bytes] | gzip.GzipFile
                 if suffix == ".zip":
                     archive = stack.enter_context(zipfile.ZipFile(self.path))
                     raw = archive.open(self._choose_member(archive))
                 else:
-                    raw = gzip.open(self.path) if suffix == ".gz" else self.path.open("rb")  # noqa: SIM115
+                    raw = OPENERS.get(suffix, open)(self.path, "rb")
                 # word2vec cuts long tokens in the middle of a character; they then match no word.
-                yield stack.enter_context(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace"))
-        except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+                yield stack.enter_context(io.TextIOWrapper(raw, encoding=encoding, errors="replace"))
+        except (OSError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"Cannot read {self.name}: {error}. Check the path, or download it again.") from error
         except NotImplementedError as error:
             # Windows packs large files with Deflate64, which zipfile lacks.

@@ -91,7 +91,7 @@ def _matrix_rate(device: str) -> float:
     left, right = torch.randn(4096, 768, device=device), torch.randn(768, 3072, device=device)
     out = torch.empty(4096, 3072, device=device)
     products = [partial(torch.mm, left, right, out=out)]
-    if device == "cpu" and torch.backends.mkldnn.is_available():
+    if device == "cpu" and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         products.append(partial(torch.ops.mkldnn._linear_pointwise, left, right.T.contiguous(), None, "none", [], ""))
     seconds = min(_timed(partial(_finish, product))[0] for product in products for _ in range(10))
     return 2 * 4096 * 768 * 3072 / seconds

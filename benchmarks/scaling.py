@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import torch
 
+from benchmarks.memory import peak_megabytes
 from neighborprobe.config import load_config
 from neighborprobe.encoders.embedding import Embedder
 from neighborprobe.formats.files import read_json
@@ -53,13 +54,8 @@ def _measure(stage: str, factor: int, folder: Path, weights: dict[str, Any], dev
         prober = Prober("mlp1024", config.probe_settings("mlp1024"), 0, device, code="")
         prober.update_runs(table, folder / f"layer-{LAYER}/{TASK}.h5", [0], folder)
     seconds = time.perf_counter() - start
-    megabytes = _peak_megabytes()
+    megabytes = peak_megabytes()
     return {"stage": stage, "factor": factor, "seconds": seconds, "megabytes": megabytes}
-
-
-def _peak_megabytes() -> float:
-    # Unlike getrusage, this does not start from the parent's peak.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def format_report(table: pd.DataFrame) -> str:

@@ -1,4 +1,4 @@
-"""Names each CPU environment of the workflow, so that ./test can build all before two test files run at once."""
+# Names each CPU environment of the workflow, so that ./test can build all before two test files run at once.
 
 import sys
 from pathlib import Path

@@ -1,0 +1,22 @@
+"""The job of time_encoders.smk. It counts processor time, which other work on the machine hardly changes."""
+
+import time
+from dataclasses import replace
+
+from benchmarks.memory import peak_megabytes
+from neighborprobe.encoders.opening import open_encoder, select_layers
+from neighborprobe.formats.files import write_json
+from neighborprobe.formats.sentences import read_sentences
+
+definition, count = snakemake.params.definition, snakemake.params.sentences
+start = time.process_time()
+encoder = open_encoder(definition, "cpu")
+timing = {"loading": time.process_time() - start}
+layers = select_layers(encoder, definition["layers"], snakemake.wildcards.encoder)
+for length, table in snakemake.input.items():
+    sentences = read_sentences(table)
+    sentences = replace(sentences, texts=sentences.texts[:count], indices=sentences.indices[:count])
+    start = time.process_time()
+    embedded = sum(len(batch.rows) for batch in encoder.embed(sentences, layers))
+    timing[length] = embedded / (time.process_time() - start)
+write_json(snakemake.output[0], timing | {"megabytes": peak_megabytes()})

@@ -1,6 +1,5 @@
 """The sentence table that every stage after `stimuli` reads, and what counts as a word in it."""
 
-import csv
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import BLANK as BLANK
-from neighborprobe.formats.files import whole_file
+from neighborprobe.formats.cells import read_rows, write_rows
 
 Span = tuple[int, int]
 
@@ -96,16 +95,12 @@ def write_sentences(sentences: Sentences, path: str | Path) -> None:
         raise InputError(f"{sentences.source}: '{name}' names both a position and a column. Rename the position.")
     table |= {name: list(map(str, sentences.indices[:, i])) for i, name in enumerate(sentences.positions)}
     header = [*LEADING_COLUMNS, *sentences.positions, *(name for name in TRAILING_COLUMNS if name in table), *further]
-    with whole_file(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(zip(*(table[name] for name in header), strict=True))
+    write_rows(path, header, zip(*(table[name] for name in header), strict=True))
 
 
 def read_sentences(path: str | Path) -> Sentences:
     """Read a `sentences/{task}.tsv` file."""
-    with open(path, encoding="utf-8", newline="") as file:
-        header, *rows = csv.reader(file, delimiter="\t")
+    header, *rows = read_rows(path)
     table = {name: [row[i] for row in rows] for i, name in enumerate(header)}
     positions = list(takewhile(lambda name: name not in TRAILING_COLUMNS, header[len(LEADING_COLUMNS) :]))
     indices = np.array([list(map(int, table.pop(name))) for name in positions], dtype=np.int64).T

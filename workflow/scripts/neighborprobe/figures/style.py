@@ -1,6 +1,7 @@
 """What all figures share: page width, type, colours that survive grey print, and saving."""
 
 import textwrap
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Transform, offset_copy
 
+from neighborprobe.figures import fonts
 from neighborprobe.formats.files import whole_file
 
 WIDTH = 6.3  # inches: both columns of an ACL page
@@ -24,7 +26,7 @@ FONT_SIZE = 7.5
 TITLE_SIZE = 9.0
 
 _SETTINGS: dict[str, Any] = {
-    "font.family": "DejaVu Sans",  # comes with matplotlib, so every machine draws the same
+    "font.family": fonts.FAMILY,
     "font.size": FONT_SIZE,
     "text.color": INK,
     "text.parse_math": False,  # a user's "$" is a dollar sign
@@ -40,13 +42,22 @@ _SETTINGS: dict[str, Any] = {
 @contextmanager
 def print_style() -> Iterator[None]:
     """Draw in our style, whatever the user's matplotlibrc says, and leave theirs as it was."""
-    with matplotlib.style.context(["default", sns.axes_style("ticks"), _SETTINGS]):
+    with _settings(), warnings.catch_warnings():
+        # Texts get the fonts that they need when the figure is saved.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+@contextmanager
+def _settings() -> Iterator[None]:
+    with matplotlib.style.context(["default", sns.axes_style("ticks"), _SETTINGS]), fonts.any_weight():
         yield
 
 
 def save_figure(figure: Figure, pdf: str | Path, png: str | Path) -> None:
     """Write a PDF and its PNG twin. They carry no date, so the same figure gives the same bytes."""
-    with print_style(), whole_file(pdf) as partial_pdf, whole_file(png) as partial_png:
+    with _settings(), whole_file(pdf) as partial_pdf, whole_file(png) as partial_png:
+        fonts.make_legible(figure)
         figure.savefig(partial_pdf, format="pdf", metadata={"CreationDate": None})
         figure.savefig(partial_png, format="png", dpi=300)
 
@@ -98,13 +109,15 @@ def layer_colours(colour: Colour, count: int) -> list[Colour]:
 
 def text_width(text: str, size: float = FONT_SIZE, bold: bool = False) -> float:
     """The width in inches of the longest line."""
-    font = FontProperties(size=size, weight="bold" if bold else "normal")
+    text = fonts.legible(text)
+    font = FontProperties(family=fonts.families(text), size=size, weight="bold" if bold else "normal")
     lines = text.split("\n")
     return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines) / 72
 
 
 def wrap(text: str, inches: float, size: float = FONT_SIZE, bold: bool = False) -> str:
     """Break text into lines that fit. Nothing is cut off."""
+    text = fonts.legible(text)
     wrapped, characters = text, len(text)
     while (width := text_width(wrapped, size, bold)) > inches and characters > 1:
         longest = max(map(len, wrapped.split("\n")))
@@ -127,6 +140,7 @@ def add_heading(figure: Figure, title: str, legends: Sequence[Sequence[tuple[Art
     if title:
         title = wrap(title, usable, TITLE_SIZE, bold=True)
         text = figure.text(0.5, 1, title, size=TITLE_SIZE, weight="bold", ha="center", va="top", transform=below_top())
+        text.set_fontfamily(fonts.families(title))
         used += text.get_window_extent().height / figure.dpi + MARGIN
     for entries in legends:
         key_width = 3.9 * FONT_SIZE / 72  # handle, padding and column spacing, as set below
@@ -144,6 +158,7 @@ def add_heading(figure: Figure, title: str, legends: Sequence[Sequence[tuple[Art
             loc="upper center",
             bbox_to_anchor=(0.5, 1),
             bbox_transform=below_top(),
+            prop={"family": fonts.families("".join(labels))},
             frameon=False,
             borderpad=0,
             borderaxespad=0,

@@ -9,6 +9,7 @@ from neighborprobe.analysis.conditions import condition_tasks
 from neighborprobe.analysis.stats import majority_share
 from neighborprobe.analysis.units import Task
 from neighborprobe.figures.bars import TaskDisplay, draw_bars
+from neighborprobe.figures.fonts import legible
 from neighborprobe.figures.subject import Subject
 from neighborprobe.formats.sentences import Sentences, read_sentences
 
@@ -42,6 +43,7 @@ def draw_conditions(
 
 def _describe(name: str, feature: str, sentences: Sentences, target: str | None, example: int) -> TaskDisplay:
     """Chance is the share of the commonest test label."""
-    words = dict(zip(sentences.positions, sentences.probed_words(example), strict=True))
+    probed = zip(sentences.positions, sentences.probed_words(example), strict=True)
+    words = {position: legible(word, instead=f"[{position}]") for position, word in probed}
     chance = majority_share(sentences.column("label")[sentences.column("split") == "test"])
     return TaskDisplay(name, feature, words, target, chance)

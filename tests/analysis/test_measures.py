@@ -4,7 +4,12 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from neighborprobe.analysis.measures import assign_folds, cross_validate, description_length, selectivity
+from neighborprobe.analysis.measuring import fit_with_one_recipe
 from neighborprobe.analysis.units import UndefinedError
+from neighborprobe.probe import training
+from neighborprobe.probe.adaptive import GENTLE
+from neighborprobe.probe.pilot import Plan
+from neighborprobe.probe.prober import Prober
 from neighborprobe.probe.training import train_probes
 from planted import identity_task, make_task, matched_task, planted_vectors
 
@@ -105,3 +110,24 @@ def test_the_linear_probe_agrees_with_scikit_learn(feature):
         assert (ours == theirs).mean() > 0.95
     else:
         assert 0.465 < (ours == task.labels[test]).mean() < 0.535
+
+
+def test_one_pilot_on_whole_pairs_serves_all_parts_of_a_measure(monkeypatch):
+    pilots, recipes = [], []
+
+    def pilot(examples, hidden, kept, held_out):
+        pilots.append([set(examples.vectors[rows, 0].tolist()) for rows in (kept, held_out)])
+        return Plan(GENTLE, None, examples)
+
+    def train(*arguments, recipe, **options):
+        recipes.append(recipe)
+        return train_probes(*arguments, recipe=recipe, **options)
+
+    monkeypatch.setattr(training, "run_pilot", pilot)
+    monkeypatch.setattr(training, "train_probes", train)
+    vectors = planted_vectors(TASK, feature=1)
+    vectors[:, 0] = TASK.contexts
+    prober = Prober("mlp", {"hidden": [128], "schedule": "adaptive", "precision": "float32"}, 0, "cpu", "")
+    selectivity(TASK, vectors, fit_with_one_recipe(prober, TASK, vectors, [0]), rng())
+    ((kept, held_out),) = pilots
+    assert (len(kept), len(held_out), len(kept & held_out)) == (320, 80, 0) and recipes == [GENTLE, GENTLE]

@@ -33,6 +33,15 @@ def _shuffled(units: Codes, rng: np.random.Generator) -> Codes:
     return rng.permutation(numbers.max() + 1)[numbers]
 
 
+def hold_out_pairs(task: Task, rng: np.random.Generator) -> Mask:
+    """A share of the training sentences, in whole contexts and pairs.
+
+    A probe that has learnt one sentence of a pair tends to get the other wrong.
+    """
+    contexts = _shuffled(task.linked_contexts[~task.in_test], rng)
+    return np.asarray(contexts < HELD_OUT_SHARE * (contexts.max() + 1))
+
+
 def assign_folds(task: Task, count: int, rng: np.random.Generator) -> Codes:
     """A fold for every sentence, of either split."""
     conditions = np.array(task.sentences.columns.get("condition", [""] * len(task.labels)))
@@ -68,8 +77,7 @@ def selectivity(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator
         raise UndefinedError("a random label for each word is the identity task itself")
     kept = ~task.in_test
     vectors, labels, words = vectors[kept], task.labels[kept], codes(task.words[kept])
-    contexts = _shuffled(task.contexts[kept], rng)
-    held_out = contexts < HELD_OUT_SHARE * (contexts.max() + 1)
+    held_out = hold_out_pairs(task, rng)
     if not np.isin(words[held_out], words[~held_out]).mean() >= 0.5:
         raise UndefinedError("most target words occur in one context, so there is nothing to memorise")
     control_labels = control_task(words, labels, rng)

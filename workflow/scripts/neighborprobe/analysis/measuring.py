@@ -1,6 +1,6 @@
 """Bring the file of one measure, store and classifier up to date."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from neighborprobe.analysis.measures import Fit, Vectors, hold_out_pairs
 from neighborprobe.analysis.summary import CELL
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.extensions import MEASURES, load
@@ -32,11 +33,12 @@ def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors
         title = f"{settings['measure']} {source['encoder']} layer {source['layer']} {vectors.stem}"
         for position in tqdm(task.sentences.positions, desc=title, unit="position"):
             seeds = [derive_seed(prober.seed, cell, settings["measure"], position, n) for n in range(settings["runs"])]
-            fit = partial(_fit, prober, len(task.label_names), seeds)
+            own = store.read_vectors(vectors, position)
+            fit = fit_with_one_recipe(prober, task, own, seeds)
             # Every cell of a task gets the same folds, control labels and blocks.
             rng = np.random.default_rng(derive_seed(prober.seed, vectors.stem, settings["measure"]))
             try:
-                found = measure(task, store.read_vectors(vectors, position), fit, rng)
+                found = measure(task, own, fit, rng)
             except UndefinedError as reason:
                 found = {"note": f"not defined: {reason}"}
             rows.append(cell | {"position": position, "runs": len(seeds)} | found)
@@ -44,8 +46,25 @@ def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors
     return path
 
 
-def _fit(prober: Prober, classes: int, seeds: list[int], train: np.ndarray, labels: Codes, test: np.ndarray) -> Any:
-    return prober.fit(train, labels, classes, seeds).log_probabilities(test)
+def fit_with_one_recipe(prober: Prober, task: Task, vectors: Vectors, seeds: list[int]) -> Fit:
+    """The pilot runs once, on the task's training split, so that the parts of a measure differ only in their data."""
+    classes = len(task.label_names)
+
+    @cache
+    def recipe() -> Any:
+        # Imported here because torch takes seconds to load, and many jobs find nothing to do.
+        from neighborprobe.probe.training import choose_recipe
+
+        if prober.settings["schedule"] != "adaptive":
+            return None
+        held_out, train = hold_out_pairs(task, np.random.default_rng(0)), ~task.in_test
+        options = {key: prober.settings[key] for key in ("hidden", "device")}
+        return choose_recipe(vectors[train], task.labels[train], held_out, classes=classes, **options)
+
+    def fit(train: Vectors, labels: Codes, test: Vectors) -> Any:
+        return prober.fit(train, labels, classes, seeds, recipe()).log_probabilities(test)
+
+    return fit
 
 
 def tabulate_measure(measure: str, files: list[dict[str, Any]]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.formats.sentences import Sentences, read_sentences
-from neighborprobe.stimuli.families import Codes, codes, context_of, join_partners
+from neighborprobe.stimuli.families import Codes, codes, context_of, join_linked, join_partners
 
 
 class UndefinedError(Exception):
@@ -38,6 +38,10 @@ class Task:
     @cached_property
     def labels(self) -> Codes:
         return np.searchsorted(self.label_names, self.sentences.column("label"))
+
+    @cached_property
+    def test_labels(self) -> NDArray[np.str_]:
+        return self.label_names[self.labels[self.in_test]]
 
     @cached_property
     def has_targets(self) -> bool:
@@ -76,6 +80,12 @@ class Task:
         return codes(pair, np.where(pair == "", self.contexts, self.in_test))
 
     @cached_property
+    def linked_contexts(self) -> Codes:
+        """Contexts, as one where a pair has two."""
+        pairs = self.sentences.columns.get("pair")
+        return join_linked(self.contexts.tolist(), pairs) if pairs else self.contexts
+
+    @cached_property
     def _groups(self) -> Codes:
         lemmas = self.sentences.columns["target_lemma"]
         rows = zip(lemmas, self.sentences.columns.get("target_group", lemmas), strict=True)
@@ -88,9 +98,9 @@ class Task:
 
     @cached_property
     def _families(self) -> Codes | None:
-        if self.is_identity and "pair" not in self.sentences.columns:
-            return self.contexts
-        return join_partners(self.units, self.pairs, self.labels)
+        return (
+            self.linked_contexts if self.is_identity else join_partners(self._groups, self.linked_contexts, self.labels)
+        )
 
     @property
     def families(self) -> Codes:
@@ -98,7 +108,7 @@ class Task:
 
         They hold whole lemmas with their near-duplicates and, where that can be, their partners in matched pairs.
         """
-        return self.units if self._families is None else self._families
+        return self._groups if self._families is None else self._families
 
     @property
     def caveat(self) -> dict[str, str]:

@@ -31,13 +31,17 @@ class Plan(NamedTuple):
 def plan_training(examples: Examples, hidden: Sequence[int], chosen: TrainingRecipe | None = None) -> Plan:
     if chosen:
         return _plan(examples, chosen)
+    order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0)).to(examples.vectors.device)
+    size = int(HELD_OUT * len(examples))
+    return run_pilot(examples, hidden, order[size:], order[:size])
+
+
+def run_pilot(examples: Examples, hidden: Sequence[int], kept: Tensor, held_out: Tensor) -> Plan:
+    """`kept` and `held_out` are rows of `examples`."""
     recipe, fallback = recipes_for(hidden, examples.counts.shape[1])
     fast = _plan(examples, recipe)
-    size = int(HELD_OUT * len(examples))
-    if fallback is None or size < FEWEST_HELD_OUT:
+    if fallback is None or len(held_out) < FEWEST_HELD_OUT:
         return fast
-    order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0)).to(examples.vectors.device)
-    held_out, kept = order[:size], order[size:]
     hits = _hits(fast, hidden, kept, held_out)
     if hits.sum() >= GOOD_ENOUGH * examples.counts[held_out].amax(1).sum():
         return fast

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import TrainingRecipe, train_adaptive
+from neighborprobe.probe.adaptive import TrainingRecipe, recipes_for, train_adaptive
 from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
 from neighborprobe.probe.perceptrons import Networks
-from neighborprobe.probe.pilot import plan_training
+from neighborprobe.probe.pilot import plan_training, run_pilot
 from neighborprobe.probe.whitening import Whitening
 
 SCHEDULES: dict[str, Callable[..., list[int]]] = {
@@ -88,6 +88,25 @@ def train_probes(
             groups.append(Networks(widths, generators, relu_on_logits))
             steps += train(groups[-1], examples, generators, PRECISIONS[precision])
     return Probes(groups, whitening, inputs.shape[1], steps, recipe)
+
+
+def choose_recipe(
+    vectors: np.ndarray, labels: np.ndarray, held_out: np.ndarray, *, classes: int, hidden: Sequence[int], device: str
+) -> TrainingRecipe:
+    """The pilot's choice, for a caller that knows which rows belong together. `held_out` marks some rows."""
+    usual, fallback = recipes_for(hidden, classes)
+    if fallback is None or held_out.all() or not held_out.any():
+        return usual
+    kept, tested = (
+        _collect(_as_tensor(vectors[rows], device), torch.tensor(labels[rows], device=device), classes, "adaptive")
+        for rows in (~held_out, held_out)
+    )
+    if kept.are_uninformative():
+        return usual
+    examples = Examples(torch.cat([kept.vectors, tested.vectors]), torch.cat([kept.counts, tested.counts]))
+    rows = torch.arange(len(examples), device=device)
+    with _denormals_flushed():
+        return run_pilot(examples, hidden, rows[: len(kept)], rows[len(kept) :]).recipe
 
 
 def _collect(vectors: Tensor, labels: Tensor, classes: int, schedule: str) -> Examples:

@@ -1,7 +1,11 @@
+import itertools
+
+import numpy as np
 import pytest
 
 from neighborprobe.analysis.audit import audit
 from neighborprobe.analysis.units import Task
+from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.datasets import load_dataset
 from planted import make_task, matched_task
 
@@ -61,3 +65,42 @@ def test_the_known_defects_of_the_authors_data_are_found(shared):
     assert "at least 2 a label" in animacy
     assert "9 target words, of 40 in all" in findings(released("subject_gender"))
     assert "labels have from" in findings(released("subject_gender"), "note")
+
+
+def natural_task(verb, thing=lambda n: "bread"):
+    """Sentences of several lengths, in which no noun or verb occurs twice."""
+    stems = ["".join(letters) for letters in itertools.product("bdgklmpt", "aeiou", "bdgklmpt")]
+    stems = np.random.default_rng(0).permutation(stems)
+    labels = ["singular", "plural"] * (len(stems) // 2)
+    texts = [
+        f"The {stem}er{'s' * (label == 'plural')} {verb(stem, label)} {thing(n)}{' again' * (n % 3)}."
+        for n, (stem, label) in enumerate(zip(stems, labels, strict=True))
+    ]
+    columns = {"split": ["train"] * 220 + ["test"] * 100, "label": labels, "target_lemma": stems.tolist()}
+    indices = np.tile([1, 2, 3], (len(texts), 1))
+    return Task(Sentences(texts, ["subject", "verb", "object"], indices, columns), ["subject"])
+
+
+@pytest.mark.parametrize(
+    ("verb", "clue"),
+    [
+        (lambda stem, label: stem + "s" * (label == "singular"), "ending"),
+        (lambda stem, label: stem + ("ait" if label == "singular" else "ent"), "ending"),
+        (lambda stem, label: ("a" if label == "singular" else "wa") + stem, "beginning"),
+    ],
+)
+def test_an_affix_of_unseen_words_gives_the_label_away(verb, clue):
+    assert findings(natural_task(verb)).startswith(f"the {clue} of the word at 'verb' alone predicts 100.0%")
+
+
+def test_past_tense_and_amounts_of_money_raise_no_alarm():
+    task = natural_task(lambda stem, _: f"{stem}ed", lambda n: "bread" if n % 7 else "$300 in 1990")
+    assert findings(task) == findings(task, "note") == ""
+
+
+def test_words_are_taken_by_their_spans_and_a_blank_is_no_word():
+    task = natural_task(lambda stem, label: f"{stem}{'s' * (label == 'singular')}'em", lambda n: "___")
+    assert findings(task, pieces={"gpt": {"___": 0}}) == ""
+    spans = [(text.index(" ", 4) + 1, text.index("'")) for text in task.sentences.texts]
+    task.sentences.columns["verb_span"] = [f"{start}:{end}" for start, end in spans]
+    assert "the ending of the word at 'verb'" in findings(task)

@@ -2,15 +2,16 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from neighborprobe.analysis.stats import chance_range
+from neighborprobe.analysis.stats import chance_range, majority_share
 from neighborprobe.analysis.units import Task, UndefinedError
-from neighborprobe.formats.sentences import words_of
+from neighborprobe.formats.sentences import BLANK, words_of
 
 logger = logging.getLogger(__name__)
 
@@ -20,17 +21,22 @@ Finding = tuple[str, Severity, str]
 SERIOUS_IMBALANCE = 0.1
 SERIOUS_SHARE = 0.05
 FEW_TEST_WORDS, TOO_FEW_TEST_WORDS, TOO_FEW_FOR_A_LABEL = 21, 10, 3
+# Where languages mark agreement. The ending wins a tie.
+AFFIXES = {"ending": [slice(-n, None) for n in (1, 2, 3)], "beginning": [slice(n) for n in (1, 2, 3)]}
 
 
 def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.DataFrame:
     """A row for each check. `pieces` gives, for each encoder, the number of tokens of each word."""
-    words = [words_of(text) for text in task.sentences.texts]
+    sentences = task.sentences
+    words = [words_of(text) for text in sentences.texts]
+    by_row = [sentences.probed_words(row) for row in range(len(sentences))]
+    probed = dict(zip(sentences.positions, zip(*by_row, strict=True), strict=True))
     findings = [
         *_balance(task),
         *_target_words(task, words),
         *_duplicates(task),
-        _non_words(words),
-        *_other_words(task, words),
+        _non_words(probed),
+        *_other_words(task, _neighbours(task, probed, words)),
     ]
     for encoder, counts in pieces.items():
         findings += _pieces(encoder, counts, words)
@@ -97,38 +103,62 @@ def _duplicates(task: Task) -> Iterator[Finding]:
     yield "duplicates", _grade(seen / task.in_test.sum()), f"{seen:,} test sentences also occur in training"
 
 
-def _non_words(words: list[list[str]]) -> Finding:
-    odd = {word for word in set().union(*words) if not any(map(str.isalpha, word)) and any(map(str.isalnum, word))}
-    share, examples = _spread(odd, words)
+def _non_words(probed: Mapping[str, Sequence[str]]) -> Finding:
+    """Real text has amounts and dates. The fault is a bare number at a probed position that is meant for words."""
+    columns = [words for words in probed.values() if not (all(map(str.isdecimal, words)) and len(set(words)) > 2)]
+    odd = {word for words in columns for word in set(words) if word.isdecimal()}
+    share, examples = _spread(odd, list(zip(*columns, strict=True))) if odd else (0, "")
     return "non-words", _grade(share), f"{share:.0%} of sentences have a number in place of a word{examples}"
 
 
-def _other_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
-    """Guess each test label as the one that the word at some place had most often in training."""
+def _neighbours(task: Task, probed: Mapping[str, Sequence[str]], words: list[list[str]]) -> dict[str, list[str]]:
+    """The word in each sentence, for every place that should say nothing of the label."""
+    places, indices = dict(probed), task.sentences.indices
+    has_spans = any(f"{position}_span" in task.sentences.columns for position in probed)
+    # Where all sentences have one shape, the words that are not probed can be lined up too.
+    if not has_spans and len(set(map(len, words))) == 1 and (indices == indices[0]).all():
+        unnamed = set(range(len(words[0]))) - set(indices[0])
+        places |= {f"word {i}": [sentence[i] for sentence in words] for i in sorted(unnamed)}
+    return {place: [word.lower() for word in found] for place, found in places.items() if place not in task.telling}
+
+
+def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Finding]:
+    """A word that was never seen in training can still give the label away by its ending, as a verb's -s does."""
     if not task.telling:
         yield "other words", "note", "not checked: the task names no target word"
         return
-    places = dict(zip(task.sentences.positions, task.sentences.indices.T, strict=True))
-    # Where all sentences have one shape, the words that are not probed can be lined up too.
-    if len(set(map(len, words))) == 1 and (task.sentences.indices == task.sentences.indices[0]).all():
-        unnamed = set(range(len(words[0]))) - set(task.sentences.indices[0])
-        places |= {f"word {i}": np.full(len(words), i) for i in sorted(unnamed)}
-    train, test = ~task.in_test, task.in_test
-    lowest, highest = chance_range(task.sentences.column("label")[test], len(task.label_names))
-    chance = f"{lowest:.1f} to {highest:.1f}%"
-    for place, indices in places.items():
-        if place not in task.telling:
-            found = np.array([sentence[i].lower() for sentence, i in zip(words, indices, strict=True)])
-            pairs = Counter(zip(found[train].tolist(), task.labels[train].tolist(), strict=True))
-            guesses = {word: label for (word, label), _ in reversed(pairs.most_common())}
-            fallback = np.bincount(task.labels[train]).argmax()
-            accuracy = 100 * np.mean([guesses.get(word, fallback) for word in found[test]] == task.labels[test])
-            detail = f"the word at '{place}' alone predicts {accuracy:.1f}% of test labels (chance: {chance})"
-            yield "other words", "ok" if lowest - 1e-9 <= accuracy <= highest + 1e-9 else "serious", detail
+    lowest, highest = chance_range(task.test_labels, len(task.label_names))
+    chance = f"chance: {majority_share(task.test_labels):.1f}%; guessing gives {lowest:.1f} to {highest:.1f}%"
+    for place, words in neighbours.items():
+        train, test = (
+            Counter(zip(compress(words, rows), task.labels[rows].tolist(), strict=True))
+            for rows in (~task.in_test, task.in_test)
+        )
+        clue, accuracy = "the word", _guessed(train, test, slice(None))
+        affixes = [(_guessed(train, test, part), name) for name, parts in AFFIXES.items() for part in parts]
+        best, affix = max(affixes, key=lambda found: found[0])
+        if best > max(accuracy, highest) + 1e-9:
+            clue, accuracy = f"the {affix} of the word", best
+        detail = f"{clue} at '{place}' alone predicts {accuracy:.1f}% of test labels ({chance})"
+        yield "other words", "ok" if lowest - 1e-9 <= accuracy <= highest + 1e-9 else "serious", detail
+
+
+def _guessed(train: Counter[tuple[str, int]], test: Counter[tuple[str, int]], part: slice) -> float:
+    """The accuracy of giving each word the label that this part of it had most often in training."""
+    pairs: Counter[tuple[str, int]] = Counter()
+    labels: Counter[int] = Counter()
+    for (word, label), count in train.items():
+        pairs[word[part], label] += count
+        labels[label] += count
+    guesses = {piece: label for (piece, label), _ in reversed(pairs.most_common())}
+    fallback = max(sorted(labels), key=labels.__getitem__)
+    return (
+        100 * sum(n for (word, label), n in test.items() if guesses.get(word[part], fallback) == label) / test.total()
+    )
 
 
 def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Iterator[Finding]:
-    vocabulary = set().union(*words)
+    vocabulary = set().union(*words) - {BLANK}
     split = {word for word in vocabulary if counts.get(word, 1) > 1}
     share, examples = _spread(split, words)
     # Only a note, since a word's pieces are found by their offsets.
@@ -140,7 +170,7 @@ def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> 
         yield "unknown words", _grade(share), detail
 
 
-def _spread(odd: set[str], words: list[list[str]]) -> tuple[float, str]:
+def _spread(odd: set[str], words: Sequence[Sequence[str]]) -> tuple[float, str]:
     """The share of the sentences that have one of the `odd` words, and a few of them in brackets."""
     share = float(np.mean([not odd.isdisjoint(sentence) for sentence in words]))
     return share, f" ({_some(sorted(odd))})" if odd else ""

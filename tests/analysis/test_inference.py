@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from neighborprobe.analysis import resampling
 from neighborprobe.analysis.baselines import majority_accuracy, tabulate_baselines
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.resampling import WordBootstrap, WordPermutations, holm
@@ -88,10 +87,10 @@ def test_pairing_finds_a_small_difference_and_none_where_there_is_none():
     assert "no task was probed" in absent.note
 
 
-def test_the_permutation_test_keeps_its_level_when_whole_words_go_one_way(monkeypatch):
-    monkeypatch.setattr(resampling, "PERMUTATIONS", 1000)
-    rng, test, words = np.random.default_rng(0), WordPermutations(TASK, 0), codes(TASK.words[TASK.in_test])
-    guesses = [(rng.random((2, len(words))) < rng.beta(0.5, 0.5, 20)[words]).astype(int) for _ in range(400)]
+def test_the_permutation_test_keeps_its_level_when_whole_words_go_one_way():
+    task = matched_task(0, 7, 20)
+    rng, test, words = np.random.default_rng(0), WordPermutations(task, 0), task.words
+    guesses = [(rng.random((2, len(words))) < rng.beta(0.5, 0.5, 14)[words]).astype(int) for _ in range(400)]
     assert 0.02 <= np.mean([test.p_value(each) < 0.05 for each in guesses]) <= 0.075
 
 

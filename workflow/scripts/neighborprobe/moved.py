@@ -11,6 +11,7 @@ from typing import Any
 # From an old place to the present one: a module, or "module:name". Names that are not listed went with their module.
 MOVED = {
     "analysis.resampling:CONTEXT_RESAMPLES": "analysis.bootstrap",
+    "analysis.resampling:LABELS_AT_ONCE": "analysis.permutations",
     "analysis.resampling:RESAMPLES": "analysis.bootstrap",
     "bootstrap": "scheduling.bootstrap",
     "config.inputs": "scheduling.inputs",

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from neighborprobe.analysis.stats import majority_share
 from neighborprobe.analysis.summary import CELL
 from neighborprobe.analysis.units import Task
 
@@ -15,12 +16,19 @@ def majority_accuracy(task: Task) -> float:
     return 100 * float((task.labels[task.in_test] == np.bincount(task.labels[~task.in_test]).argmax()).mean())
 
 
+def _majority(name: str, task: Task) -> dict[str, object]:
+    """Chance, as in the figures. A probe that learns nothing gives the commonest training label, and may do worse."""
+    chance, trained = majority_share(task.test_labels), majority_accuracy(task)
+    note = f"the commonest training label is another, and scores {trained:.1f}" if trained < chance - 1e-9 else None
+    return {"task": name, "accuracy": chance, "note": note}
+
+
 def tabulate_baselines(summary: pd.DataFrame, tasks: dict[str, Task], plan: Plan) -> pd.DataFrame:
     """`summary` has the rows of the encoders that play the baselines."""
     parts = []
     for baseline, encoders in plan.items():
         if baseline == "majority":
-            rows = pd.DataFrame({"task": list(tasks), "accuracy": map(majority_accuracy, tasks.values())})
+            rows = pd.DataFrame([_majority(name, task) for name, task in tasks.items()])
             parts.append(rows.assign(baseline=baseline))
         for encoder, part in encoders.items():
             if "reason" in part:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from neighborprobe.analysis.resampling import WordBootstrap, WordPermutations, holm
+from neighborprobe.analysis.resampling import LEVEL, WordBootstrap, WordPermutations, holm
+from neighborprobe.analysis.stats import chance_range, majority_share, p_above_chance
 from neighborprobe.analysis.summary import CELL, Cell, group_by_cell, summarize
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.formats.files import derive_seed
@@ -88,18 +89,33 @@ class Evidence:
         return ((cells[levels[0]], cells[levels[1]]) for cells in found.values() if set(levels) <= cells.keys())
 
     def test_against_chance(self) -> pd.DataFrame:
-        rows, tests = [], {name: WordPermutations(task, derive_seed(name)) for name, task in self.tasks.items()}
-        for cell in self.cells:
-            row = cell._asdict() | {"accuracy": 100 * self.correct(cell).mean()}
-            try:
-                rows.append(row | {"p": tests[cell.task].p_value(self.predictions(cell))})
-            except UndefinedError as reason:
-                rows.append(row | {"note": str(reason)})
-        table = pd.DataFrame(rows, columns=[*CELL, "accuracy", "p", "p_holm", "p_fdr", "note"])
+        """A cell is `above_chance` if it passes Holm's correction, and the sanity check would not call it at chance."""
+        tests = {name: WordPermutations(task, derive_seed(name)) for name, task in self.tasks.items()}
+        rows = [self._against_chance(cell, tests[cell.task]) for cell in self.cells]
+        columns = [*CELL, "accuracy", "p", "p_holm", "p_fdr", "note", "chance", "chance_high"]
+        table = pd.DataFrame(rows, columns=columns).astype({"note": object})
         if (tested := table.p.notna()).any():
             table.loc[tested, "p_holm"] = holm(table.p[tested].to_numpy())
             table.loc[tested, "p_fdr"] = stats.false_discovery_control(table.p[tested].to_numpy())
+        is_beyond = table.accuracy > table.chance_high + 1e-9
+        table["above_chance"] = (is_beyond & (table.p_holm < LEVEL)).astype("boolean").where(tested)
+        table.loc[~is_beyond & (table.p < LEVEL), "note"] = "within the range of guessing, which allows for many cells"
+        for name, own in table[is_beyond & (table.p_holm >= LEVEL)].groupby("task"):
+            if (test := tests[str(name)]).smallest_p * tested.sum() >= LEVEL:
+                table.loc[own.index, "note"] = (
+                    f"{test.limit}, too large for Holm's correction of {tested.sum():,} cells"
+                )
         return table
+
+    def _against_chance(self, cell: Cell, test: WordPermutations) -> dict[str, Any]:
+        accuracy, labels = 100 * self.correct(cell).mean(), test.task.test_labels
+        row = cell._asdict() | {"accuracy": accuracy, "chance": majority_share(labels)}
+        row["chance_high"] = chance_range(labels, len(test.task.label_names))[1]
+        try:
+            # With unequal labels, answers can beat the shuffles and still lose to always naming the commonest label.
+            return row | {"p": max(test.p_value(self.predictions(cell)), p_above_chance(accuracy, labels))}
+        except UndefinedError as reason:
+            return row | {"note": str(reason)}
 
     def hardest_words(self, cells: list[Cell], count: int) -> pd.DataFrame:
         """The target words of one task that `cells` get wrong most, each with its most often missed sentence."""

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 
 from neighborprobe.analysis.bootstrap import Floats, UnitBootstrap, correlation, limits
+from neighborprobe.analysis.permutations import log_orders, permutation_p
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.stimuli.families import Codes, codes
 
-PERMUTATIONS, LABELS_AT_ONCE = 50_000, 1_000_000
+PERMUTATIONS = 50_000
 LEVEL = 0.05
 
 
@@ -98,7 +98,8 @@ class WordBootstrap:
 class WordPermutations:
     """If a probe's answers owe nothing to a word's label, they score as well with the words' labels shuffled.
 
-    In an identity task the word is the label, so labels are shuffled among the distinct sentences.
+    Near-duplicates with one label count as one word. In an identity task the word is the label, so labels are
+    shuffled among the distinct sentences.
     """
 
     task: Task
@@ -106,26 +107,29 @@ class WordPermutations:
 
     @cached_property
     def _words(self) -> Codes:
-        task = self.task
-        return codes((codes(task.contexts, task.labels) if task.is_identity else task.words)[task.in_test])
+        return codes(self.task.units[self.task.in_test], self.task.labels[self.task.in_test])
+
+    @cached_property
+    def _labels(self) -> Codes:
+        return self.task.labels[self.task.in_test][np.unique(self._words, return_index=True)[1]]
+
+    @property
+    def smallest_p(self) -> float:
+        return float(np.exp(-log_orders(self._labels)))
+
+    @property
+    def limit(self) -> str:
+        return f"with {len(self._labels)} test words, no p can be under 1/{1 / self.smallest_p:.0f}"
 
     def p_value(self, predictions: Codes) -> float:
         """One-sided, for label numbers of shape (runs, test sentences)."""
-        labels = self.task.labels[self.task.in_test][np.unique(self._words, return_index=True)[1]]
-        words, classes = np.arange(len(labels)), len(self.task.label_names)
-        orders = np.exp(min(special.gammaln(len(labels) + 1) - special.gammaln(np.bincount(labels) + 1).sum(), 20))
-        if round(orders) * LEVEL < 1:
-            raise UndefinedError(f"with {len(labels)} test words, no p can be under 1/{orders:.0f}")
-        votes = np.bincount((self._words * classes + predictions).ravel(), minlength=len(words) * classes)
+        if self.smallest_p > LEVEL + 1e-9:
+            raise UndefinedError(self.limit)
+        classes = len(self.task.label_names)
+        votes = np.bincount((self._words * classes + predictions).ravel(), minlength=len(self._labels) * classes)
         # Every word weighs the same, or always naming the label of the commoner words would pass for knowledge.
-        shares = votes.reshape(-1, classes) / np.bincount(self._words)[:, None]
-        observed = shares[words, labels].sum() - 1e-9
-        rng, as_good = np.random.default_rng(self.seed), 0
-        at_once = max(1, LABELS_AT_ONCE // len(labels))
-        for done in range(0, PERMUTATIONS, at_once):
-            shuffled = rng.permuted(np.tile(labels, (min(at_once, PERMUTATIONS - done), 1)), axis=1)
-            as_good += int((shares[words, shuffled].sum(axis=1) >= observed).sum())
-        return (as_good + 1) / (PERMUTATIONS + 1)
+        shares = votes.reshape(-1, classes) / (len(predictions) * np.bincount(self._words)[:, None])
+        return permutation_p(shares, self._labels, PERMUTATIONS, self.seed)
 
 
 def holm(p_values: Floats) -> Floats:

@@ -21,12 +21,18 @@ def bootstrap_interval(accuracies: Sequence[float], seed: int) -> tuple[float, f
 
 
 def majority_share(test_labels: NDArray[np.str_]) -> float:
-    """The best accuracy that one can reach without looking at the sentences."""
+    """Chance, wherever the word is used: the best accuracy that one can reach without looking at the sentences."""
     return 100 * float(np.unique(test_labels, return_counts=True)[1].max()) / len(test_labels)
 
 
+def p_above_chance(accuracy: float, test_labels: NDArray[np.str_]) -> float:
+    """How often a guesser at chance does as well, if the sentences are independent."""
+    total = len(test_labels)
+    return float(stats.binom.sf(np.ceil(accuracy * total / 100 - 1e-6) - 1, total, majority_share(test_labels) / 100))
+
+
 def chance_range(test_labels: NDArray[np.str_], classes: int) -> tuple[float, float]:
-    """The accuracies that guessing can give: from the rarest label to the commonest, and sampling error."""
+    """The accuracies that guessing can give: from the rarest label's share up to chance, and sampling error."""
     total = len(test_labels)
     shares = np.unique(test_labels, return_counts=True)[1] / total
     rarest = shares.min() if len(shares) == classes else 0

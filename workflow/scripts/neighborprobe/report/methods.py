@@ -36,8 +36,8 @@ def write_methods(evidence: Evidence, generated: list[str], seed: int, word_inte
         f"All runs are reported, and their seeds derive from seed {seed}.",
         "Intervals in the figures are 95% percentile bootstraps over runs.",
         word_intervals
-        and "Intervals over words are 95% expanded percentile bootstraps over runs and test target lemmas "
-        "(contexts in identity tasks).",
+        and "Intervals over words are 95% Bayesian bootstraps over runs and groups of near-duplicate test lemmas "
+        "(contexts in identity tasks), with one more group that is wholly right or wholly wrong.",
         versions and f"We used {_listed(sorted(versions))}.",
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)
@@ -54,6 +54,7 @@ def _encoder(name: str, runs: list[dict[str, Any]]) -> str:
         f"layer{'s' * (len(layers) > 1)} {_listed(layers)}",
         "tokens taken by position" if settings.get("alignment") == "token_position" else POOLINGS[source["pooling"]],
         settings.get("special_tokens") is False and "no special tokens",
+        settings.get("bos_token") and "beginning-of-sequence token first",
         source["precision"],
     ]
     return f"{source['model']} ({'; '.join(filter(None, details))})"

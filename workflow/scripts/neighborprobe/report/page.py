@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from neighborprobe.analysis.controls import blind_positions
+from neighborprobe.analysis.controls import blind_positions, why_no_controls
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.summary import Cell
 from neighborprobe.formats.files import whole_file
@@ -28,6 +28,7 @@ def write_report(
         tables={name: _read(table) for name, table in tables.items()},
         hardest=_hardest_words(evidence),
         without_intervals=evidence.tasks_without_intervals(),
+        no_controls=why_no_controls(evidence.tasks.values(), {run["embeddings"]["context"] for run in evidence.runs}),
         methods=methods,
     )
     with whole_file(path) as partial:

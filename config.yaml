@@ -97,6 +97,7 @@ datasets: {}
 release: null
 replication:
   as_released:            # what their code does; the config's own settings are the corrected protocol
+    elmo_layer: 1         # the first LSTM, although their paper says the second
     special_tokens: false
     alignment: token_position
     schedule: authors

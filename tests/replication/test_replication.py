@@ -37,6 +37,14 @@ def test_the_ladder_turns_one_setting_at_a_time():
     assert [rung.probe_settings(config)["precision"] for rung in rungs] == ["float32"] * 3 + ["auto"] * 3
 
 
+def test_the_release_takes_elmos_first_lstm_and_the_default_its_second():
+    rungs = ladder(load_config(), "elmo")
+    assert [rung.definition.layers for rung in rungs] == [[2], [1], [1], [1], [1]]
+    assert rungs[1].setting == "elmo_layer: 1" and rungs[-1].encoder != "elmo"
+    assert ladder(load_config(), "bert")[-1].definition.layers == [12]
+    assert ladder(load_config({"replication": {"as_released": {"elmo_layer": None}}}), "elmo")[-1].encoder == "elmo"
+
+
 @pytest.mark.parametrize(
     ("task", "position", "context", "filtered"),
     [
@@ -61,11 +69,20 @@ def test_the_filter_shows_what_it_dropped():
     assert score(runs, "verb", "none")["accuracy"] == 70 and np.isnan(score(runs[:2], "verb", "authors")["accuracy"])
 
 
-@pytest.mark.parametrize(("on_object", "verdict"), [(60, "holds"), (96.5, "undecided"), (100, "fails")])
-def test_verdicts_follow_the_table(on_object, verdict):
+@pytest.mark.parametrize(
+    ("subject", "on_object", "verdict"),
+    [
+        (100, 60, "holds"),
+        (100, 96.5, "undecided"),
+        (90, 100, "fails"),
+        (90, 90, "fails"),
+        (100, 99, "not testable here"),
+    ],
+)
+def test_verdicts_follow_the_table(subject, on_object, verdict):
     rows = [
         (f"{target}_{feature}", "gpt", "mlp1024", "object", accuracy)
-        for target, accuracy in (("subject", 100), ("object", on_object))
+        for target, accuracy in (("subject", subject), ("object", on_object))
         for feature in ("number", "gender", "animacy")
     ]
     table = judge_claims(

@@ -8,6 +8,8 @@ from neighborprobe.config.fields import Count, Index, Name, Precision, Section, 
 class Protocol(Section):
     """Each can be switched alone. The ablation turns them in this order."""
 
+    elmo_layer: Index | None = 1
+    """The layer of ELMo: their code takes the first LSTM, and their paper names the second. Null keeps `layers`."""
     special_tokens: bool
     """Whether the tokenizer adds its special tokens."""
     alignment: Literal["offsets", "token_position"]

@@ -13,6 +13,8 @@ from neighborprobe.config.release import POSITIONS
 NEAR_PERFECT, STRONG, WELL_ABOVE_CHANCE = 95, 90, 20
 # In points: what counts as a difference, as the same, and as chance (released test sets are not quite balanced).
 GAP, SIMILAR, CHANCE_BAND = 3, 5, 10
+# Between two accuracies this high, there is no room for a difference.
+CEILING = 100 - GAP
 
 BERT, ELMO, GPT, GLOVE = ("bert",), ("elmo",), ("gpt",), ("glove",)
 CONTEXTUAL = BERT + ELMO + GPT
@@ -30,6 +32,7 @@ class Claim(NamedTuple):
     test: str
     encoders: tuple[str, ...]
     figures: Callable[[Read], tuple[float, float]]
+    sides: Callable[[Read], tuple[float, ...]] | None = None  # the accuracies that it contrasts, if it does
 
 
 def _at_least(section: int, claim: str, encoders: tuple[str, ...], bound: float, *cells: str) -> Claim:
@@ -38,8 +41,11 @@ def _at_least(section: int, claim: str, encoders: tuple[str, ...], bound: float,
 
 
 def _exceeds(section: int, claim: str, encoders: tuple[str, ...], high: tuple[str, ...], low: tuple[str, ...]) -> Claim:
+    def sides(read: Read) -> tuple[float, float]:
+        return read(*high).mean(), read(*low).mean()
+
     test = f"the mean of {_name(high)} less that of {_name(low)} is above {GAP}"
-    return Claim(section, claim, test, encoders, lambda read: (read(*high).mean() - read(*low).mean(), GAP))
+    return Claim(section, claim, test, encoders, lambda read: (np.subtract(*sides(read)), GAP), sides)
 
 
 def _below(section: int, claim: str, encoders: tuple[str, ...], bound: float, *cells: str) -> Claim:
@@ -68,8 +74,11 @@ def _ranks(section: int, claim: str, encoders: tuple[str, ...], high: tuple[str,
     def means(read: Read, prefix: str, features: str, positions: str) -> list[float]:
         return [read(prefix, feature, positions).mean() for feature in features.split()]
 
+    def sides(read: Read) -> tuple[float, float]:
+        return min(means(read, *high)), max(means(read, *low))
+
     test = f"each feature's mean in {_name(high)} is above each one's in {_name(low)}"
-    return Claim(section, claim, test, encoders, lambda read: (min(means(read, *high)), max(means(read, *low))))
+    return Claim(section, claim, test, encoders, sides, sides)
 
 
 def _alike(section: int, claim: str, encoders: tuple[str, ...], one: tuple[str, ...], two: tuple[str, ...]) -> Claim:
@@ -92,6 +101,15 @@ def _bidirectional_models_agree(read: Read) -> tuple[float, float]:
     # Only from the target on, since GPT is at chance before it by construction.
     own, elmo, gpt = (read("subject", NOUN, AFTER_SUBJECT, name) for name in ("bert", "elmo", "gpt"))
     return min(np.abs(own - gpt).mean(), np.abs(elmo - gpt).mean()), np.abs(own - elmo).mean()
+
+
+def _subject_means(read: Read) -> tuple[float, ...]:
+    return tuple(read("subject", NOUN, AFTER_SUBJECT, name).mean() for name in CONTEXTUAL)
+
+
+def _number_near_and_far(read: Read) -> tuple[float, ...]:
+    tasks = "subject", "distance_subject"
+    return tuple(read(task, "number", "object", name).item() for task in tasks for name in CONTEXTUAL)
 
 
 def _elmo_loses_most_with_distance(read: Read) -> tuple[float, float]:
@@ -168,8 +186,8 @@ CLAIMS = [
     _exceeds(9, "Number and animacy are stronger than gender", BERT + ELMO, ("subject", "number animacy", ALL), ("subject", "gender", ALL)),
     _ranks(9, "Number is the strongest noun feature", BERT + ELMO, ("subject", "number", ALL), ("subject", "gender animacy", ALL)),
     _exceeds(9, "Object animacy reaches further than ELMo's", BERT, ("object", "animacy", "det1 subject"), ("object", "animacy", "det1 subject", "elmo")),
-    Claim(9, "Distance costs more than it costs BERT and GPT", f"the fall of subject number at the object, with distance, less the larger of theirs is above {GAP}", ELMO, _elmo_loses_most_with_distance),
+    Claim(9, "Distance costs more than it costs BERT and GPT", f"the fall of subject number at the object, with distance, less the larger of theirs is above {GAP}", ELMO, _elmo_loses_most_with_distance, _number_near_and_far),
     _exceeds(9, "Earlier information is put before later", GPT, ("subject", NOUN, "subject"), ("object", NOUN, "object")),
-    Claim(9, "BERT and ELMo are more alike than either is to GPT", "on subject tasks from the subject on, each one's mean absolute difference from GPT is above theirs from each other", BERT, _bidirectional_models_agree),
+    Claim(9, "BERT and ELMo are more alike than either is to GPT", "on subject tasks from the subject on, each one's mean absolute difference from GPT is above theirs from each other", BERT, _bidirectional_models_agree, _subject_means),
 ]
 # fmt: on

@@ -31,14 +31,24 @@ def ladder(config: Config, encoder: str) -> list[Rung]:
     rungs = [Rung("corrected", encoder, config.encoder_definitions[encoder], {}, "none")]
     for key, value in config.replication.as_released:
         last = rungs[-1]._replace(setting=f"{key}: {str(value).lower()}")
-        if getattr(last.definition, key, value) != value:
-            definition = last.definition.model_copy(update={key: value})
+        if changes := _encoder_changes(last.definition, key, value):
+            definition = last.definition.model_copy(update=changes)
             rungs.append(last._replace(encoder=variant_name(last.encoder, {key: value}), definition=definition))
         elif getattr(config.training, key, value) != value:
             rungs.append(last._replace(training=last.training | {key: value}))
         elif key == "run_filter" and value != "none":
             rungs.append(last._replace(run_filter=value))
     return rungs
+
+
+def _encoder_changes(definition: EncoderDefinition, key: str, value: Any) -> dict[str, Any]:
+    """What a setting of the protocol changes in this encoder's definition."""
+    wanted = {key: value}
+    if key == "elmo_layer" and definition.kind == "elmo" and value is not None:
+        wanted = {"layers": [value]}
+    elif key == "special_tokens" and not value:
+        wanted["bos_token"] = False
+    return {name: new for name, new in wanted.items() if getattr(definition, name, new) != new}
 
 
 def released_cells(config: Config) -> list[tuple[str, str, str]]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neighborprobe.config import CLASSIFIERS
-from neighborprobe.replication.claims import CLAIMS
+from neighborprobe.replication.claims import CEILING, CLAIMS, Claim, Read
 
 # A test that passes or fails by less than this many points is undecided.
 MARGIN = 1
@@ -27,13 +27,19 @@ def judge_claims(sources: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         for encoder in claim.encoders:
             for source, known in accuracies.items():
                 try:
-                    high, low = claim.figures(partial(_read, known, encoder))
-                    verdict = "undecided" if abs(high - low) < MARGIN else "holds" if high > low else "fails"
-                    figures = f"{high:.1f} against {low:.1f}"
+                    verdict, figures = _judge(claim, partial(_read, known, encoder))
                 except KeyError as missing:
                     verdict, figures = "not run", f"needs {', '.join(missing.args[0])}"
                 rows.append((claim.section, claim.claim, encoder, source, verdict, figures, claim.test))
     return pd.DataFrame(rows, columns=["section", "claim", "encoder", "source", "verdict", "figures", "test"])
+
+
+def _judge(claim: Claim, read: Read) -> tuple[str, str]:
+    high, low = claim.figures(read)
+    if claim.sides and min(sides := claim.sides(read)) >= CEILING:
+        return "not testable here", f"at the ceiling: {', '.join(f'{side:.1f}' for side in sides)}"
+    verdict = "undecided" if abs(high - low) < MARGIN else "holds" if high > low else "fails"
+    return verdict, f"{high:.1f} against {low:.1f}"
 
 
 def _read(known: Accuracies, encoder: str, prefix: str, features: str, positions: str, other: str = "") -> np.ndarray:

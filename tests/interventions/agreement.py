@@ -1,0 +1,119 @@
+"""Small agreement tasks, tiny language models, and forward hooks that owe nothing to the library."""
+
+import itertools
+import re
+
+import numpy as np
+import torch
+import transformers
+
+from neighborprobe.config.interventions import Interventions
+from neighborprobe.formats.sentences import Sentences
+from neighborprobe.interventions.examiner import Examiner
+from tiny_models import save_model
+
+POSITIONS = ["det", "subject", "prep", "other", "blank"]
+VERBS = {"singular": "is", "plural": "are", "dual": "ran"}
+# The words need not mean what their labels say. "cats" and "men" have several pieces.
+SUBJECTS = {
+    "train": [("man", "dog", "old"), ("lawyer", "judge", "who"), ("me", "men", "left")],
+    "test": [("owl", "owls", "it"), ("cat", "cats", "off")],
+}
+SETTINGS = Interventions(das_steps=4).model_dump()
+SMALL_HEADS = {"intermediate_size": 32, "pad_token_id": 1}
+# For each model type: the tokenizer, whether it is masked, the path of its blocks, and further settings.
+ARCHITECTURES = {
+    "bert": ("wordpiece", True, "bert.encoder.layer", SMALL_HEADS),
+    "roberta": ("wordpiece", True, "roberta.encoder.layer", SMALL_HEADS),
+    "modernbert": ("wordpiece", True, "model.layers", SMALL_HEADS | {"local_attention": 4}),
+    "openai-gpt": ("bytes", False, "transformer.h", {}),
+    "gpt2": ("bytes", False, "transformer.h", {}),
+    "gpt_neox": ("bytes", False, "gpt_neox.layers", SMALL_HEADS),
+    "llama": ("sentencepiece", False, "model.layers", SMALL_HEADS | {"num_key_value_heads": 1}),
+}
+
+
+def table(labels=2, verbs=VERBS):
+    """With two labels, each row's source is its neighbour. With three, it is the next row of its triple."""
+    names = list(verbs)[:labels]
+    texts, columns = [], {name: [] for name in ("split", "label", "target_lemma", "expected", "foil", "pair")}
+    for split, subjects in SUBJECTS.items():
+        for words, prep, other in itertools.product(subjects, ["near", "on"], ["dog", "lawyers"]):
+            for i, label in enumerate(names):
+                texts.append(f"The {words[i]} {prep} the {other} ___ here.")
+                values = split, label, words[0], verbs[label], verbs[names[(i + 1) % labels]], words[0] + prep + other
+                for column, value in zip(columns.values(), values, strict=True):
+                    column.append(value)
+    return Sentences(texts, POSITIONS, np.tile([0, 1, 2, 4, 5], (len(texts), 1)), columns)
+
+
+def rows_of(sentences, split):
+    return np.flatnonzero(sentences.column("split") == split)
+
+
+def examine(folder, device="cpu", **definition):
+    return Examiner({"kind": "transformers", "model": str(folder), "layers": "all"} | definition, device)
+
+
+class Hooked:
+    """One sentence at a time, with pieces found by counting the tokens of each longer prefix."""
+
+    def __init__(self, folder, model_type):
+        kind, self.masked, path, options = ARCHITECTURES[model_type]
+        loader = transformers.AutoModelForMaskedLM if self.masked else transformers.AutoModelForCausalLM
+        self.folder, self.model = folder, save_model(folder, model_type, kind, loader, **options)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.blocks = self.model.get_submodule(path)
+
+    def tokens(self, text):
+        return self.tokenizer(text, add_special_tokens=False).input_ids
+
+    def place(self, text, word):
+        """The last piece of the word with this index. For the blank, it is where the answer is read."""
+        before = re.sub(" ___.*", "", " ".join(text.split()[: word + 1]))
+        return len(self.tokens(before)) - 1 + self.masked * (1 + (text.split()[word] == "___"))
+
+    @torch.no_grad()
+    def run(self, text, layer=0, edit=lambda hidden: None, following=()):
+        """Log-probabilities from the blank on. `edit` may look at the layer's vectors, and change them."""
+        if self.masked:
+            ids = self.tokenizer(text.replace("___", self.tokenizer.mask_token)).input_ids
+        else:
+            ids = self.tokens(text.split(" ___")[0]) + list(following)
+        if layer == 0:
+            hook = self.blocks[0].register_forward_pre_hook(lambda _, args: edit(args[0][0]))
+        else:
+            hook = self.blocks[layer - 1].register_forward_hook(
+                lambda _, args, out: edit((out if torch.is_tensor(out) else out[0])[0])
+            )
+        with hook:
+            logits = self.model(torch.tensor([ids])).logits[0]
+        return logits[self.place(text, text.split().index("___")) :].log_softmax(dim=-1)
+
+    def vector(self, text, layer, word):
+        seen = []
+        self.run(text, layer, lambda hidden: seen.append(hidden[self.place(text, word)].clone()))
+        return seen[0]
+
+    def log_odds(self, sentences, row, layer=0, word=0, vector=None):
+        text = sentences.texts[row]
+
+        def edit(hidden):
+            if vector is not None:
+                hidden[self.place(text, word)] = vector
+
+        def log_probability(answer):
+            pieces = self.tokens(f"the {answer}")[1:]
+            return float(self.run(text, layer, edit, pieces[:-1])[range(len(pieces)), pieces].sum())
+
+        return log_probability(sentences.columns["expected"][row]) - log_probability(sentences.columns["foil"][row])
+
+    def effects(self, sentences, rows, layer, change, labels=2):
+        """(rows, positions). `change` gets the position's number, the row's vector and its source's."""
+        found = np.empty((len(rows), len(sentences.positions)))
+        for i, row in enumerate(rows):
+            source, before = row - row % labels + (row + 1) % labels, self.log_odds(sentences, row)
+            for j, word in enumerate(sentences.indices[row]):
+                vectors = (self.vector(sentences.texts[each], layer, word) for each in (row, source))
+                found[i, j] = before - self.log_odds(sentences, row, layer, word, change(j, *vectors))
+        return found

@@ -32,6 +32,7 @@ import fcntl, json, pickle, sys
 sys.path.insert(0, snakemake.params.library)
 import numpy as np
 import torch
+from neighborprobe.encoders import elmo
 from neighborprobe.encoders.elmo import ElmoEncoder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
@@ -43,7 +44,7 @@ lock = open(weights)
 fcntl.flock(lock, fcntl.LOCK_EX)
 encoder = ElmoEncoder(options, weights, "cpu")
 tf32 = set()
-encoder._model.register_forward_pre_hook(lambda *_: tf32.add(torch.backends.cudnn.allow_tf32))
+encoder._model._token_embedder.register_forward_pre_hook(lambda *_: tf32.add(torch.backends.cudnn.allow_tf32))
 
 def embed(texts, words, batch_size=64, **columns):
     encoder.batch_size = batch_size
@@ -72,11 +73,20 @@ found = {
     "contexts": embed(["The lawyer left.", "The lawyer stayed."], [1]),
     "blank": embed(["The lawyer ___ here."], [1], expected=["is"]),
     "cut": embed(["The lawyer"], [1]),
-    "tf32": tf32,
     "pieces": encoder.count_pieces(["lawyer", "x" * 48, "x" * 49]),
     "long word": complaint(embed, ["The lawyer", "The " + "\\u00e9" * 25], [0]),
     "swapped files": complaint(ElmoEncoder, weights, options, "cpu"),
 }
+found["tf32"] = set(tf32)
+elmo.TOKENS_AT_ONCE = 7
+batch = [text.split() for text in texts]
+ours = encoder._states(batch)
+encoder._model._elmo_lstm.reset_states()
+with torch.no_grad():
+    plain = encoder._model(encoder._character_ids(batch))
+found["from allennlp"] = [
+    (own - theirs)[plain["mask"]].abs().max().item() for own, theirs in zip(ours, plain["activations"])
+]
 drawn = [ElmoEncoder(options, weights, "cpu", random_seed=seed)._model.state_dict() for seed in (1, 1, 2)]
 trained = encoder._model.state_dict()
 found["random"] = {
@@ -130,6 +140,11 @@ def test_the_top_layer_matches_the_reference_in_any_order(found, shared, order):
 
 
 @pytest.mark.slow
+def test_every_layer_equals_that_of_allennlps_own_pass(found):
+    np.testing.assert_allclose(found["from allennlp"], [0, 0, 0], atol=1e-5)
+
+
+@pytest.mark.slow
 def test_a_word_keeps_its_vector_whether_or_not_punctuation_touches_it(found):
     np.testing.assert_allclose(found["attached"], found["spaced"], atol=1e-6)
 
@@ -164,10 +179,23 @@ def test_a_gpu_would_compute_in_full_float32(found):
     assert found["tf32"] == {False}
 
 
-def test_a_span_gives_the_last_token_that_it_touches():
-    # The tokens: " Oh , the old dog can't .
-    texts, spans = ["\"Oh, the old dog can't."] * 4, ["1:3", "5:16", "17:19", "4:5"]
-    sentences = Sentences(texts, ["word"], np.zeros((4, 1), dtype=int), {"word_span": spans})
-    assert [probed_tokens(sentences, row) for row in range(3)] == [[1], [5], [6]]
-    with pytest.raises(InputError, match=r"row 5.*'word' holds no word"):
-        probed_tokens(sentences, 3)
+def probe(text, span):
+    return probed_tokens(Sentences([text], ["word"], np.zeros((1, 1), dtype=int), {"word_span": [span]}), 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "span", "tokens", "place"),
+    [
+        ('"Oh, the old dog.', "5:16", '" Oh , the old dog .', 5),
+        ("We haven't left.", "3:7", "We have n't left .", 1),
+        ("Thanks alot.", "8:11", "Thanks a lot .", 2),
+        ("Ms. Li left.", "0:2", "Ms. Li left .", 0),
+    ],
+)
+def test_a_span_gives_its_last_token_which_holds_no_other_word(text, span, tokens, place):
+    assert probe(text, span) == (tokens.split(), [place])
+
+
+def test_a_span_without_a_word_is_refused():
+    with pytest.raises(InputError, match=r"row 2.*'word' holds no word"):
+        probe("We left.", "2:3")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.blanks import cut_at_blanks
@@ -17,6 +18,11 @@ from neighborprobe.formats.sentences import Sentences, Span, word_spans
 
 # ELMo has room for 50 characters a token, two of them markers, and allennlp silently cuts off the rest.
 MAX_TOKEN_BYTES = 48
+START, END = "<S>", "</S>"  # the tokens around a sentence
+# Each step of an LSTM reads 75 MB of weights, which a smaller batch spends much of its time waiting for.
+BATCH_SIZE = 256
+# The character network needs 0.2 MB for each token that it holds.
+TOKENS_AT_ONCE = 512
 
 # ELMo's training text splits punctuation from words, except in abbreviations and clitics.
 ABBREVIATION = re.compile(r"(\w\w?\.){2,}|[A-Z]\.|(Mrs?|Ms|Dr|Prof|St|Jr|Sr|Gen|Gov|Sen|Rep|Rev|vs)\.")
@@ -27,19 +33,31 @@ RUN = re.compile(r"(.)\1*")
 def tokenize(text: str) -> tuple[list[str], list[int]]:
     """ELMo's tokens for a sentence, and the token of each of its space-separated words."""
     spans, word_tokens = _token_spans(text)
-    return [unicodedata.normalize("NFC", text[start:end]) for start, end in spans], word_tokens
+    return _spelled(text, spans), word_tokens
 
 
-def probed_tokens(sentences: Sentences, row: int) -> list[int]:
-    """For each position, the last token that has any of its characters."""
-    tokens = _token_spans(sentences.texts[row])[0]
+def probed_tokens(sentences: Sentences, row: int) -> tuple[list[str], list[int]]:
+    """A row's tokens, and each position's last. A probed word that is joined to another ("haven't") is set apart."""
+    text, probed = sentences.texts[row], sentences.probed_spans(row)
+    tokens = _token_spans(text)[0]
+    for edge in sorted({edge for span in probed for edge in span}):
+        tokens = [part for token in tokens for part in _cut(text, token, edge)]
     places = []
-    for position, (start, end) in zip(sentences.positions, sentences.probed_spans(row), strict=True):
+    for position, (start, end) in zip(sentences.positions, probed, strict=True):
         touched = [place for place, token in enumerate(tokens) if max(start, token[0]) < min(end, token[1])]
         if not touched:
             raise InputError(f"{sentences.place(row)}: the position '{position}' holds no word. Correct its span.")
         places.append(touched[-1])
-    return places
+    return _spelled(text, tokens), places
+
+
+def _cut(text: str, token: Span, edge: int) -> list[Span]:
+    parts = [(token[0], edge), (edge, token[1])]
+    return parts if all(any(map(str.isalnum, text[start:end])) for start, end in parts) else [token]
+
+
+def _spelled(text: str, tokens: list[Span]) -> list[str]:
+    return [unicodedata.normalize("NFC", text[start:end]) for start, end in tokens]
 
 
 def _token_spans(text: str) -> tuple[list[Span], list[int]]:
@@ -93,7 +111,7 @@ class ElmoEncoder:
             from allennlp.modules.elmo import _ElmoBiLm, batch_to_ids
 
         self.device = choose_device(device)
-        self.batch_size = batch_size or (256 if self.device.type == "cuda" else 64)
+        self.batch_size = batch_size or BATCH_SIZE
         self._character_ids = batch_to_ids
         try:
             # The public Elmo class offers only learned mixtures of the layers.
@@ -119,9 +137,8 @@ class ElmoEncoder:
 
     def check(self, sentences: Sentences) -> None:
         sentences = cut_at_blanks(sentences, "ELMo")
-        for row, text in enumerate(sentences.texts):
-            probed_tokens(sentences, row)
-            for token in tokenize(text)[0]:
+        for row in range(len(sentences)):
+            for token in probed_tokens(sentences, row)[0]:
                 if not _fits(token):
                     raise InputError(
                         f'{sentences.place(row)}: "{token}" has {len(token.encode())} bytes, and ELMo reads '
@@ -133,13 +150,13 @@ class ElmoEncoder:
             raise InputError(f"ELMo has layers {self.layers}, not {layers}. Correct the encoder's `layers`.")
         self.check(sentences)
         sentences = cut_at_blanks(sentences, "ELMo")
-        tokenized = [tokenize(text)[0] for text in sentences.texts]
-        by_length = np.argsort(list(map(len, tokenized)), kind="stable")
+        tokenized = [probed_tokens(sentences, row) for row in range(len(sentences))]
+        by_length = np.argsort([len(tokens) for tokens, _ in tokenized], kind="stable")
         for start in range(0, len(by_length), self.batch_size):
             rows = by_length[start : start + self.batch_size]
-            states = self._states([tokenized[row] for row in rows])
+            states = self._states([tokenized[row][0] for row in rows])
             # The model puts a beginning-of-sentence token first.
-            places = 1 + torch.tensor([probed_tokens(sentences, row) for row in rows])
+            places = 1 + torch.tensor([tokenized[row][1] for row in rows])
             lines = torch.arange(len(rows))[:, None]
             yield Batch(rows, {layer: states[layer][lines, places].cpu().numpy() for layer in layers})
 
@@ -151,8 +168,24 @@ class ElmoEncoder:
         try:
             # On a GPU, convolutions would otherwise keep only 10 bits of each float32.
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                return self._model(self._character_ids(batch).to(self.device))["activations"]
+                vectors, mask = self._token_vectors(batch)
+                return [torch.cat([vectors, vectors], dim=-1), *self._model._elmo_lstm(vectors, mask)]
         except torch.OutOfMemoryError as error:
             raise InputError(
                 f"ELMo ran out of memory. Set the encoder's `batch_size` below {self.batch_size}."
             ) from error
+
+    def _token_vectors(self, batch: list[list[str]]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The character network's output, which is computed once for each distinct token, and a mask of the padding."""
+        numbers: dict[str, int] = {}
+        rows = [[numbers.setdefault(token, len(numbers)) for token in (START, *tokens, END)] for tokens in batch]
+        characters = self._character_ids([list(numbers)]).to(self.device)
+        # The network takes the list for a sentence, and puts markers around that too.
+        vectors = torch.cat(
+            [
+                self._model._token_embedder(part)["token_embedding"][0, 1:-1]
+                for part in characters.split(TOKENS_AT_ONCE, dim=1)
+            ]
+        )
+        padded = pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=-1).to(self.device)
+        return vectors[padded], padded >= 0

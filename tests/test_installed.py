@@ -1,19 +1,25 @@
 """The wheel, the command and the API, outside the checkout."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import tomllib
 
 from neighborprobe import api
 from neighborprobe.errors import InputError
+from neighborprobe.extensions import ENCODER_KINDS
 from neighborprobe.formats import store
-from neighborprobe.formats.places import ROOT
+from neighborprobe.formats.places import PACKAGE, ROOT
+from neighborprobe.scheduling.fingerprints import imported_files
 
-pytestmark = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
+needs_snakemake = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
 def pip(command, *arguments):
@@ -44,6 +50,8 @@ def installed(request, tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
+@needs_snakemake
 def test_init_preview_and_run(installed, tmp_path):
     study = tmp_path / "my study"
     assert installed(tmp_path, "init", study)[0] == 0
@@ -57,6 +65,8 @@ def test_init_preview_and_run(installed, tmp_path):
     assert "Did you mean 'my_task'?" in installed(study, "preview", "mytask")[1]
 
 
+@pytest.mark.slow
+@needs_snakemake
 def test_the_workflow_is_a_module(tmp_path):
     (tmp_path / "Snakefile").write_text(
         f"module probing:\n    snakefile: {str(ROOT / 'Snakefile')!r}\n"
@@ -67,6 +77,50 @@ def test_the_workflow_is_a_module(tmp_path):
     assert "probe_train_probes" in planned.stdout, planned.stderr
     subprocess.run(["snakemake", "results/sentences/verb_tense.tsv", "-c1", "--use-conda"], cwd=tmp_path, check=True)
     assert len(api.load_results(tmp_path / "results", "sentences/verb_tense")) == 10
+
+
+def declared(requirements):
+    """The names under which these requirements are imported."""
+    names = (re.match(r"[\w-]+", requirement)[0].replace("-", "_") for requirement in requirements)
+    return {{"pyyaml": "yaml", "scikit_learn": "sklearn"}.get(name, name) for name in names}
+
+
+def outside_imports(modules):
+    nodes = [node for module in modules for node in ast.walk(ast.parse(module.read_text(encoding="utf-8")))]
+    names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    names |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"neighborprobe"}
+
+
+def test_the_extra_brings_all_that_the_api_can_import():
+    # ELMo has its own environment.
+    kinds = [kind.code.partition(":")[0] for name, kind in ENCODER_KINDS.items() if name != "elmo"]
+    modules = [PACKAGE / f"{name.replace('.', '/')}.py" for name in ("api", *kinds)]
+    for module in modules:
+        modules += imported_files(module) - set(modules)
+    needed = outside_imports(modules)
+    assert {"torch", "pooch"} <= needed
+    assert needed <= declared(PROJECT["dependencies"] + PROJECT["optional-dependencies"]["models"])
+
+
+@pytest.mark.slow
+def test_preview_and_the_readers_need_no_extra(tmp_path):
+    absent = outside_imports(PACKAGE.rglob("*.py")) - declared(PROJECT["dependencies"])
+    code = f"""
+import sys
+
+class Absent:
+    def find_spec(name, *_):
+        if name in {absent}:
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Absent)
+from neighborprobe import api, cli
+cli.main(["init"])
+cli.main(["preview"])
+"""
+    variables = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=variables, check=True)
 
 
 def test_embed_and_probe(tmp_path):

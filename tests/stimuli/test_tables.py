@@ -4,6 +4,7 @@ import csv
 import io
 import unicodedata
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,9 +22,9 @@ BODY = CLEAN.split("\n", 1)[1]
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "my table.csv"
 
-    def read(content, required=("sentence", "label"), headerless=False):
+    def read(content, required=("sentence", "label"), headerless=False, **settings):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, required, headerless=headerless)
+        return read_table(path, required, headerless=headerless, **settings)
 
     return read
 
@@ -40,6 +41,7 @@ FORMS = {
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\n,\n  \n"),
     "decomposed accents": lambda text: unicodedata.normalize("NFD", text),
     "odd spaces": lambda text: text.replace(" ", " \xa0 ").replace(",", "\u200b , "),
+    "direction marks": lambda text: text.replace(",", "\u200e,\u202a").replace(" ", " \u200f "),
     "trailing empty columns": lambda text: text.replace("\n", ",,\n"),
     "line break in a cell": lambda text: text.replace("The café closed.", '"The café\nclosed."'),
 }
@@ -161,3 +163,62 @@ def test_row_names_before_a_space_are_refused(tmp_path):
     (tmp_path / "words.csv").write_text("lemma\n1 near\n2 far\n")
     with pytest.raises(InputError, match="row 2: each row starts with its number"):
         read_table(tmp_path / "words.csv", ["lemma"])
+
+
+TSV = "sentence\tlabel\n{}\tx\n{}\ty\n"
+
+
+@pytest.mark.parametrize("header", [0, 1], ids=["header", "no header"])
+@pytest.mark.parametrize(
+    ("cells", "texts"),
+    [
+        (['" The tailors sleep here . "', "A b"], None),
+        (['" Yes , " he said .', '" No . "'], None),
+        (['" It opens here', 'and ends here . "'], None),
+        (['"Yes," he said.', "A b"], None),
+        (['"She said ""no"""', "A b"], ['She said "no"', "A b"]),
+        (['"Well, yes"', "A b"], ["Well, yes", "A b"]),
+        (['"A\nb"', "C"], ["A b", "C"]),
+        (['"A\tb"', "C"], ["A b", "C"]),
+    ],
+)
+def test_quotes_between_tabs_are_read_as_their_writer_meant(read, cells, texts, header):
+    table = read(TSV.format(*cells).split("\n", header)[-1], headerless=True)
+    assert table.to_dict("list") == {"sentence": texts or cells, "label": ["x", "y"]}
+
+
+@pytest.mark.parametrize("header", ['"sentence"\t"label"\n', ""])
+def test_r_puts_a_backslash_before_a_quote(read, header):
+    table = read(header + '"\\" Yes \\" twice"\t"x"\n" A b "\t"y"\n', headerless=True)
+    assert list(table.sentence) == ['" Yes " twice', "A b"]
+
+
+@pytest.mark.parametrize(
+    "cells", [['"A b."', "C d."], ['" A, b."', "C d."], ['"A, b."', "C, d."], ['"A ""b"""', '" C d . "']]
+)
+def test_quotes_that_read_both_ways_need_the_setting(read, cells):
+    with pytest.raises(InputError, match=r"row \d: .* two ways. Set `quoted: false`"):
+        read(TSV.format(*cells))
+    assert list(read(TSV.format(*cells), quoted=False).sentence) == cells
+    assert read(TSV.format(*cells), quoted=True).sentence.iloc[0] in ("A b.", "A, b.", 'A "b"')
+
+
+TOKENS = st.lists(st.sampled_from(['"', '"', "a", "é", ",", ";", "1", '"b"']), min_size=1, max_size=4).map(" ".join)
+WRITERS = {
+    "as it is": lambda rows: "".join("\t".join(row) + "\n" for row in rows),
+    "pandas": lambda rows: pd.DataFrame(rows).to_csv(sep="\t", header=False, index=False),
+    "all enclosed": lambda rows: pd.DataFrame(rows).to_csv(sep="\t", header=False, index=False, quoting=csv.QUOTE_ALL),
+    "R": lambda rows: "".join("\t".join('"{}"'.format(c.replace('"', '\\"')) for c in row) + "\n" for row in rows),
+}
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.lists(TOKENS, min_size=1, max_size=4), st.sampled_from(list(WRITERS)), st.booleans())
+def test_tabs_give_the_written_text_or_name_the_setting(read, texts, writer, has_header):
+    rows = [["sentence", "label"]] * has_header + [[text, "x"] for text in texts]
+    content = WRITERS[writer](rows)
+    assert list(read(content, headerless=True, quoted=writer != "as it is").sentence) == texts
+    try:
+        assert list(read(content, headerless=True).sentence) == texts
+    except InputError as error:
+        assert writer == "as it is" and "`quoted: false`" in str(error)

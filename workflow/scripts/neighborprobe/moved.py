@@ -57,6 +57,7 @@ MOVED = {
     "stats": "analysis.stats",
     "stimuli.datasets:SPLITS": "stimuli.splits",
     "stimuli.datasets:SPLIT_BY_HAND": "stimuli.splits",
+    "stimuli.datasets:SPREADSHEET_ERROR": "stimuli.table_rows",
     "stimuli.datasets:TEST_SHARE": "stimuli.splits",
     "store": "formats.store",
     "supervision": "scheduling.supervision",

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.encoders import EncoderDefinition
-from neighborprobe.config.fields import Count, Index, Name, Precision, Section, Selection, unknown
+from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precision, Section, Selection, unknown
 from neighborprobe.config.protocols import Replication
 from neighborprobe.config.tasks import Dataset, SentenceRecipe, Sizes, TaskDefinition, Template
 
@@ -48,7 +48,7 @@ class Config(Section):
     """For each task, shared equally among its labels."""
     context_words: Count
     """For each other slot of a sentence."""
-    identity_words: Annotated[Count, Field(ge=2)]
+    identity_words: Annotated[Count, Field(ge=2, le=MAX_LABELS)]
     """The k of the k-way identity tasks."""
     tasks: Selection[Name]
     """The tasks and datasets to run; by default the paper's 21."""

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+# A probe's output layer and the statistics grow with the labels.
+MAX_LABELS = 2_000
 NAME_PATTERN = r"\w[\w.+-]*"
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, model_validator
 
-from neighborprobe.config.fields import Count, Index, Name, Section, Selection, Several, unknown
+from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Section, Selection, Several, unknown
 from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
 from neighborprobe.formats.causalgym import Layout, find_layout, read_examples
 
@@ -35,7 +35,8 @@ class Slot(Section):
     word: str | None = None
     """The one word that always fills it."""
     table: Name | None = None
-    """The word list to draw from. Of a filler with several words, the last is probed."""
+    """The word list to draw from. Of a filler with several words, the last is probed, with any letters that touch it in
+    the text: `{noun}'s` probes "lawyer's"."""
     form: str | dict[str, str] = "lemma"
     """The column that holds the word, or a column for each label."""
     where: dict[str, Selection[str]] = {}
@@ -47,6 +48,8 @@ class Slot(Section):
     """Lets the word change with the label, and exempts it from the sanity check."""
     repeats: bool = False
     """Lets it be the same word as another slot's."""
+    takes_targets: bool = False
+    """Lets the task's target words fill it too. A probe then meets the test words in training, in this slot."""
 
     @model_validator(mode="after")
     def check(self) -> "Slot":
@@ -64,7 +67,7 @@ class Template(Section):
     slots: dict[Name, Slot]
     """What fills each slot."""
     positions: Selection[Name]
-    """The slots whose words are probed, and `blank` for the blank."""
+    """The slots whose words are probed, and `blank` for the blank. They need a space between them, in Chinese too."""
 
     @model_validator(mode="after")
     def check(self) -> "Template":
@@ -107,19 +110,21 @@ class TaskDefinition(Section):
     predicts: dict[str, Several[Phrase]] = {}
     """For each label, the words that a model should prefer at the blank. The lists' n-th words belong together, and a
     matched set of sentences uses one n. The foil is the next label's word."""
-    identity_words: Annotated[Count, Field(ge=2)] | None = None
+    identity_words: Annotated[Count, Field(ge=2, le=MAX_LABELS)] | None = None
     """This task's k, in place of the top-level one."""
     slots: dict[Name, dict[str, Any]] = {}
     """Keys that replace those of the template's slots."""
     plausible: bool = True
     """`false` lets a context fit only the first label's word."""
     figure: Name | None = None
-    """Tasks with the same value share a figure."""
+    """Tasks with the same value share a figure, whose heading is `figure_titles.{figure}`."""
 
     @model_validator(mode="after")
     def check(self) -> "TaskDefinition":
         if self.by != "identity" and len(self.labels or ()) < 2:
             raise ValueError("`labels` must list at least two")
+        if len(self.labels or ()) > MAX_LABELS:
+            raise ValueError(f"`labels` lists more than the limit of {MAX_LABELS:,}")
         if self.by != "identity" and self.identity_words:
             raise ValueError("`identity_words` needs `by: identity`")
         if self.predicts:
@@ -152,14 +157,21 @@ class Dataset(Section):
     """Another such file."""
     file: str | None = None
     """One file in place of `train` and `test`. It follows its `split` column, or else is split about 80:20 by target
-    word, with matched pairs kept together."""
+    word. Near-duplicates, pairs and the rows of one sentence stay together."""
     format: Literal["table", "causalgym"] = "table"
     """`causalgym` reads that benchmark's JSON files, and needs neither `positions` nor `target`."""
     where: dict[str, Selection[str]] = {}
     """With `format: causalgym`, the rows to take, as in `{task: agr_gender}`."""
     positions: dict[Name, IndexOrColumn] = {}
-    """A name for each probed word, and its index from 0 or the column that holds the index. For CausalGym, the index
+    """A name for each probed word, and its index or the column that holds the index. For CausalGym, the index
     is a region's, and by default all are probed as `region0`, `region1` and so on."""
+    index_from: Annotated[Index, Field(le=1)] = 0
+    """The index of a sentence's first word, 0 or 1, in `positions` and in the columns that it names."""
+    columns: Selection[str] | None = None
+    """The names of the columns, for files without a header."""
+    quoted: bool | None = None
+    """`true` if quotes only enclose cells, `false` if they belong to the text. By default, a file with tabs is read in
+    the way that it shows, and refused if it could be either."""
     target: Name | None = None
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
@@ -196,6 +208,10 @@ class Dataset(Section):
             raise ValueError("positions: name at least 1 word to probe, as in `{subject: 1}`")
         if self.format == "table" and self.where:
             raise ValueError("`where` needs `format: causalgym`")
+        if self.format != "table" and (self.index_from or self.columns or self.quoted is not None):
+            raise ValueError("`index_from`, `columns` and `quoted` are for tables, not for `format: causalgym`")
+        if self.index_from and 0 in self.positions.values():
+            raise ValueError("`positions` has the index 0, but `index_from` is 1")
         for name in [self.target, *self.reveals_label] if self.positions else ():
             if name is not None and name not in self.positions:
                 raise ValueError(unknown("position", name, self.positions))

@@ -1,5 +1,7 @@
 """A look at a task before any model is loaded."""
 
+import math
+
 import numpy as np
 
 from neighborprobe.analysis.audit import audit
@@ -11,6 +13,7 @@ from neighborprobe.stimuli.generation import generate_sentences
 from neighborprobe.stimuli.lexicon import load_lexicon
 
 SHOWN_FOR_EACH_SPLIT = 6
+MOST_GENERATED = 20_000
 
 
 def task_sentences(config: Config, task: str) -> Sentences:
@@ -22,21 +25,38 @@ def task_sentences(config: Config, task: str) -> Sentences:
 
 
 def preview(config: Config, task: str) -> str:
+    lines = [f"{task}: probed words are in brackets"]
+    if task not in config.datasets and (total := config.sentences.train + config.sentences.test) > MOST_GENERATED:
+        config = _scaled(config, task, MOST_GENERATED / total)
+        lines.append(
+            f"  A preview draws about {MOST_GENERATED:,} of the {total:,} sentences. "
+            "Only a run shows whether the lexicon has enough words for all."
+        )
     sentences = task_sentences(config, task)
     labels, splits = sentences.columns["label"], sentences.column("split")
-    lines = [f"{task}: probed words are in brackets"]
+    width = max(map(len, labels))
     for split in ("train", "test"):
         rows = np.flatnonzero(splits == split)
         lines.append(f"\n  {split}, {len(rows):,} sentences")
-        width = max(map(len, labels))
-        lines += [f"    {labels[row]:{width}}  {_bracketed(sentences, row)}" for row in rows[:SHOWN_FOR_EACH_SPLIT]]
+        lines += [f"    {labels[row]:{width}}  {_shown(sentences, row)}" for row in rows[:SHOWN_FOR_EACH_SPLIT]]
     lines.append("\n  audit")
     findings = audit(task, Task(sentences, config.telling_positions(task)), {})
     return "\n".join(lines + [f"    {row.severity:7}  {row.finding}" for row in findings.itertuples()])
 
 
-def _bracketed(sentences: Sentences, row: int) -> str:
+def _scaled(config: Config, task: str, share: float) -> Config:
+    """Both splits shrink alike, which keeps their target words."""
+    recipe = config.recipe(task)
+    labels = len(recipe.labels) or recipe.target_words
+    sizes = {split: labels * math.ceil(share * count / labels) for split, count in config.sentences}
+    return config.model_copy(update={"sentences": config.sentences.model_copy(update=sizes)})
+
+
+def _shown(sentences: Sentences, row: int) -> str:
     text = sentences.texts[row]
     for start, end in sorted(set(sentences.probed_spans(row)), reverse=True):
         text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+    if "expected" in sentences.columns:
+        expected, foil = (sentences.columns[name][row].strip() for name in ("expected", "foil"))
+        return f"{text}  ({expected!r}, not {foil!r})"
     return text

@@ -1,15 +1,18 @@
 """Find users' files. A dry run imports this, so it needs no pandas."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from neighborprobe.config import Config
 from neighborprobe.errors import InputError
-from neighborprobe.stimuli.tables import clean_text, find_header, peek, read_lines
+from neighborprobe.stimuli.tables import column_name, find_header, peek, read_lines
 
 
 def lexicon_file(folder: str | Path, table: str) -> Path:
-    found = [path for suffix in ("tsv", "csv", "txt") if (path := Path(folder, f"{table}.{suffix}")).is_file()]
+    """A table's file, whose name may differ in case as it may on Windows and macOS."""
+    names = {column_name(f"{table}.{suffix}") for suffix in ("tsv", "csv", "txt")}
+    found = sorted(path for path in Path(folder).glob("*") if column_name(path.name) in names and path.is_file())
+    found = [path for path in found if path.stem == table] or found
     if not found:
         raise InputError(f"The lexicon {folder} has no {table}.tsv or {table}.csv. Add it, or set `lexicon`.")
     if len(found) > 1:
@@ -24,6 +27,8 @@ def has_expected_words(config: Config, task: str) -> bool:
     dataset = config.datasets[task]
     if dataset.format == "causalgym":
         return True
+    if dataset.columns:
+        return expects_words([], index_columns(dataset.positions), dataset.columns)
     try:
         lines = read_lines(Path(dataset.files[0]).expanduser())
     except InputError:
@@ -33,11 +38,11 @@ def has_expected_words(config: Config, task: str) -> bool:
 
 
 def index_columns(positions: Mapping[str, int | str]) -> list[str]:
-    return list(dict.fromkeys(clean_text(source).lower() for source in positions.values() if isinstance(source, str)))
+    return list(dict.fromkeys(column_name(source) for source in positions.values() if isinstance(source, str)))
 
 
-def expects_words(lines: list[str], indices: list[str]) -> bool:
+def expects_words(lines: list[str], indices: list[str], columns: Sequence[str] | None = None) -> bool:
     """Whether a dataset's header has a column of expected words. One that holds a position's index is none."""
-    if "expected" in indices or not (found := find_header(lines, ["sentence", *indices])):
-        return False
-    return "expected" in peek(lines[found[0] - 1], found[1])
+    if not columns and (found := find_header(lines, ["sentence", *indices])):
+        columns = peek(lines[found[0] - 1], found[1])
+    return "expected" in map(column_name, columns or ()) and "expected" not in indices

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from neighborprobe.config import SentenceRecipe, Template
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.lexicon import Lexicon, WordTable, form_columns
+from neighborprobe.stimuli.spelling import plain
 
 Mask = NDArray[np.bool_]
 # This many words for a slot give a target word enough variety.
@@ -18,6 +20,40 @@ AMPLE_CHOICE = 12
 def candidates(recipe: SentenceRecipe, template: Template, name: str, lexicon: Lexicon) -> WordTable:
     slot = template.slots[name]
     return lexicon[str(slot.table)].select(slot.where, form_columns(recipe, name, slot))
+
+
+def free_candidates(
+    recipe: SentenceRecipe, template: Template, name: str, lexicon: Lexicon, target_groups: Collection[str]
+) -> WordTable:
+    """A target word that also served as context would be seen in training, whichever table it came from."""
+    words, slot = candidates(recipe, template, name, lexicon), template.slots[name]
+    if name == recipe.target or slot.takes_targets or not target_groups:
+        return words
+    targets = lexicon[str(template.slots[recipe.target].table)]
+    if slot.table == template.slots[recipe.target].table:
+        return words.keep(~words.groups.isin(target_groups))
+    targets = targets.keep(targets.groups.isin(target_groups))
+    return words.keep(pd.Series(~_same_words(recipe, template, targets, name, words).any(axis=0), words.rows.index))
+
+
+def _same_words(recipe: SentenceRecipe, template: Template, targets: WordTable, name: str, words: WordTable) -> Mask:
+    """Which of `targets` are which of a slot's `words` from another table, with shape (targets, words).
+
+    One lemma is not enough, since the noun "cook" is not the verb: one of its forms must be shared too.
+    """
+
+    def equal(target_column: str, column: str) -> Mask:
+        own, other = (table.feature(each).to_numpy() for table, each in ((targets, target_column), (words, column)))
+        return np.asarray(own[:, None] == other[None, :], dtype=bool)
+
+    used = form_columns(recipe, recipe.target, template.slots[recipe.target])
+    same, same_lemma = np.zeros((len(targets.rows), len(words.rows)), dtype=bool), equal("lemma", "lemma")
+    for column in form_columns(recipe, name, template.slots[name]):
+        for each in used:
+            same |= equal(each, column)
+        for each in targets.rows.columns.difference(["lemma", "group"]):
+            same |= same_lemma & equal(each, column)
+    return same
 
 
 class Fillers:
@@ -33,14 +69,11 @@ class Fillers:
         self.words: dict[str, WordTable] = {}
         for name, slot in template.slots.items():
             if slot.table:
-                words = candidates(recipe, template, name, lexicon)
-                if name != recipe.target and slot.table == template.slots[recipe.target].table:
-                    # A target word that also served as context would be seen in training.
-                    words = words.keep(~words.groups.isin(target_groups))
+                words = free_candidates(recipe, template, name, lexicon, target_groups)
                 if words.rows.empty:
                     raise InputError(
                         f"{recipe.name}: no word of {words.path} is left for the slot '{name}'. Check its "
-                        "`where` and `form`, add words, or lower `target_words`: target words fill no other slot."
+                        "`where` and `form`, or add words: target words fill only slots with `takes_targets: true`."
                     )
                 self.words[name] = words
         self.forms = {
@@ -70,7 +103,7 @@ class Fillers:
         mask = np.ones(len(self.usable[name]), dtype=bool)
         for column, other in self.template.slots[name].match.items():
             if other == "label":
-                mask &= [label.lower() in values for values in self.words[name].values(column)]
+                mask &= [plain(label) in values for values in self.words[name].values(column)]
         return mask
 
     def _restrict(self, first: str, second: str, fits: Mask) -> None:
@@ -83,6 +116,11 @@ class Fillers:
             if slots[0].table == slots[1].table and not any(slot.repeats for slot in slots):
                 groups = [self.words[name].groups.to_numpy(dtype=str) for name in (first, second)]
                 self._restrict(first, second, groups[0][:, None] != groups[1][None, :])
+            elif self.recipe.target in (first, second) and not any(slot.repeats for slot in slots):
+                target, other = (first, second) if first == self.recipe.target else (second, first)
+                if self.template.slots[other].takes_targets:
+                    same = _same_words(self.recipe, self.template, self.words[target], other, self.words[other])
+                    self._restrict(target, other, ~same)
 
     def _apply_matches(self) -> None:
         for name, words in self.words.items():

@@ -1,13 +1,14 @@
 """Controlled sentences from a recipe and a lexicon."""
 
 import itertools
+import logging
 from collections import deque
 from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
-from neighborprobe.config import SentenceRecipe
+from neighborprobe.config import SentenceRecipe, Template
 from neighborprobe.config.tasks import PLACEHOLDER
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
@@ -15,10 +16,16 @@ from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.contexts import Context, ContextSearch
 from neighborprobe.stimuli.families import context_of
-from neighborprobe.stimuli.fillers import Fillers
+from neighborprobe.stimuli.fillers import Fillers, candidates, free_candidates
 from neighborprobe.stimuli.lexicon import Lexicon
 from neighborprobe.stimuli.predictions import MatchedSet, expected_columns
+from neighborprobe.stimuli.progress import progress
 from neighborprobe.stimuli.targets import TargetSet, choose_targets
+
+logger = logging.getLogger(__name__)
+
+# Where the targets would use up a slot's words, it keeps this share of them.
+KEPT_FOR_CONTEXT = 1 / 3
 
 
 class _Row(NamedTuple):
@@ -34,11 +41,7 @@ class _Row(NamedTuple):
 
 def generate_sentences(recipe: SentenceRecipe, lexicon: Lexicon) -> Sentences:
     """Training sentences, then test sentences. Those that share a context are adjacent."""
-    rng = np.random.default_rng(derive_seed(recipe.seed, recipe.name))
-    unrestricted = [Fillers(recipe, template, lexicon) for template in recipe.templates.values()]
-    targets = choose_targets(unrestricted, rng)
-    chosen = [word for sets in targets.values() for each in sets for word in each.words]
-    groups = set(unrestricted[0].words[recipe.target].groups.iloc[chosen])
+    targets, groups, rng = _choose_leaving_context(recipe, lexicon)
     writer = _Writer(recipe, {name: Fillers(recipe, t, lexicon, groups) for name, t in recipe.templates.items()}, rng)
     rows, sets = writer.write(targets)
     names = ["split", "label", "target_lemma", "target_group"] + ["condition"] * (len(recipe.templates) > 1)
@@ -50,6 +53,40 @@ def generate_sentences(recipe: SentenceRecipe, lexicon: Lexicon) -> Sentences:
         columns |= expected_columns(recipe, sets)
     indices = np.array([row.indices for row in rows], dtype=np.int64)
     return Sentences([row.text for row in rows], recipe.positions, indices, columns, recipe.name)
+
+
+def _choose_leaving_context(
+    recipe: SentenceRecipe, lexicon: Lexicon
+) -> tuple[dict[str, list[TargetSet]], set[str], np.random.Generator]:
+    """The targets, their groups, and the generator that chose them. They are fewer if a slot needs their words."""
+    fillers = [Fillers(recipe, template, lexicon) for template in recipe.templates.values()]
+    slots = [(each.template, name) for each in fillers for name in each.words]
+    needs, most_sets = None, None
+    while True:
+        rng = np.random.default_rng(derive_seed(recipe.seed, recipe.name))
+        targets = choose_targets(fillers, rng, most_sets)
+        sets = targets["train"] + targets["test"]
+        groups = set(fillers[0].words[recipe.target].groups.iloc[[word for each in sets for word in each.words]])
+        left = [len(free_candidates(recipe, *slot, lexicon, groups).rows) for slot in slots]
+        needs = needs or [_need(recipe, *slot, lexicon, count) for slot, count in zip(slots, left, strict=True)]
+        short = [name for (_, name), count, need in zip(slots, left, needs, strict=True) if count < need]
+        if not short or recipe.by == "identity" or len(sets) <= 2:
+            break
+        most_sets, served = min(len(sets) - 1, round(0.95 * len(sets))), short[0]
+    if most_sets:
+        logger.warning(
+            f"{recipe.name}: there are only {len(sets)} target words a label, so that others are left for the slot "
+            f"'{served}'. For more, add words, or set `takes_targets: true` on that slot."
+        )
+    return targets, groups, rng
+
+
+def _need(recipe: SentenceRecipe, template: Template, name: str, lexicon: Lexicon, left: int) -> int:
+    """How many words to keep for a slot. In the target's own table, `target_words` decides unless it leaves none."""
+    if left and template.slots[name].table == template.slots[recipe.target].table:
+        return 1
+    share = int(KEPT_FOR_CONTEXT * len(candidates(recipe, template, name, lexicon).rows))
+    return max(min(share, recipe.context_words), 1)
 
 
 def _check_blanks(recipe: SentenceRecipe, rows: list[_Row]) -> None:
@@ -77,16 +114,18 @@ class _Writer:
         sets: dict[str, list[MatchedSet]] = {"train": [], "test": []}
         templates = {"train": recipe.train_templates, "test": recipe.test_templates}
         turns = deque((split, *turn) for split in rows for turn in itertools.product(targets[split], templates[split]))
-        while turns:
-            split, target_set, template = turn = turns.popleft()
-            if room := wanted[split] - len(rows[split]):
-                if written := self._write_set(split, target_set, template):
-                    rows[split] += written[:room]
-                    sets[split].append(MatchedSet(*turn, target_set.labels[:room]))
-                    turns.append(turn)
-                elif recipe.by == "identity":
-                    # Its other labels must not go on without this one.
-                    turns = deque(other for other in turns if other[0] != split)
+        with progress(None, recipe.name, sum(wanted.values())) as bar:
+            while turns:
+                split, target_set, template = turn = turns.popleft()
+                if room := wanted[split] - len(rows[split]):
+                    if written := self._write_set(split, target_set, template):
+                        rows[split] += written[:room]
+                        sets[split].append(MatchedSet(*turn, target_set.labels[:room]))
+                        turns.append(turn)
+                        bar.update(len(written[:room]))
+                    elif recipe.by == "identity":
+                        # Its other labels must not go on without this one.
+                        turns = deque(other for other in turns if other[0] != split)
         for split, count in wanted.items():
             if len(rows[split]) < count:
                 raise InputError(self._shortage(split, count, len(rows[split]), targets[split], templates[split][0]))

@@ -1,6 +1,7 @@
 """The word lists: one table for each kind of word, with a row for each lemma."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,10 @@ from neighborprobe.config import SentenceRecipe, Slot
 from neighborprobe.config.fields import unknown
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.files import lexicon_file
-from neighborprobe.stimuli.tables import read_table
+from neighborprobe.stimuli.spelling import plain
+from neighborprobe.stimuli.tables import column_name, read_table
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,13 @@ class WordTable:
     rows: pd.DataFrame
 
     def column(self, name: str) -> pd.Series:
-        if name.lower() not in self.rows:
+        if column_name(name) not in self.rows:
             raise InputError(f"{self.path}: a task asks for the {unknown('column', name, self.rows.columns)}")
-        return self.rows[name.lower()]
+        return self.rows[column_name(name)]
 
     def feature(self, name: str) -> pd.Series:
-        """A column of features, in which letter case does not count."""
-        return self.column(name).str.lower()
+        """A column of features, in which letter case, width and invisible characters do not count."""
+        return self.column(name).map(plain).astype(object)
 
     def values(self, name: str) -> pd.Series:
         """A column whose cells list several features."""
@@ -44,7 +48,7 @@ class WordTable:
         """The rows that meet `where` and have all the `forms`."""
         kept = pd.Series(True, index=self.rows.index)
         for name, allowed in where.items():
-            kept &= self.feature(name).isin([value.lower() for value in allowed])
+            kept &= self.feature(name).isin([plain(value) for value in allowed])
         for form in forms:
             kept &= self.column(form) != ""
         return self.keep(kept)
@@ -113,11 +117,16 @@ def target_groups(folder: str | Path, recipe: SentenceRecipe) -> dict[str, str]:
 
 
 def _read_words(path: Path) -> WordTable:
-    table = WordTable(path, read_table(path, ["lemma"]))
+    table = WordTable(path, read_table(path, ["lemma"], quoted=True))
     table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")
     table.refuse(table.column("lemma").duplicated(), "has a row already. Merge the two.", "lemma")
     if "group" in table.rows:
         _refuse_missing_mark(table, "group")
+    else:
+        for name in difflib.get_close_matches("group", table.rows.columns, cutoff=0.75):
+            logger.warning(
+                f"{path}: the column {name!r} does not group near-duplicates. If it should, call it 'group'."
+            )
     return table
 
 
@@ -131,14 +140,21 @@ def _check_where(table: WordTable, slot: Slot) -> None:
     for column, allowed in slot.where.items():
         if "NA" not in allowed:
             _refuse_missing_mark(table, column)
-        present, wanted = set(table.feature(column)), set(map(str.lower, allowed))
+        present, wanted = set(table.feature(column)), set(map(plain, allowed))
         known = sorted(present - {""})
         others = set(known) - wanted
         matches_no_row = present.isdisjoint(wanted)
         for value in allowed:
             # A user's lexicon need not have every value that a built-in task allows.
-            if value and value.lower() not in known and (matches_no_row or _resembles(value.lower(), others)):
+            if value and plain(value) not in known and (matches_no_row or _resembles(plain(value), others)):
                 raise InputError(f"{table.path}, column {column}: `where` asks for an {unknown('value', value, known)}")
+        features = table.feature(column)
+        for line, value in features[features.isin(others) & ~features.duplicated(keep=False)].items():
+            if near := difflib.get_close_matches(value, wanted, n=1, cutoff=0.8):
+                logger.warning(
+                    f"{table.path}, row {line}: this word is left out where the {column} must be {near[0]!r}, "
+                    f"since it alone has {value!r}. Correct that if it is a slip."
+                )
 
 
 def _check_forms(table: WordTable, columns: list[str], is_target: bool) -> None:
@@ -180,11 +196,11 @@ def _refuse_values(table: WordTable, column: str, wrong: Set[str], known: Set[st
 
 
 def _check_labels(table: WordTable, recipe: SentenceRecipe, slot: Slot) -> None:
-    labels = [label.lower() for label in recipe.labels]
+    labels = [plain(label) for label in recipe.labels]
     values = table.feature(recipe.column)
     wrong = ~values.isin([*labels, ""])
     remedy = "Correct it, leave the cell empty, or exclude it with `where`."
-    if recipe.column.lower() in map(str.lower, slot.where):
+    if plain(recipe.column) in map(plain, slot.where):
         # A `where` on the label's column leaves other classes out on purpose, but not a stray spelling.
         wrong &= ~values.duplicated(keep=False) & values.map(lambda value: _resembles(value, labels))
         remedy = "It looks like one of them, so correct it, or leave the cell empty."

@@ -1,5 +1,6 @@
 """Which of a dataset's rows are for training, and which for testing."""
 
+import logging
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.stimuli.families import Codes, codes, join_linked, join_partners
 from neighborprobe.stimuli.rows import Row
+
+logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "test")
 TEST_SHARE = 0.2
@@ -29,7 +32,7 @@ def split_single_file(path: str, rows: list[Row], target: str | None, seed: int)
     if rows[0].split is None:
         if target is None:
             raise InputError(f"{path} cannot be split by target word. Set `target`, or {SPLIT_BY_HAND}.")
-        return _split_by_target(rows, seed)
+        return _split_by_target(path, rows, seed)
     for row in rows:
         if row.split not in SPLITS:
             raise InputError(f"{row.place}: the split is {row.split!r}. Write train or test.")
@@ -39,7 +42,7 @@ def split_single_file(path: str, rows: list[Row], target: str | None, seed: int)
     return rows
 
 
-def _split_by_target(rows: list[Row], seed: int) -> list[Row]:
+def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
     labels = [row.label for row in rows]
     groups, unit = [row.target_group or row.target_lemma for row in rows], "target word"
     # Where each label is one word, train and test have to share the words.
@@ -60,6 +63,12 @@ def _split_by_target(rows: list[Row], seed: int) -> list[Row]:
                 f"{row.place}: the label {row.label!r} has too few {unit}s to be in both train and test, "
                 f"which share no {shared}. Add sentences with other {unit}s, or {SPLIT_BY_HAND}."
             )
+    share = sum(row.split == "test" for row in rows) / len(rows)
+    if shared != unit and not TEST_SHARE / 2 <= share <= TEST_SHARE * 2:
+        logger.warning(
+            f"{path}: {share:.0%} of the rows are for testing, since train and test share no {shared}, and those "
+            f"tie many rows together. For another split, {SPLIT_BY_HAND}."
+        )
     return rows
 
 

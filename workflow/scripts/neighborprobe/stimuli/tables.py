@@ -5,13 +5,15 @@ A file gives the table that its author meant, or an error that names the row. No
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from neighborprobe.errors import InputError
+from neighborprobe.stimuli.quotes import doubled_quotes, quotes_enclose_cells
+from neighborprobe.stimuli.spelling import clean_text as clean_text
+from neighborprobe.stimuli.spelling import plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,37 +28,42 @@ DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon"}
 Rows = dict[int, list[str]]  # cells by 1-based line number
 
 
-def read_table(path: str | Path, required: Sequence[str], *, headerless: bool = False) -> "pd.DataFrame":
+def read_table(
+    path: str | Path,
+    required: Sequence[str],
+    *,
+    headerless: bool = False,
+    columns: Sequence[str] | None = None,
+    quoted: bool | None = None,
+) -> "pd.DataFrame":
     """Read a table of strings, with lower-case column names and the file's line numbers as its index.
 
     The header is the first line that names every `required` column. With `headerless`, a file may instead
-    have no header and exactly those columns, in that order. `attrs["has_header"]` tells which it was.
+    have no header and exactly those columns, in that order; or else the given `columns`.
+    `attrs["has_header"]` tells which it was. `quoted` says whether quotes enclose cells, where the file does not.
     """
-    required = [clean_text(name).lower() for name in required]
+    required = [column_name(name) for name in columns or required]
     lines = read_lines(path)
     if found := find_header(lines, required):
         header_line, delimiter = found
         if len(peek(lines[header_line - 1], delimiter)) == 1:
             delimiter = _delimiter_after_row_names(path, lines, header_line) or delimiter
-        rows = _split_rows(path, lines, delimiter, first=header_line)
-        header = [name.lower() for name in rows.pop(header_line)]
+        rows = _split_rows(path, lines, delimiter, header_line, quoted)
+        header = [plain(name) for name in rows.pop(header_line)]
         _check_title(path, lines[: header_line - 1], delimiter, header, rows, required)
         if _has_bare_row_names(path, header, rows, required):
             header = ["", *header]
     else:
-        _check_may_lack_header(path, lines, required, headerless)
+        _check_may_lack_header(path, lines, required, headerless or bool(columns))
         delimiter = _delimiter_without_header(path, lines, required)
-        header, rows = required, _split_rows(path, lines, delimiter, first=1)
+        header, rows = required, _split_rows(path, lines, delimiter, None, quoted)
     table = _tabulate(path, header, rows, delimiter)
     table.attrs["has_header"] = found is not None
     return table
 
 
-def clean_text(text: str) -> str:
-    """Compose accents, and reduce white space of every kind to single spaces between words."""
-    # Zero-width characters come along when text is pasted from the web. Inside a word they may be meant.
-    words = (word.strip("\ufeff\u200b") for word in unicodedata.normalize("NFC", text).split())
-    return " ".join(filter(None, words))
+def column_name(name: str) -> str:
+    return plain(clean_text(name))
 
 
 def read_lines(path: str | Path) -> list[str]:
@@ -84,7 +91,7 @@ def read_lines(path: str | Path) -> list[str]:
 def peek(line: str, delimiter: str) -> list[str]:
     """The cells of one line, read leniently, for lines that may not belong to the table."""
     cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
-    return [clean_text(cell).lower() for cell in cells]
+    return [column_name(cell) for cell in cells]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -132,6 +139,8 @@ def _check_may_lack_header(path: str | Path, lines: list[str], required: list[st
 def _delimiter_without_header(path: str | Path, lines: list[str], required: list[str]) -> str:
     sample = [line for line in lines if line.strip()][:1000]
     fits = {d: sum(len(_trimmed(peek(line, d))) == len(required) for line in sample) for d in DELIMITERS}
+    # A quote that belongs to the text would hide the tabs after it.
+    fits["\t"] = max(fits["\t"], sum(line.rstrip().count("\t") == len(required) - 1 for line in sample))
     best = [delimiter for delimiter in DELIMITERS if fits[delimiter] == max(fits.values())]
     if not fits[best[0]]:
         raise InputError(
@@ -147,10 +156,16 @@ def _delimiter_without_header(path: str | Path, lines: list[str], required: list
     return best[0]
 
 
-def _split_rows(path: str | Path, lines: list[str], delimiter: str, first: int) -> Rows:
-    """The rows from line `first` on that are not blank."""
-    source = (line + "\n" for line in lines[first - 1 :])
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _split_rows(
+    path: str | Path, lines: list[str], delimiter: str, header_line: int | None, quoted: bool | None
+) -> Rows:
+    """The rows from the header on that are not blank."""
+    first, has_tabs = header_line or 1, delimiter == "\t"
+    if quoted is None:
+        quoted = not has_tabs or quotes_enclose_cells(path, lines, first, header_line is not None)
+    source = ((doubled_quotes(line) if quoted and has_tabs else line) + "\n" for line in lines[first - 1 :])
+    quoting: Final = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(source, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     remedy = 'Close it, or write a cell that has quotes in it like this: "She said ""no"" twice."'
     rows: Rows = {}
     number = first

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from neighborprobe.config import SentenceRecipe
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.fillers import AMPLE_CHOICE, Fillers
+from neighborprobe.stimuli.spelling import plain
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class TargetSet:
     labels: tuple[str, ...]
 
 
-def choose_targets(fillers: list[Fillers], rng: np.random.Generator) -> dict[str, list[TargetSet]]:
+def choose_targets(
+    fillers: list[Fillers], rng: np.random.Generator, most_sets: int | None = None
+) -> dict[str, list[TargetSet]]:
     """The target sets of each split. `fillers` has an entry for each of the task's templates."""
     recipe = fillers[0].recipe
     table = fillers[0].words[recipe.target]
@@ -40,8 +43,8 @@ def choose_targets(fillers: list[Fillers], rng: np.random.Generator) -> dict[str
         matched = [(word,) * len(recipe.labels) for word in usable]
     else:
         values = table.feature(recipe.column).to_numpy(dtype=str)[usable]
-        matched = _match_across_labels([usable[values == label.lower()] for label in recipe.labels], fillers, rng)
-    chosen = rng.permutation(len(matched))[: recipe.target_words // len(recipe.labels)]
+        matched = _match_across_labels([usable[values == plain(label)] for label in recipe.labels], fillers, rng)
+    chosen = rng.permutation(len(matched))[: most_sets or recipe.target_words // len(recipe.labels)]
     return _split([TargetSet(matched[i], tuple(recipe.labels)) for i in chosen], groups, recipe, rng)
 
 

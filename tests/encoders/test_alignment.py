@@ -97,9 +97,18 @@ def test_a_token_of_two_words_is_named_where_one_of_them_is_probed(kind):
     assert tokens[pieces_of(aligner, text, 2, "9:17")[0]] == "near the"
 
 
-def test_a_span_that_ends_inside_a_token_is_refused():
+@pytest.mark.parametrize("kind", KINDS)
+def test_words_that_one_token_joins_are_read_apart_with_a_warning(kind, caplog):
+    own = tokenizer(kind)
+    spans = {"a_span": ["4:7"], "b_span": ["7:8"], "c_span": ["9:14"]}
+    sentences = Sentences(["The owls sleep"], list("abc"), np.zeros((1, 3), dtype=int), spans)
+    (found,) = Aligner(own, pooling="mean").tokenize(sentences)
+    assert list(found.ids) == own("The owl s sleep").input_ids
+    assert [own.decode([found.ids[i] for i in bag]).strip() for bag in found.places] == ["owl", "s", "sleep"]
+    assert "with a space between (row 2, 'owl s')" in caplog.text
+    spans["verbatim"] = ["true"]
     with pytest.raises(InputError, match="the token 'owls' holds more than 'owl'"):
-        pieces_of(Aligner(tokenizer("bytes")), "The owls", 1, "4:7")
+        Aligner(own).tokenize(sentences)
 
 
 def test_a_token_may_hold_the_punctuation_next_to_its_word():

@@ -1,8 +1,9 @@
 """From a sentence table to token ids, and the places of each probed word's pieces and of the answer."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from neighborprobe.encoders import blanks
 from neighborprobe.encoders.base import Context
@@ -10,8 +11,12 @@ from neighborprobe.encoders.coverage import Encoding, Misaligned, WordFinder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences, Span
 
+logger = logging.getLogger(__name__)
+
 SENTENCES_PER_CALL = 2000
 POOLINGS = {"last": slice(-1, None), "first": slice(1), "mean": slice(None)}
+# Where a model answers: at its mask, for the next token, or nowhere.
+Reading = Literal["mask", "next"] | None
 
 
 class Tokenized(NamedTuple):
@@ -56,23 +61,26 @@ class Aligner:
         """`context` is the model's. It decides how a table with expected words is read, and matters for no other."""
         prompts, reading = self._prompts(sentences, context)
         verbatim = "verbatim" in sentences.columns
-        tokenized = []
+        tokenized: list[Tokenized] = []
+        parted: dict[int, str] = {}
         for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts], verbatim)):
-            # A closing special token would say that no word follows.
-            ids = encoding.ids[: encoding.own.stop] if reading == "next" else encoding.ids
-            if self.max_tokens and len(ids) > self.max_tokens:
-                raise InputError(
-                    f"{sentences.place(row)} has {len(ids)} tokens, and the model reads {self.max_tokens}. Shorten it."
-                )
-            try:
-                answer = self._answer(ids, reading)
-                places = [
-                    self._pieces(encoding, span, int(index), verbatim) if span else [answer or 0]
-                    for span, index in zip(prompts[row].spans, sentences.indices[row], strict=True)
-                ]
-            except Misaligned as error:
-                raise InputError(f"{sentences.place(row)}: {error}") from None
-            tokenized.append(Tokenized(tuple(ids), places, row, answer))
+            prompt = prompts[row]
+            while len(tokenized) == row:
+                try:
+                    tokenized.append(self._align(sentences, row, encoding, prompt.spans, reading))
+                except Misaligned as error:
+                    if verbatim or error.joint is None:
+                        raise InputError(f"{sentences.place(row)}: {error}") from None
+                    # A treebank has words such as the "lot" of "alot", and its user cannot reword them.
+                    prompt = prompt.with_space(error.joint)
+                    parted[row] = prompt.text[: error.joint].split()[-1] + " " + prompt.text[error.joint :].split()[0]
+                    (encoding,) = self.encode([prompt.text])
+        if parted:
+            examples = "; ".join(f"row {row + 2}, {words!r}" for row, words in list(parted.items())[:3])
+            logger.warning(
+                f"{sentences.source}: in {len(parted)} of the sentences, a token of {self.name} joins a probed word to "
+                f"its neighbour. The model reads them with a space between ({examples})."
+            )
         return tokenized
 
     def piece_ids(self, words: list[str]) -> list[tuple[int, ...]]:
@@ -105,8 +113,8 @@ class Aligner:
                 first = added.index(0) if 0 in added else min(1, len(ids))
                 yield Encoding(text, ids, offsets, range(first, first + added.count(0)))
 
-    def _prompts(self, sentences: Sentences, context: Context) -> tuple[list[blanks.Prompt], str | None]:
-        """What the model is shown of each row, and where it answers: at a "mask", for the "next" token, or nowhere."""
+    def _prompts(self, sentences: Sentences, context: Context) -> tuple[list[blanks.Prompt], Reading]:
+        """What the model is shown of each row, and where it answers."""
         rows = range(len(sentences))
         if blanks.predicts(sentences):
             if context == "left":
@@ -118,7 +126,23 @@ class Aligner:
             blanks.refuse_probed_blanks(sentences, "a table of input embeddings")
         return [blanks.as_written(sentences, row) for row in rows], None
 
-    def _answer(self, ids: list[int], reading: str | None) -> int | None:
+    def _align(
+        self, sentences: Sentences, row: int, encoding: Encoding, spans: list[Span | None], reading: Reading
+    ) -> Tokenized:
+        # A closing special token would say that no word follows.
+        ids = encoding.ids[: encoding.own.stop] if reading == "next" else encoding.ids
+        if self.max_tokens and len(ids) > self.max_tokens:
+            raise InputError(
+                f"{sentences.place(row)} has {len(ids)} tokens, and the model reads {self.max_tokens}. Shorten it."
+            )
+        answer = self._answer(ids, reading)
+        places = [
+            self._pieces(encoding, span, index, "verbatim" in sentences.columns) if span else [cast(int, answer)]
+            for span, index in zip(spans, sentences.indices[row].tolist(), strict=True)
+        ]
+        return Tokenized(tuple(ids), places, row, answer)
+
+    def _answer(self, ids: list[int], reading: Reading) -> int | None:
         if reading == "mask":
             if (count := ids.count(self.tokenizer.mask_token_id)) != 1:
                 raise Misaligned(f"the model would see {count} mask tokens. Write the blank alone, and no mask token.")

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from hidden_states import TEXTS, embed, table, word_ends
+from neighborprobe.encoders.hidden_states import speed_up
 from neighborprobe.encoders.preflight import store_bytes
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 from neighborprobe.errors import InputError
@@ -173,6 +174,20 @@ def test_a_short_cut_that_is_off_says_why(tmp_path, caplog, name, line):
     with caplog.at_level(logging.INFO):
         embed(TransformerEncoder(str(tmp_path), device="cpu"), TEXTS, [1])
     assert line in caplog.text
+
+
+def test_a_faster_model_has_the_same_states_and_gradients(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    model = save_model(tmp_path, "gpt2", "bytes").requires_grad_(False)
+    inputs = torch.linspace(-1, 1, 48).view(1, 3, 16).sin().requires_grad_()
+
+    def run():
+        (gradient,) = torch.autograd.grad(model(inputs_embeds=inputs).last_hidden_state[..., 0].sum(), inputs)
+        return model(inputs_embeds=inputs.detach()).last_hidden_state, gradient
+
+    plain = run()
+    speed_up(model)
+    torch.testing.assert_close(run(), plain, atol=1e-4, rtol=1e-4)
 
 
 def _changed_signature(inputs):

@@ -59,14 +59,19 @@ def test_without_expected_words_underscores_are_text():
         ("sentencepiece", "both", "The owls ___ here.", 3, "after the blank, and a model without a mask token"),
         ("sentencepiece", "both", "The owls ___ here.", 2, "is the blank, for which a model without a mask token"),
         ("wordpiece", "none", "The owls ___.", 2, "is the blank, for which a table of input embeddings"),
-        ("wordpiece", "both", "The ___ ___", 0, "more than one blank"),
-        ("wordpiece", "both", "The [MASK] ___", 0, "2 mask tokens"),
-        ("wordpiece", "both", "The a___b", 1, "both the blank and a word"),
+        ("wordpiece", "both", "The ___ ___", 0, "has 2 blanks"),
+        ("wordpiece", "both", "The [MASK] is", 0, "2 mask tokens"),
+        ("wordpiece", "both", "The a___b", 1, "is part of a word"),
     ],
 )
 def test_what_cannot_be_read_is_refused(kind, context, text, index, message):
     with pytest.raises(InputError, match=f"row 2 .*{message}"):
         read(tokenizer(kind), table(text, index), context)
+
+
+def test_a_span_may_not_hold_both_the_blank_and_a_word():
+    with pytest.raises(InputError, match="both the blank and a word"):
+        read(tokenizer("wordpiece"), table("The owls ___", 0, p0_span="4:12"), "both")
 
 
 def test_verbatim_regions():

@@ -15,6 +15,8 @@ from neighborprobe.encoders.downloads import fetch_model
 from neighborprobe.encoders.pieces import Aligner
 from neighborprobe.encoders.transformer import TransformerEncoder
 
+pytestmark = pytest.mark.slow
+
 # For each model: the words that reach a vector.
 MODELS = {
     "FacebookAI/roberta-base": "both",

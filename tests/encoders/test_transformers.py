@@ -34,6 +34,7 @@ def real(name):
     return TransformerEncoder(folder(name), device="cpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bert", "gpt"])
 @pytest.mark.parametrize("layers", [[12], [0, 5]])
 def test_a_vector_is_the_hidden_state_of_the_last_piece(name, layers):
@@ -41,6 +42,7 @@ def test_a_vector_is_the_hidden_state_of_the_last_piece(name, layers):
         np.testing.assert_allclose(vectors, expected(folder(name), TEXTS, layer), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_only_a_bidirectional_model_sees_what_follows():
     gpt, bert = (embed(real(name), TEXTS, [12])[12] for name in ("gpt", "bert"))
     assert (gpt[0, :4] == gpt[1, :4]).all()
@@ -49,6 +51,7 @@ def test_only_a_bidirectional_model_sees_what_follows():
     assert real("gpt").shares_prefixes and real("bert").stops_early and not real("bert").shares_prefixes
 
 
+@pytest.mark.slow
 def test_the_static_control_is_the_embedding_table():
     tokenizer, model = load(folder("bert"), transformers.AutoModel)
     vectors = embed(InputEmbeddingEncoder(folder("bert")), TEXTS, [0])[0]
@@ -137,6 +140,7 @@ def test_what_cannot_be_embedded_is_reported(text, message):
         real("bert").check(table([TEXTS[0], text]))
 
 
+@pytest.mark.slow
 def test_words_that_the_tokenizer_merges_are_reported(caplog, tmp_path):
     (tmp_path / "forms.tsv").write_text("file\trow\tform\nnouns\t2\tVater\nnouns\t2\tVäter\n", encoding="utf-8")
     dataset = table(["Die Mutter sah den Hund.", "Die Mütter sah die Hunde."])

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import BLANK, Sentences, Span, words_of
+from neighborprobe.formats.blanks import BLANK, blank_fault
+from neighborprobe.formats.sentences import Sentences, Span, words_of
 
 
 class Prompt(NamedTuple):
@@ -27,9 +28,9 @@ def blank_of(sentences: Sentences, row: int) -> Span | None:
     text = sentences.texts[row]
     if not predicts(sentences) or BLANK not in text:
         return None
+    if fault := blank_fault(text):
+        raise InputError(f"{sentences.place(row)}: {fault}.")
     start = text.index(BLANK)
-    if text.rindex(BLANK) != start:
-        raise InputError(f"{sentences.place(row)} has more than one blank. Write {BLANK} once, with three underscores.")
     return start, start + len(BLANK)
 
 

@@ -4,7 +4,8 @@ import re
 import unicodedata
 
 from neighborprobe.encoders.blanks import blank_of
-from neighborprobe.formats.sentences import BLANK, Sentences, Span
+from neighborprobe.formats.blanks import BLANK
+from neighborprobe.formats.sentences import Sentences, Span
 
 # Marks that stand between words, and are part of none. Brackets and quotes are found by their Unicode category.
 SEPARATORS = ',;:"\N{HORIZONTAL ELLIPSIS}\N{EM DASH}\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}'

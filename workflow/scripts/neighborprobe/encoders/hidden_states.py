@@ -32,16 +32,7 @@ class Network:
         self.depth: int = model.config.get_text_config().num_hidden_layers
         stacks = (each for each in model.modules() if isinstance(each, nn.ModuleList) and len(each) == self.depth)
         self.blocks = list(next(stacks, []))
-        # Nothing is generated, so keys and values need not be kept.
-        model.config.use_cache = False
-        for module in list(model.modules()):
-            for name, child in module.named_children():
-                if isinstance(child, NewGELUActivation):
-                    # The same formula in one kernel instead of eight.
-                    setattr(module, name, nn.GELU(approximate="tanh"))
-        if model.device.type == "cpu" and model.dtype == torch.float32 and _onednn_helps():
-            for module in model.modules():
-                _multiply_with_onednn(module)
+        speed_up(model)
 
     @torch.inference_mode()
     def reported_states(self, ids: Tensor) -> tuple[Tensor, ...]:
@@ -89,7 +80,24 @@ class Network:
         return {layer: states[layer] for layer in layers}
 
 
+def speed_up(model: Any) -> None:
+    """Change a model in place so that it computes the same with less work."""
+    # Nothing is generated, so keys and values need not be kept.
+    model.config.use_cache = False
+    for module in list(model.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, NewGELUActivation):
+                # The same formula in one kernel instead of eight.
+                setattr(module, name, nn.GELU(approximate="tanh"))
+    if model.device.type == "cpu" and model.dtype == torch.float32 and _onednn_helps():
+        for module in model.modules():
+            _multiply_with_onednn(module)
+
+
 def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if inputs.requires_grad:
+        # The private call has no derivative.
+        return nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 

@@ -1,6 +1,5 @@
 """Check an encoder against the sentences and the disk before anything is embedded."""
 
-import csv
 import logging
 import shutil
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 from neighborprobe.encoders.base import Encoder, look_ahead, width_of
 from neighborprobe.encoders.blanks import written_words
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import whole_file
+from neighborprobe.formats.cells import read_rows, write_rows
 from neighborprobe.formats.sentences import Sentences
 
 logger = logging.getLogger(__name__)
@@ -28,8 +27,7 @@ def check_vocabulary(
 
     Stops at any sentence of the `datasets`, or of those `generated` from the lexicon, that cannot be embedded.
     """
-    with open(forms, encoding="utf-8", newline="") as file:
-        header, *rows = csv.reader(file, delimiter="\t")
+    header, *rows = read_rows(forms)
     listed = len(rows)
     for sentences in datasets:
         lines = {word: row + 2 for row in reversed(range(len(sentences))) for word in written_words(sentences, row)}
@@ -52,10 +50,7 @@ def check_vocabulary(
             f"Their pieces are pooled; {record} lists them."
         )
     warn_of_merged_words(name, encoder, (form for _, _, form in rows))
-    with whole_file(record) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow([*header, "pieces"])
-        writer.writerows([*row, count] for row, count in zip(rows, counts, strict=True))
+    write_rows(record, [*header, "pieces"], ([*row, count] for row, count in zip(rows, counts, strict=True)))
 
 
 def warn_of_merged_words(name: str, encoder: Encoder, words: Iterable[str]) -> None:

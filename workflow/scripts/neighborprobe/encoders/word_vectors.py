@@ -29,6 +29,7 @@ BATCH_SIZE = 1024
 FIELD = re.compile(r"[^ \t\n]+")
 HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s*")  # word2vec and fastText: rows, width
 NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+LARGEST = float(np.finfo(np.float32).max)
 NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -177,7 +178,7 @@ class WordVectorEncoder:
     def _vector(self, number: int, line: str) -> NDArray[np.float32]:
         token, values = self._split(number, line)
         for value in values:
-            if not NUMBER.fullmatch(value) or not abs(float(value)) <= float(np.finfo(np.float32).max):
+            if not NUMBER.fullmatch(value) or not abs(float(value)) <= LARGEST:
                 raise self._bad_row(number, f'"{value}" in the vector of "{token}" is not a finite number')
         return np.array(values, dtype=np.float32)
 

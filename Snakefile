@@ -1,17 +1,14 @@
-"""What does the vector of a word know about the words around it?
-
-lexicon -> sentences/{task}.tsv -> embeddings/{encoder}/layer-{L}/{task}.h5
-        -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf, report.html
-
-config.yaml holds the defaults. A file given with --configfile holds only what differs.
-"""
-
-from snakemake.utils import min_version
-
-min_version("9.0")
+# What does the vector of a word know about the words around it?
+#
+# lexicon -> sentences/{task}.tsv -> embeddings/{encoder}/layer-{L}/{task}.h5
+#         -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf, report.html
+#
+# config.yaml holds the defaults. A file given with --configfile holds only what differs.
 
 
+include: "rules/requirements.smk"
 include: "rules/common.smk"
+include: "rules/supervise.smk"
 include: "rules/stimuli.smk"
 include: "rules/embed.smk"
 include: "rules/probe.smk"
@@ -31,5 +28,5 @@ rule all:
     default_target: True
     input:
         OUT / "report.html",
-        *TABLE_FILES.values(),
-        figure_files(),
+        *PLAN.tables.values(),
+        DRAWINGS.files,

@@ -1,26 +1,24 @@
-"""In: the lexicon, or a dataset's files. Out: sentences/{task}.tsv."""
-
-RECIPES = {task: CONFIG.recipe(task).model_dump() for task in CONFIG.generated_tasks}
+# In: the lexicon, or a dataset's files. Out: sentences/{task}.tsv.
 
 
 rule check_lexicon:
+    """This takes every core, so that a mistake stops the run before anything is downloaded."""
     input:
         RESULTS.owner_file,
-        sorted({path for task in RECIPES for path in TASK_FILES[task]}),
+        PLAN.user_files(PLAN.recipes),
     output:
         forms=OUT / "checks/lexicon.tsv",
-    params:
-        lexicon=CONFIG.lexicon,
-        recipes=list(RECIPES.values()),
-        inputs=sorted({INPUT_DIGESTS[str(path)] for task in RECIPES for path in TASK_FILES[task]}),
-        code=code_digest("generation"),
     log:
         OUT / "logs/check_lexicon.log",
     priority: 3 * EARLY
-    threads: CORES
     localrule: True
     conda:
         TABLES
+    threads: CORES
+    params:
+        lexicon=fixed(CONFIG.lexicon),
+        recipes=fixed(list(PLAN.recipes.values())),
+        seal=sealed("check_lexicon"),
     script:
         "../workflow/scripts/check_lexicon.py"
 
@@ -28,22 +26,21 @@ rule check_lexicon:
 rule generate_sentences:
     input:
         RESULTS.owner_file,
-        lambda wildcards: TASK_FILES[wildcards.task],
+        lambda wildcards: PLAN.user_files([wildcards.task]),
     output:
         sentences=OUT / "sentences/{task}.tsv",
-    wildcard_constraints:
-        task=one_of(RECIPES),
-    params:
-        lexicon=CONFIG.lexicon,
-        recipe=lambda wildcards: RECIPES[wildcards.task],
-        inputs=input_digests,
-        code=code_digest("generation"),
     log:
         OUT / "logs/sentences/{task}.log",
+    wildcard_constraints:
+        task=one_of(PLAN.recipes),
     priority: 1
     localrule: True
     conda:
         TABLES
+    params:
+        lexicon=fixed(CONFIG.lexicon),
+        recipe=lambda wildcards: PLAN.recipes[wildcards.task],
+        seal=sealed("generate_sentences"),
     script:
         "../workflow/scripts/generate_sentences.py"
 
@@ -51,22 +48,20 @@ rule generate_sentences:
 rule import_dataset:
     input:
         RESULTS.owner_file,
-        lambda wildcards: TASK_FILES[wildcards.task],
+        lambda wildcards: PLAN.user_files([wildcards.task]),
     output:
         sentences=OUT / "sentences/{task}.tsv",
-    wildcard_constraints:
-        task=one_of(task for task in CONFIG.tasks if task not in RECIPES),
-    params:
-        dataset=lambda wildcards: CONFIG.datasets[wildcards.task].source,
-        inputs=input_digests,
-        seed=CONFIG.seed,
-        code=code_digest("datasets"),
     log:
         OUT / "logs/sentences/{task}.log",
-    priority: EARLY
-    threads: CORES
+    wildcard_constraints:
+        task=one_of(PLAN.datasets),
+    priority: 3 * EARLY
     localrule: True
     conda:
         TABLES
+    params:
+        dataset=lambda wildcards: CONFIG.datasets[wildcards.task].source,
+        seed=CONFIG.seed,
+        seal=sealed("import_dataset"),
     script:
         "../workflow/scripts/import_dataset.py"

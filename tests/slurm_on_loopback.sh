@@ -17,7 +17,7 @@ tasks: [subject_number]
 encoders: [bert, gpt]
 END
   (cd "$folder/local" && "$run" --configfile ../study.yaml)
-  (cd "$folder/cluster" && "$run" prepare --configfile ../study.yaml)
+  (cd "$folder/cluster" && "$run" --until fetch_weights --configfile ../study.yaml)
   unshare --net --pid --fork --mount-proc "$script" --inside "$folder"
   diff "$folder"/{local,cluster}/results/summary.tsv
   echo "Slurm ran these jobs, and summary.tsv is the same as the local run's:"

@@ -20,7 +20,7 @@ class Study:
         self.folder, self.checkout, self.out = folder, checkout, folder / "results"
         self.settings = {"runs": 2, "sentences": {"train": 60, "test": 40}, "device": "cpu"} | settings
 
-    def start(self, *arguments, wrapper=(), **changes):
+    def start(self, *arguments, wrapper=(), variables=None, **changes):
         self.settings |= changes
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings))
         command = ["snakemake", *arguments, "--snakefile", self.checkout / "Snakefile", "--configfile", "study.yaml"]
@@ -28,7 +28,7 @@ class Study:
             [*wrapper, *command],
             cwd=self.folder,
             # Downloads from the tests' own servers stay out of the user's cache.
-            env=os.environ | {"NEIGHBORPROBE_CACHE": str(self.folder / "cache")},
+            env=os.environ | {"NEIGHBORPROBE_CACHE": str(self.folder / "cache")} | (variables or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -49,8 +49,20 @@ class Study:
     def rewritten(self, before):
         return {name for name, time in self.stored().items() if before.get(name) != time}
 
+    def snapshot(self):
+        return {path: path.stat().st_mtime_ns for path in [self.out, *self.out.rglob("*")]}
+
     def summary(self):
         return pd.read_csv(self.out / "summary.tsv", sep="\t")
+
+
+def copy_checkout(checkout):
+    """The workflow, for a test to edit."""
+    for part in ("rules", "envs", "profiles", "resources", "workflow"):
+        shutil.copytree(ROOT / part, checkout / part)
+    for part in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / part, checkout)
+    return checkout
 
 
 def write_vectors(path, seed=0):

@@ -1,8 +1,16 @@
 # ./run --workflow-profile slurm --config device=cuda      See docs/cluster.md.
-# Embedding and training go to Slurm. Downloads, checks, tables and figures run where you start the command.
+# Whatever loads a model or trains goes to Slurm. Downloads, tables and figures run where you start the command.
 executor: slurm
 jobs: 100
 software-deployment-method: [conda]
+__use_yte__: true
+__definitions__:
+  - from os import environ
+  - cache = environ.get("NEIGHBORPROBE_CACHE") or (environ.get("XDG_CACHE_HOME") or "~/.cache") + "/neighborprobe"
+# All experiments share their environments.
+conda-prefix: ?environ.get("SNAKEMAKE_CONDA_PREFIX") or cache + "/envs"
+# Each job has a param that stands for its code and environment, and ignores their comments.
+rerun-triggers: [mtime, params, input]
 rerun-incomplete: true
 nolock: true
 scheduler: greedy
@@ -19,6 +27,7 @@ set-threads:
   embed_sentences: 4
   embed_one_store: 4
 set-resources:
+  check_encoder: {mem_mb: 8000, runtime: 30}
   embed_sentences: {mem_mb: 8000, runtime: 120}
   embed_one_store: {mem_mb: 8000, runtime: 60}
   train_probes: {mem_mb: 3000, runtime: 120}

@@ -91,3 +91,33 @@ def test_a_job_logs_a_plain_message(tmp_path, error, message):
     assert "Traceback" not in (tmp_path / "job.log").read_text()
     assert logged_messages([tmp_path / "job.log"], "ERROR")[0].startswith(message)
     assert logged_messages([tmp_path / "job.log"], "WARNING") == ["Mind this."]
+
+
+def test_no_damage_to_a_store_passes_unnoticed(tmp_path, caplog):
+    write_store(tmp_path / "a.h5")
+    sound = (tmp_path / "a.h5").read_bytes()
+    for start in range(0, len(sound), 128):
+        path = tmp_path / f"{start}.h5"
+        path.write_bytes((sound[:start] + bytes(128) + sound[start + 128 :])[: len(sound)])
+        assert store.is_current(path, "abc") == (path.read_bytes() == sound)
+    assert "/0.h5 differs from what was written" in caplog.text
+
+
+def test_damaged_vectors_are_not_read(tmp_path):
+    path = tmp_path / "a.h5"
+    write_store(path)
+    verb = VECTORS[:, 1].tobytes()
+    path.write_bytes(path.read_bytes().replace(verb, bytes(len(verb))))
+    with pytest.raises(InputError, match="damaged"):
+        store.read_vectors(path, "verb")
+
+
+def test_an_edited_run_file_is_noticed_but_a_reindented_one_is_not(tmp_path):
+    path = tmp_path / "run-0.json"
+    runs.write_run(path, {"fingerprint": "abc", "accuracy": {"verb": 100 / 3}, "labels": ["größer"], "sizes": (1, 2)})
+    path.write_text(json.dumps(json.loads(path.read_text()), indent=4))
+    assert runs.is_current(path, "abc")
+    path.write_text(path.read_text().replace("33.3", "93.3"))
+    assert not runs.is_current(path, "abc")
+    with pytest.raises(InputError, match="damaged"):
+        runs.read_run(path)

@@ -1,12 +1,13 @@
 """The probe trainer, on synthetic vectors whose answer is known."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
 
-from neighborprobe.probe import fixed, pilot
+from neighborprobe.probe import fixed, kernels, pilot
 from neighborprobe.probe.adaptive import BATCH, GENTLE, WIDE, Pace, _thin
 from neighborprobe.probe.examples import ROUNDING, distinct_rows, every_row
 from neighborprobe.probe.perceptrons import Networks
@@ -198,10 +199,25 @@ def test_a_dead_run_ends_early_with_the_weights_of_the_whole_schedule(monkeypatc
     np.testing.assert_allclose(early, weights(), atol=1e-7)
 
 
-def test_the_fixed_schedules_have_their_stated_lengths():
+@pytest.mark.parametrize(("schedule", "length"), [("authors", 1000), ("minibatch", 10 * 3)])
+def test_the_fixed_schedules_take_their_stated_steps(monkeypatch, schedule, length):
+    taken, step = [], fixed.Optimizer.step
+    monkeypatch.setattr(fixed.Optimizer, "step", lambda *arguments: taken.append(step(*arguments)))
+    assert train(*planted(), hidden=(), schedule=schedule).steps == [len(taken)] == [length]
+
+
+def test_without_the_private_kernels_the_probe_is_the_same_and_the_log_says_why(monkeypatch, caplog):
     vectors, labels = planted()
-    assert train(vectors, labels, hidden=(), schedule="authors").steps == [1000]
-    assert train(vectors, labels, hidden=(), schedule="minibatch").steps == [10 * 3]
+    fast = train(vectors, labels, schedule="minibatch").log_probabilities(vectors)
+    assert kernels._fused_adam_works() and kernels._relu_kernel_works()
+    monkeypatch.delattr(torch, "_fused_adam_")
+    monkeypatch.setattr(torch.ops.aten, "threshold_backward", lambda errors, *_: errors)
+    for trial in ("_fused_adam_works", "_relu_kernel_works"):
+        monkeypatch.setattr(kernels, trial, cache(getattr(kernels, trial).__wrapped__))
+    with caplog.at_level("INFO"):
+        public = train(vectors, labels, schedule="minibatch").log_probabilities(vectors)
+    np.testing.assert_allclose(public, fast, atol=1e-4)
+    assert "fused Adam kernel is not used" in caplog.text and "gives other numbers" in caplog.text
 
 
 def test_distinct_rows_count_every_label_and_keep_near_neighbours_apart():

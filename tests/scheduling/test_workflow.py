@@ -4,6 +4,7 @@ import gzip
 import os
 import shutil
 import signal
+import subprocess
 import time
 
 import h5py
@@ -17,6 +18,8 @@ from neighborprobe.formats.files import file_digest
 from neighborprobe.formats.places import ROOT
 from study import Study, write_vectors
 
+pytestmark = pytest.mark.slow
+
 
 def planned_jobs(output):
     table = output.split("Job stats:")[1].split("\n\n")[0].strip().splitlines()[2:]
@@ -27,6 +30,7 @@ def test_the_paper_is_planned_without_weights(tmp_path):
     study = Study(tmp_path)
     jobs = planned_jobs(study.run("-n"))
     assert (jobs["generate_sentences"], jobs["train_probes"], jobs["draw_figure"]) == (21, 84, 9)
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["study.yaml"]
     assert not study.out.exists() and not (tmp_path / "cache").exists()
 
 
@@ -87,14 +91,19 @@ def test_elmo_and_glove_from_a_download(tmp_path, shared):
         assert store["det1"][0].tolist() == pytest.approx(list(map(float, the)))
 
 
-def test_a_failed_download_stops_the_run_early(tmp_path):
-    study = Study(tmp_path, tasks=["verb_tense"], encoders=["mine", "glove"])
+def test_failed_downloads_are_named_together_and_nothing_is_embedded(tmp_path):
+    study = Study(tmp_path, tasks=["verb_tense"], encoders=["mine", "glove", "other"])
     with serve(tmp_path) as address:
-        definitions = {"mine": write_vectors(tmp_path / "mine.txt"), "glove": {"path": f"{address}/gone.zip"}}
-        output = study.run(succeeds=False, encoder_definitions=definitions)
-    assert "gone.zip: 404" in output and f"A local copy goes at {tmp_path}/cache" in output
-    assert "--config 'encoders=[mine]'" in output
-    assert study.stored() == {}
+        definitions = {
+            "mine": write_vectors(tmp_path / "mine.txt"),
+            "glove": {"path": f"{address}/gone.zip"},
+            "other": {"kind": "word_vectors", "path": f"{address}/lost.txt"},
+        }
+        output = study.run("--keep-going", succeeds=False, encoder_definitions=definitions)
+    closing = output.split("=" * 79)[-2]
+    assert "gone.zip: 404" in closing and "lost.txt: 404" in closing
+    assert f"A local copy goes at {tmp_path}/cache" in closing and "--config 'encoders=[mine]'" in closing
+    assert (study.out / "checks/lexicon/mine.tsv").exists() and study.stored() == {}
 
 
 def test_mistakes_get_a_message_and_no_traceback(tmp_path):
@@ -103,6 +112,10 @@ def test_mistakes_get_a_message_and_no_traceback(tmp_path):
     assert "fig1 shows subject_number" in output and "Traceback" not in output
     output = study.run(succeeds=False, tasks=["verb_tens"])
     assert "Did you mean 'verb_tense'?" in output and len(output.splitlines()) <= 2
+    for text, message in (("runs: 1\nruns: 2\n", "also in line 1"), ("", "has no settings")):
+        (tmp_path / "typed.yaml").write_text(text)
+        command = ["snakemake", "-n", "--snakefile", ROOT / "Snakefile", "--configfile", "typed.yaml"]
+        assert message in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     lexicon = shutil.copytree(ROOT / "resources/lexicon", tmp_path / "words")
     (lexicon / "nouns.tsv").write_text((lexicon / "nouns.tsv").read_text().replace("\tfeminine", "\tfem", 1))
     output = study.run(succeeds=False, tasks=["subject_gender", "object_gender"], lexicon="words")
@@ -149,4 +162,4 @@ def test_every_analysis_reaches_the_report(tmp_path):
     assert table("selectivity").selectivity[1] > 30
     assert table("description_length").compression[0] == 1 and table("description_length").compression[1] > 3
     study.run("--report", "snakemake.html")
-    assert "Test accuracy of probes at each word" in (tmp_path / "snakemake.html").read_text()
+    assert "accuracy at each probed word for subject_number" in (tmp_path / "snakemake.html").read_text()

@@ -6,7 +6,7 @@ from neighborprobe.formats.results import write_table
 from neighborprobe.formats.runs import load_runs
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params = snakemake.params
     evidence = Evidence(load_runs(snakemake.input.receipts), load_tasks(snakemake.input.sentences, params.telling))
     tables = {

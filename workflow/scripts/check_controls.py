@@ -7,7 +7,7 @@ from neighborprobe.formats.runs import load_runs
 from neighborprobe.formats.sentences import read_sentences
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     runs = load_runs(snakemake.input.receipts)
     sentences = {Path(table).stem: read_sentences(table) for table in snakemake.input.sentences}
     contexts = {run["encoder"]: run["embeddings"]["context"] for run in runs}

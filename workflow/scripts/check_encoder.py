@@ -4,11 +4,13 @@ from neighborprobe.formats.files import read_json, write_json
 from neighborprobe.formats.sentences import read_sentences
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     name, params = snakemake.wildcards.encoder, snakemake.params
-    # The GPU and its precision are not needed here, and on a cluster not at hand.
+    # `prepare` may be run on a login node, which lacks the GPU and perhaps its precision.
+    precision = "float32" if params.definition.get("precision") == "float32" else "auto"
+    device = "cpu" if snakemake.resources.torch_device == "cpu" else "auto"
     paths = read_json(snakemake.input.weights)["paths"]
-    encoder = open_encoder(params.definition | paths | {"precision": "float32"}, "cpu")
+    encoder = open_encoder(params.definition | paths | {"precision": precision}, device)
     datasets = [read_sentences(table) for table in snakemake.input.datasets]
     probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
     layers = {player: select_layers(encoder, wish, name) for player, wish in params.layers.items()}

@@ -6,9 +6,9 @@ from neighborprobe.replication.comparison import compare_protocols, moving_most
 from neighborprobe.replication.published import read_published
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params, output = snakemake.params, snakemake.output
-    published = read_published(snakemake.input.published)
+    published = read_published(snakemake.params.published)
     comparison = compare_protocols(params.plan, published[published.classifier == params.classifier])
     write_table(comparison, output.table)
     write_json(output.moving_most, moving_most(comparison, params.ablated_cells))

@@ -4,7 +4,7 @@ from neighborprobe.formats.results import write_table
 from neighborprobe.formats.runs import load_runs
 from neighborprobe.scheduling.jobs import job, logger
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling)
     evidence = Evidence(load_runs(snakemake.input.receipts), tasks)
     write_table(evidence.summary(snakemake.params.word_intervals), snakemake.output.summary)

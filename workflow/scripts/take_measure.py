@@ -2,18 +2,15 @@ from pathlib import Path
 
 from neighborprobe.analysis.measuring import update_measure
 from neighborprobe.analysis.units import Task
-from neighborprobe.config import SentenceRecipe
 from neighborprobe.formats.receipts import receipt_files, write_receipt
 from neighborprobe.formats.sentences import read_sentences
 from neighborprobe.probe.prober import Prober
 from neighborprobe.scheduling.jobs import job
-from neighborprobe.stimuli.lexicon import target_groups
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params, classifier = snakemake.params, snakemake.wildcards.classifier
-    groups = target_groups(params.lexicon, SentenceRecipe.model_validate(params.recipe)) if params.recipe else {}
-    task = Task(read_sentences(snakemake.input.sentences), params.telling, groups)
-    prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.code)
+    task = Task(read_sentences(snakemake.input.sentences), params.telling)
+    prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.seal["code"])
     files = [
         update_measure(
             params.settings, prober, task, store, Path(params.folder, store.parent.name, f"{classifier}.json")

@@ -4,14 +4,15 @@ from neighborprobe.formats.receipts import receipt_files, write_receipt
 from neighborprobe.probe.prober import Prober
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params, inputs, classifier = snakemake.params, snakemake.input, snakemake.wildcards.classifier
-    device = snakemake.resources.torch_device
-    prober = Prober(classifier, params.training, params.seed, device, params.code, params.position)
+    device, probe, number = snakemake.resources.torch_device, params.probe, snakemake.wildcards.get("run")
+    prober = Prober(classifier, probe["training"], params.seed, device, params.seal["code"], probe["position"])
+    numbers = [int(number)] if number else list(range(probe["runs"]))
     runs = []
     for store in receipt_files(inputs.stores) if inputs.get("stores") else [Path(inputs.store)]:
         if store.stem == snakemake.wildcards.task:
             folder = Path(params.folder, store.parent.name, classifier)
-            runs += prober.update_runs(inputs.sentences, store, params.runs, folder)
+            runs += prober.update_runs(inputs.sentences, store, numbers, folder)
     if receipt := snakemake.output.get("receipt"):
         write_receipt(receipt, runs)

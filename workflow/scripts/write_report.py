@@ -5,7 +5,7 @@ from neighborprobe.report.methods import write_methods
 from neighborprobe.report.page import write_report
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0]):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params = snakemake.params
     evidence = Evidence(load_runs(snakemake.input.receipts), load_tasks(snakemake.input.sentences, params.telling))
     methods = write_methods(evidence, params.generated, params.seed, params.word_intervals)

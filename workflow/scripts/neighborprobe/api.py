@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neighborprobe.config import load_config
+from neighborprobe.encoders.base import width_of
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.encoders.preflight import warn_of_merged_words
 from neighborprobe.errors import InputError
@@ -54,7 +55,9 @@ def embed(
     model = open_encoder(definition | fetch_weights(name, definition, [])[1]["paths"], device)
     layers = select_layers(model, definition["layers"], name)
     warn_of_merged_words(name, model, (word for text in texts for word in words_of(text)))
-    found = {layer: np.empty((len(positions), len(texts), model.width), dtype=np.float32) for layer in layers}
+    found = {
+        layer: np.empty((len(positions), len(texts), width_of(model, layer)), dtype=np.float32) for layer in layers
+    }
     for batch in model.embed(Sentences(list(texts), list(positions), indices, {}), layers):
         for layer in layers:
             found[layer][:, batch.rows] = batch.vectors[layer].swapaxes(0, 1)

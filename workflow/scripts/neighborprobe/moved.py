@@ -61,6 +61,7 @@ MOVED = {
     "stimuli.datasets:TEST_SHARE": "stimuli.splits",
     "store": "formats.store",
     "supervision": "scheduling.supervision",
+    "supervision:count_gpus": "scheduling.machine",
     "tables": "stimuli.tables",
     "weights": "encoders.weights",
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from neighborprobe.encoders.base import Encoder
+from neighborprobe.encoders.base import Encoder, look_ahead, width_of
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.formats import store
 from neighborprobe.formats.files import file_digest, fingerprint, loaded_versions
@@ -46,14 +46,22 @@ class Embedder:
         wish = self.definition["layers"]
         layers = select_layers(self.encoder, wish, self.name) if isinstance(wish, str) else sorted(wish)
         paths: list[Path] = []
+        work = []
         for table in map(Path, tables):
             stores = {layer: Path(folder, f"layer-{layer}", f"{table.stem}.h5") for layer in layers}
             paths += stores.values()
             digest = file_digest(table)
             stale = {n: path for n, path in stores.items() if not store.is_current(path, self._fingerprint(digest, n))}
             if stale:
-                self._write(read_sentences(table), digest, stale, table.stem)
-            logger.info(f"{table.stem}: embedded {len(stale)} layers, kept {len(stores) - len(stale)}")
+                work.append((read_sentences(table), digest, stale, table.stem))
+            logger.info(f"{table.stem}: embedding {len(stale)} layers, keeping {len(stores) - len(stale)}")
+        if work:
+            look_ahead(self.encoder, [sentences for sentences, *_ in work])
+        # The first table is checked as its embedding starts.
+        for sentences, *_ in work[1:]:
+            self.encoder.check(sentences)
+        for each in work:
+            self._write(*each)
         return paths
 
     def _fingerprint(self, sentences_digest: str, layer: int) -> str:
@@ -79,7 +87,7 @@ class Embedder:
             writers = {}
             for layer, path in stores.items():
                 own = attributes | {"layer": layer, "fingerprint": self._fingerprint(digest, layer)}
-                shape = len(sentences), self.encoder.width
+                shape = len(sentences), width_of(self.encoder, layer)
                 writers[layer] = stack.enter_context(store.create_store(path, sentences.positions, shape, own))
             for batch in self.encoder.embed(sentences, layers):
                 for layer, write in writers.items():

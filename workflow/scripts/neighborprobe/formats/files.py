@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import sys
 import uuid
@@ -66,3 +67,7 @@ def check_format(path: str | Path, found: Any, known: int) -> None:
     if found is None or found > known:
         cause = "has no format version" if found is None else f"has format {found}, from a newer neighborprobe"
         raise InputError(f"{path} {cause}. This release reads formats up to {known}.")
+
+
+def warn_of_damage(path: str | Path) -> None:
+    logging.getLogger(__name__).warning(f"{path} differs from what was written, so it is made again.")

@@ -1,8 +1,10 @@
 """Run files: one JSON file for each trained probe, covering every position."""
 
 import base64
+import json
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +12,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import check_format, read_json, write_json
+from neighborprobe.formats.files import check_format, fingerprint, read_json, warn_of_damage, write_json
 from neighborprobe.formats.receipts import receipt_files
 
 FORMAT_VERSION = 1
 
 
 def write_run(path: str | Path, run: dict[str, Any]) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION, **run})
+    content = {"format_version": FORMAT_VERSION, **run}
+    content.pop("checksum", None)
+    write_json(path, content | {"checksum": _checksum(content)})
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return fingerprint(json.dumps(content))
 
 
 def read_run(path: str | Path) -> dict[str, Any]:
+    damaged = InputError(f"{path} is missing or damaged. Delete it and run the workflow again.")
     try:
         run = dict(read_json(path))
     except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is missing or damaged. Delete it and run the workflow again.") from error
+        raise damaged from error
     check_format(path, run.get("format_version"), FORMAT_VERSION)
+    # The run files of version 0.1.0 have no checksum.
+    if "checksum" in run and run["checksum"] != _checksum({key: run[key] for key in run if key != "checksum"}):
+        raise damaged
     return run
 
 
 def is_current(path: str | Path, fingerprint: str) -> bool:
-    try:
-        return read_run(path).get("fingerprint") == fingerprint
-    except InputError:
+    if not Path(path).exists():
         return False
+    with suppress(InputError):
+        run = read_run(path)
+        if run.get("fingerprint") != fingerprint:
+            return False
+        if "checksum" in run:
+            return True
+    warn_of_damage(path)
+    return False
 
 
 def pack_predictions(predictions: NDArray[np.int64]) -> str:

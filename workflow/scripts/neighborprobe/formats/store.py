@@ -1,18 +1,24 @@
 """HDF5 stores: one float32 dataset for each position, of shape (sentences, width)."""
 
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import check_format, whole_file
+from neighborprobe.formats.files import check_format, warn_of_damage, whole_file
 
 FORMAT_VERSION = 1
+# HDF5 leaves the start of the file to us. It holds a checksum of the rest, which is tested before HDF5 sees the file:
+# on some damage, HDF5 never returns.
+HEADER_BYTES = 512
+HDF5_SIGNATURE = b"\x89HDF"
 Write = Callable[[NDArray[np.int64], NDArray[np.float32]], None]
 
 
@@ -22,8 +28,7 @@ def create_store(
 ) -> Iterator[Write]:
     """Yield a function that takes row numbers and their vectors, of shape (rows, positions, width)."""
     written = np.zeros(shape[0], dtype=bool)
-    # Given a name, HDF5 would lock the file, which fails on NFS, and put off writes until h5py ignores their errors.
-    with whole_file(path) as partial, open(partial, "w+b") as stream, h5py.File(stream, "w", track_order=True) as file:
+    with _new_file(path) as file:
         file.attrs.update({"format_version": FORMAT_VERSION, **attributes})
         datasets = [file.create_dataset(position, shape, dtype="float32") for position in positions]
 
@@ -41,11 +46,43 @@ def create_store(
 
 
 @contextmanager
+def _new_file(path: str | Path) -> Iterator[h5py.File]:
+    # Given a name, HDF5 would lock the file, which fails on NFS, and put off writes until h5py ignores their errors.
+    with whole_file(path) as partial, open(partial, "w+b") as stream:
+        with h5py.File(stream, "w", track_order=True, userblock_size=HEADER_BYTES) as file:
+            yield file
+        header = _header(stream)
+        stream.seek(0)
+        stream.write(header)
+
+
+def _header(stream: BinaryIO) -> bytes:
+    stream.seek(HEADER_BYTES)
+    checksum = 0
+    while block := stream.read(1 << 20):
+        checksum = zlib.crc32(block, checksum)
+    return f"neighborprobe store, crc32 {checksum:08x}\n".encode().ljust(HEADER_BYTES, b"\0")
+
+
+@cache
+def _is_whole(path: Path, *state: int) -> bool:
+    """`state` changes with the file, so a process reads it for this only once."""
+    with open(path, "rb") as stream:
+        start = stream.read(HEADER_BYTES)
+        # The stores of version 0.1.0 have no checksum.
+        return start.startswith(HDF5_SIGNATURE) or start == _header(stream)
+
+
+@contextmanager
 def _open(path: str | Path) -> Iterator[h5py.File]:
+    damaged = InputError(f"{path} is missing or damaged. Delete it, and run the workflow again to rebuild it.")
     try:
+        status = Path(path).stat()
+        if not _is_whole(Path(path), status.st_ino, status.st_size, status.st_ctime_ns):
+            raise damaged
         file = h5py.File(path, "r", locking=False)
     except OSError as error:
-        raise InputError(f"{path} is missing or damaged. Run the workflow again to rebuild it.") from error
+        raise damaged from error
     with file:
         check_format(path, file.attrs.get("format_version"), FORMAT_VERSION)
         yield file
@@ -69,8 +106,10 @@ def read_vectors(path: str | Path, position: str) -> NDArray[np.float32]:
 
 
 def is_current(path: str | Path, fingerprint: str) -> bool:
-    """Whether the store exists, is whole, and was made from what `fingerprint` stands for."""
+    """Whether the store exists, is as it was written, and was made from what `fingerprint` stands for."""
     try:
         return bool(read_attributes(path).get("fingerprint") == fingerprint)
     except InputError:
+        if Path(path).exists():
+            warn_of_damage(path)
         return False

@@ -9,6 +9,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from neighborprobe.probe.kernels import adam, through_relu
+
 
 class Networks:
     """Each layer is one tensor, (runs, inputs + 1, outputs), whose last row is the bias."""
@@ -63,7 +65,7 @@ class Optimizer:
         layers = self.networks.layers
         errors = errors.to(activations[0].dtype)
         if self.networks.relu_on_logits:
-            errors = _through_relu(errors, activations[-1])
+            errors = through_relu(errors, activations[-1])
         for index in reversed(range(len(layers))):
             inputs, gradient = activations[index], self.gradients[index]
             if inputs.dtype == gradient.dtype and gradient[:, :-1].is_contiguous():
@@ -72,7 +74,7 @@ class Optimizer:
                 gradient[:, :-1] = torch.bmm(inputs.mT, errors)
             gradient[:, -1] = errors.sum(1, dtype=gradient.dtype)
             if index:
-                errors = _through_relu(torch.bmm(errors, layers[index][:, :-1].to(errors.dtype).mT), inputs)
+                errors = through_relu(torch.bmm(errors, layers[index][:, :-1].to(errors.dtype).mT), inputs)
 
     def step(self, factors: Sequence[float]) -> None:
         """Move each run at its own multiple of the rates; a run at zero stays as it is."""
@@ -82,12 +84,8 @@ class Optimizer:
             for factor in set(factors) - {0.0}:
                 runs = [run for run, own in enumerate(factors) if own == factor]
                 weights, gradients, means, squares = ([tensor[run] for run in runs] for tensor in tensors)
-                # The kernel of torch.optim.Adam(fused=True), whose wrapper takes seconds to import.
-                torch._fused_adam_(
-                    weights, gradients, means, squares, [], [self._steps] * len(runs),
-                    lr=rate * factor, beta1=self.betas[0], beta2=self.betas[1],
-                    weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
-                )  # fmt: skip
+                beta1, beta2 = self.betas
+                adam(weights, gradients, means, squares, self._steps, lr=rate * factor, beta1=beta1, beta2=beta2)
 
 
 def cross_entropy(logits: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,7 +99,3 @@ def cross_entropy(logits: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 def require_finite(losses: Tensor) -> None:
     if not losses.isfinite().all():
         raise FloatingPointError("A probe's training loss is not finite. Check the scale of the vectors.")
-
-
-def _through_relu(errors: Tensor, outputs: Tensor) -> Tensor:
-    return torch.ops.aten.threshold_backward(errors, outputs, 0)

@@ -14,6 +14,7 @@ import yaml
 from neighborprobe.extensions import ENCODER_KINDS, FIGURE_KINDS, MEASURES
 from neighborprobe.formats.files import file_digest, fingerprint
 from neighborprobe.formats.places import PACKAGE, ROOT
+from neighborprobe.scheduling.platforms import environment_path
 
 # These decide which jobs run and with which code, but compute no result.
 EXEMPT = (PACKAGE / "scheduling", PACKAGE / "extensions.py")
@@ -61,12 +62,7 @@ def job_modules(script: str, *extensions: str) -> list[Path]:
 
 
 def environment_file(stage: str, cuda: bool = False) -> str:
-    return environment_named(STAGES[stage][0], cuda)
-
-
-def environment_named(name: str, cuda: bool = False) -> str:
-    twin = ROOT / f"envs/{name}-cuda.yaml"
-    return str(twin if cuda and twin.exists() else ROOT / f"envs/{name}.yaml")
+    return str(environment_path(STAGES[stage][0], cuda))
 
 
 def logic_digest(source: str) -> str:

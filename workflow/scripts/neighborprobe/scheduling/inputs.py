@@ -1,12 +1,23 @@
 """The files that a config points to."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from neighborprobe.config import release
 from neighborprobe.config.encoders import PINS, EncoderDefinition
 from neighborprobe.config.experiment import Config
+from neighborprobe.config.loading import read_settings, refuse_repeated_keys
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.files import lexicon_file
+
+
+def check_config_files(paths: Iterable[str | Path], settings: Mapping[str, Any]) -> None:
+    """Snakemake has read `settings` from these files, and passes over an empty file and a repeated key."""
+    for path in map(Path, paths):
+        if not settings:
+            read_settings(path)
+        refuse_repeated_keys(path)
 
 
 def fetched_files(config: Config) -> list[Path]:

@@ -1,4 +1,4 @@
-"""What every job of the workflow does around its work: a log, and errors without a traceback."""
+"""What every job of the workflow does around its work: a log, seals, and errors without a traceback."""
 
 import errno
 import logging
@@ -9,11 +9,13 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from neighborprobe.errors import InputError
+from neighborprobe.scheduling.seals import write_seals
 
 logger = logging.getLogger("neighborprobe")
-# Holds the process number of Snakemake, where it runs on the same machine as its jobs.
+# Holds the process number of the Snakemake that started the job.
 SUPERVISOR = "NEIGHBORPROBE_SUPERVISOR"
 
 
@@ -22,8 +24,8 @@ def available_cores() -> int:
 
 
 @contextmanager
-def job(log: str) -> Iterator[None]:
-    """Log everything to the file, and show warnings and errors on the terminal too."""
+def job(log: str, outputs: Iterable[str] = (), seal: dict[str, Any] | None = None) -> Iterator[None]:
+    """Log everything to the file, show warnings and errors on the terminal too, and seal the outputs."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
     handlers = logging.FileHandler(log, "w", encoding="utf-8"), terminal
@@ -36,6 +38,8 @@ def job(log: str) -> Iterator[None]:
         threading.Thread(target=_end_with, args=[int(supervisor)], daemon=True).start()
     try:
         yield
+        if seal:
+            write_seals(outputs, seal)
     except Exception as error:
         if isinstance(error, InputError):
             logger.error(error)

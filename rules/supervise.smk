@@ -1,0 +1,73 @@
+# In: the results folder as it is. Out: config.json, and a run that fits the folder and the machine.
+#
+# Each use of `workflow` here has no public counterpart. docs/development.md gives the reasons and the tests.
+
+import atexit
+import os
+
+from neighborprobe.scheduling.building import take_turns_building
+from neighborprobe.scheduling.jobs import SUPERVISOR
+
+os.environ[SUPERVISOR] = str(os.getpid())
+take_turns_building()
+
+# A cluster's node reads the rules again, while the run goes on.
+if workflow.is_main_process:
+    with plain_errors():
+        RESULTS.reopen()
+    RESULTS.explain_redoing(PROVENANCE.code_of_stores_and_runs)
+    # Snakemake would drop `onsuccess` and `onerror` when this workflow is a module.
+    atexit.register(
+        lambda: workflow.scheduler
+        and not workflow.dryrun
+        and RESULTS.end_run(PROVENANCE.is_current, PLAN.logs_of_checks)
+    )
+
+
+onstart:
+    with plain_errors():
+        RESULTS.begin_run(PROVENANCE.is_current)
+    # Only now is it known where the jobs run. On this machine, --jobs is a number of cores.
+    if workflow.local_exec:
+        workflow.register_resource("_cores", usable_cores(CORES, workflow.resource_settings.nodes))
+        if "gpu" not in workflow.global_resources:
+            workflow.register_resource("gpu", 1)
+        # The limit is meant for clusters. Its timers multiply with each job, and come to cost 15% of a core.
+        workflow.scheduler.job_rate_limiter = None
+
+
+if not RESULTS.is_claimed:
+
+    # Every stage depends on this, so results that were made from another folder are looked over.
+    rule claim_results:
+        input:
+            RESULTS.newer_input,
+        output:
+            RESULTS.owner_file,
+        log:
+            OUT / "logs/claim_results.log",
+        localrule: True
+        conda:
+            TABLES
+        params:
+            outdir=fixed(str(OUT)),
+        script:
+            "../workflow/scripts/claim_results.py"
+
+
+rule save_config:
+    input:
+        RESULTS.owner_file,
+    output:
+        config=RESULTS.config_file,
+    log:
+        OUT / "logs/save_config.log",
+    priority: 4 * EARLY
+    localrule: True
+    conda:
+        TABLES
+    params:
+        record=fixed(RECORD),
+        seal=sealed("save_config"),
+    script:
+        "../workflow/scripts/save_config.py"

@@ -1,0 +1,7 @@
+from pathlib import Path
+
+from neighborprobe.scheduling.jobs import job
+from neighborprobe.scheduling.supervision import ResultsFolder
+
+with job(snakemake.log[0]):
+    ResultsFolder(Path(snakemake.params.outdir)).claim()

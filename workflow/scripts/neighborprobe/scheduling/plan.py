@@ -1,0 +1,149 @@
+"""Which jobs a config asks for, and where their files go. A dry run imports this, so it needs no numpy."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from neighborprobe.config import Config
+from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
+from neighborprobe.config.encoders import EncoderDefinition
+from neighborprobe.extensions import ENCODER_KINDS, EncoderKind
+from neighborprobe.replication.ladder import ladder
+from neighborprobe.scheduling.inputs import task_files
+
+
+class Probe(NamedTuple):
+    training: dict[str, Any]
+    position: str | None  # None for all
+    runs: int
+
+
+class Plan:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.out = Path(config.outdir).expanduser()
+        # The selected encoders, and their baselines.
+        self.encoders = encoders_to_run(config)
+        self.mapped_encoders = mapped_encoders(config)
+        self.baselines = plan_baselines(config)
+        self.task_files = {task: task_files(config, task) for task in config.tasks}
+        self.recipes = {task: config.recipe(task).model_dump() for task in config.generated_tasks}
+        self.datasets = [task for task in config.tasks if task not in self.recipes]
+        self.ladders = {encoder: ladder(config, encoder) for encoder in config.encoders if config.release}
+        self.figure_of = {task: figure for figure, tasks in config.figures.items() for task in tasks}
+        # The tasks that one job embeds. A variant is wanted for single cells, so it goes task by task.
+        self.batches = config.figures | {f"only+{task}": [task] for task in config.tasks}
+
+    @cached_property
+    def definitions(self) -> dict[str, EncoderDefinition]:
+        """Every encoder that a rule can be asked for. The variants serve the replication."""
+        return {rung.encoder: rung.definition for rungs in self.ladders.values() for rung in rungs} | self.encoders
+
+    @cached_property
+    def probes(self) -> dict[str, Probe]:
+        """Every classifier that a rule can be asked for."""
+        config = self.config
+        positions = {position for task in config.tasks for position in config.positions(task)} if self.ladders else ()
+        return {name: Probe(config.probe_settings(name), None, config.runs) for name in config.classifiers} | {
+            rung.classifier(config, position): Probe(rung.probe_settings(config), position, config.replication.runs)
+            for rungs in self.ladders.values()
+            for rung in rungs
+            for position in positions
+        }
+
+    def kind(self, encoder: str) -> EncoderKind:
+        return ENCODER_KINDS[self.definitions[encoder].kind]
+
+    def encoder_settings(self, encoder: str) -> dict[str, Any]:
+        return self.definitions[encoder].model_dump(exclude={"title"})
+
+    def base_encoder(self, name: str) -> str:
+        """A baseline or variant, such as bert+random, uses the files and the checks of its encoder."""
+        return name if name in self.config.encoders else self.base_encoder(name.rpartition("+")[0])
+
+    def stored_layers(self, encoder: str) -> dict[str, Any]:
+        """The `layers` of an encoder and of each of its baselines."""
+        return {name: each.layers for name, each in self.encoders.items() if self.base_encoder(name) == encoder}
+
+    @cached_property
+    def checked_tasks(self) -> list[str]:
+        """The tasks whose sentences each encoder is shown beforehand. For the others, their words are enough."""
+        return self.datasets
+
+    @property
+    def unchecked_words(self) -> int:
+        """How many words are probed in the other tasks."""
+        tasks, sizes = set(self.recipes) - set(self.checked_tasks), self.config.sentences
+        return sum(len(self.config.positions(task)) for task in tasks) * (sizes.train + sizes.test)
+
+    def telling(self, tasks: Iterable[str]) -> dict[str, list[str]]:
+        return {task: self.config.telling_positions(task) for task in tasks}
+
+    def user_files(self, tasks: Iterable[str]) -> list[Path]:
+        return self.declarable(path for task in tasks for path in self.task_files[task])
+
+    @staticmethod
+    def declarable(paths: Iterable[Path]) -> list[Path]:
+        """As inputs of a rule. Snakemake takes braces for a wildcard, so such a file counts by its digest alone."""
+        return sorted({path for path in paths if not set(str(path)) & set("{}")})
+
+    def sentence_tables(self, tasks: Iterable[str]) -> list[Path]:
+        return [self.out / f"sentences/{task}.tsv" for task in tasks]
+
+    def weights_receipt(self, encoder: str) -> Path:
+        return self.out / f"receipts/weights/{self.base_encoder(encoder)}.json"
+
+    def embedding_receipt(self, task: str, encoder: str) -> Path:
+        batch = self.figure_of[task] if encoder in self.encoders else f"only+{task}"
+        return self.out / f"receipts/embed/{encoder}/{batch}.json"
+
+    def probe_receipts(
+        self, tasks: Iterable[str], classifiers: Iterable[str] = (), encoders: Iterable[str] = (), stage: str = "probe"
+    ) -> list[Path]:
+        """By default, of the selected classifiers and encoders. `stage` may name a measure."""
+        return [
+            self.out / f"receipts/{stage}/{task}/{encoder}/{classifier}.json"
+            for task in tasks
+            for encoder in encoders or self.config.encoders
+            for classifier in classifiers or self.config.classifiers
+        ]
+
+    @cached_property
+    def analyses(self) -> dict[str, list[str]]:
+        """The tables that come from saved predictions, and the encoders whose runs each reads."""
+        analysis, selected, with_baselines = self.config.analysis, self.config.encoders, list(self.encoders)
+        tables = (
+            ("comparisons", analysis.comparisons, with_baselines),
+            ("chance", analysis.chance_test, selected),
+            ("conditions", analysis.conditions, selected),
+            ("baselines", analysis.baselines, with_baselines),
+        )
+        return {name: encoders for name, is_wanted, encoders in tables if is_wanted}
+
+    def check_parts(self, check: str) -> list[Path]:
+        """The tables that make up checks/audit.tsv or checks/controls.tsv."""
+        figures, classifiers = self.config.figures, self.config.classifiers
+        parts = figures if check == "audit" else (f"{figure}/{name}" for figure in figures for name in classifiers)
+        return [self.out / f"checks/{check}/{part}.tsv" for part in parts]
+
+    @cached_property
+    def tables(self) -> dict[str, Path]:
+        """Every result table, in the report's order."""
+        replication = ["comparison", "ablation", "claims"] if self.config.release else []
+        names = ["summary", *self.analyses, *self.config.analysis.measures, *replication]
+        checks = {name: self.out / f"checks/{name}.tsv" for name in ("controls", "audit")}
+        return {name: self.out / f"{name}.tsv" for name in names} | checks
+
+    @property
+    def logs_of_checks(self) -> list[Path]:
+        """Their warnings hold for the results, even if an earlier run wrote them."""
+        config = self.config
+        names = [
+            *(f"check_encoder/{encoder}" for encoder in config.encoders),
+            *(f"sentences/{task}" for task in config.tasks),
+            *(f"audit/{figure}" for figure in config.figures),
+            "summary",
+            *(f"controls/{figure}/{name}" for figure in config.figures for name in config.classifiers),
+        ]
+        return [self.out / f"logs/{name}.log" for name in names]

@@ -1,0 +1,126 @@
+"""What each job's files are made from: its code, and its settings with the content of the user's files."""
+
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from neighborprobe.errors import InputError
+from neighborprobe.extensions import FIGURE_KINDS, MEASURES
+from neighborprobe.formats.files import file_digest, fingerprint
+from neighborprobe.formats.receipts import stamp
+from neighborprobe.scheduling.drawings import Drawings
+from neighborprobe.scheduling.fingerprints import STAGES, code_digest, job_digest
+from neighborprobe.scheduling.inputs import fetched_files, local_weights, task_files
+from neighborprobe.scheduling.plan import Plan
+from neighborprobe.scheduling.protocols import published_tables
+from neighborprobe.scheduling.seals import Seal
+
+Wildcards = dict[str, str]
+# Their files carry fingerprints of their own, and are kept whatever the config selects.
+KEEPING = ("fetch_release", "fetch_weights", "embed_sentences", "train_probes", "take_measure")
+
+
+class Provenance:
+    def __init__(self, plan: Plan, drawings: Drawings) -> None:
+        self.plan, self.config, self.drawings = plan, plan.config, drawings
+        self.weight_stamps = {
+            name: {str(path): stamp(path) for path in local_weights(self.config.encoder_definitions[name])}
+            for name in self.config.encoders
+        }
+        self._digest = cache(self._input_digest)
+        self._sentences = cache(self._sentence_settings)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The content of config.json."""
+        files = set().union(*self.plan.task_files.values())
+        if self.config.release:
+            files |= {*published_tables(self.plan), *map(Path, self.config.replication.own_summaries)}
+        return {
+            "config": self.config.model_dump(),
+            "inputs": {str(path): self._digest(path) for path in sorted(files)},
+            "local_weights": self.weight_stamps,
+            "code": {stage: code_digest(stage) for stage in STAGES},
+        }
+
+    @property
+    def code_of_stores_and_runs(self) -> dict[str, str]:
+        stages = [*(definition.kind for definition in self.plan.encoders.values()), "probing"]
+        return {stage: code_digest(stage) for stage in stages}
+
+    def seal(self, script: str, wildcards: Wildcards) -> dict[str, Any]:
+        """A job's param. Snakemake overlooks an input that was replaced by an older file, but not a changed param."""
+        own = {"script": script, "wildcards": wildcards, "outdir": str(self.plan.out)}
+        return own | {"code": self._code(script, wildcards), "settings": self._settings(script, wildcards)}
+
+    def is_current(self, seal: Seal) -> bool:
+        try:
+            return seal.settings == self._settings(seal.script, seal.wildcards)
+        except (KeyError, ValueError, InputError):
+            # The config no longer defines its task, encoder or figure.
+            return False
+
+    def clearances(self, encoder: str, tasks: list[str]) -> list[Path]:
+        """Empty files that say that the checks have passed for this encoder and these tasks, as they now are.
+
+        Embedding waits for these. If it waited for the checks' own files, each new encoder would rerun all the others.
+        """
+        own = self._encoder(encoder), code_digest(self.plan.definitions[encoder].kind)
+        folder = self.plan.out / "receipts/cleared" / encoder
+        return [folder / f"{task}-{fingerprint(own, self._sentences(task))}" for task in tasks]
+
+    @cached_property
+    def all_clearances(self) -> list[Path]:
+        return [path for encoder in self.plan.definitions for path in self.clearances(encoder, self.config.tasks)]
+
+    def _code(self, script: str, wildcards: Wildcards) -> str:
+        if script in ("check_encoder", "embed_sentences"):
+            kind = self.plan.kind(wildcards["encoder"])
+            return job_digest(kind.environment, script, kind.code)
+        if script == "train_probes":
+            return code_digest("probing")
+        if script == "take_measure":
+            return job_digest("torch", script, MEASURES[wildcards["measure"]].code)
+        if script == "draw_figure":
+            return job_digest("tables", script, FIGURE_KINDS[self.drawings[wildcards["drawing"]].kind].code)
+        return job_digest("tables", script)
+
+    def _settings(self, script: str, wildcards: Wildcards) -> str | None:
+        if script in KEEPING:
+            return None
+        if script in ("generate_sentences", "import_dataset"):
+            return self._sentences(wildcards["task"])
+        words = list(map(self._sentences, self.plan.recipes))
+        if script == "check_lexicon":
+            return fingerprint(words)
+        words += map(self._sentences, self.plan.datasets)
+        if script == "check_encoder":
+            return fingerprint(words, self._encoder(wildcards["encoder"]))
+        if script == "audit_sentences":
+            telling = self.plan.telling(self.config.figures[wildcards["figure"]])
+            return fingerprint(words, telling, list(map(self._encoder, self.config.encoders)))
+        if script == "check_disk":
+            return fingerprint(list(map(str, self.all_clearances)))
+        return self._whole_config
+
+    @cached_property
+    def _whole_config(self) -> str:
+        return fingerprint(self.record)
+
+    def _encoder(self, name: str) -> str:
+        return fingerprint(self.plan.encoder_settings(name), self.weight_stamps[self.plan.base_encoder(name)])
+
+    def _sentence_settings(self, task: str) -> str:
+        """Also of a task that is defined but not selected."""
+        config, digests = self.config, list(map(self._digest, task_files(self.config, task)))
+        if task in config.datasets:
+            return fingerprint(config.datasets[task].source, config.seed, digests, code_digest("datasets"))
+        return fingerprint(config.recipe(task).model_dump(), digests, code_digest("generation"))
+
+    def _input_digest(self, path: Path) -> str:
+        if path in fetched_files(self.config):
+            return str(self.config.release)
+        try:
+            return file_digest(path)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None

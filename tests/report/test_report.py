@@ -83,6 +83,20 @@ def test_a_layer_map_shows_the_table_with_the_deepest_layer_on_top(study):
     assert panel.get_xticklabels()[0].get_text() == "dog (target)"
 
 
+def test_the_report_says_why_the_sanity_check_did_not_run(study, tmp_path):
+    task, evidence = study
+    runs = [run | {"embeddings": {"context": "left"}} for run in evidence.runs]
+    summary = evidence.summary()
+    controls = check_controls(summary, {"task": task.sentences}, {"enc": "left", "other": "left"}, {"task": ["noun"]})
+    tables = {"summary": summary.assign(task="=SUM(A1)"), "controls": controls, "audit": audit("task", task, {})}
+    for name, table in tables.items():
+        write_table(table, tmp_path / name)
+    files = {name: str(tmp_path / name) for name in tables}
+    write_report(tmp_path / "report.html", Evidence(runs, {"task": task}), figures={}, tables=files, methods="")
+    page = (tmp_path / "report.html").read_text()
+    assert "no probed word comes before it" in page and "<td>=SUM(A1)</td>" in page
+
+
 def test_the_report_in_a_browser(study, tmp_path):
     browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not browser:

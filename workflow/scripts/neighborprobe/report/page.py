@@ -1,7 +1,6 @@
 """Fill the report's template."""
 
 import base64
-import csv
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import jinja2
 from neighborprobe.analysis.controls import blind_positions, why_no_controls
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.summary import Cell
+from neighborprobe.formats.cells import read_rows
 from neighborprobe.formats.files import whole_file
 
 HARDEST_WORDS = 3
@@ -36,8 +36,8 @@ def write_report(
 
 
 def _read(path: str) -> list[dict[str, str]]:
-    with open(path, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
+    header, *rows = read_rows(path)
+    return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def _hardest_words(evidence: Evidence) -> list[dict[str, Any]]:

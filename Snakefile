@@ -2,6 +2,7 @@
 #
 # lexicon -> sentences/{task}.tsv -> embeddings/{encoder}/layer-{L}/{task}.h5
 #         -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf, report.html
+#   sentences with a blank -> effects/{task}/{encoder}/ -> behavior.tsv, interventions.tsv, figures/use/
 #
 # config.yaml holds the defaults. A file given with --configfile holds only what differs.
 
@@ -14,6 +15,11 @@ include: "rules/embed.smk"
 include: "rules/probe.smk"
 include: "rules/analyze.smk"
 include: "rules/report.smk"
+
+
+if PLAN.predicting_tasks:
+
+    include: "rules/intervene.smk"
 
 
 if CONFIG.release:
@@ -30,3 +36,4 @@ rule all:
         OUT / "report.html",
         *PLAN.tables.values(),
         DRAWINGS.files,
+        PLAN.behavior_lists,

@@ -55,6 +55,9 @@ analysis:                 # docs/measures.md says which measure answers which qu
   description_length: false
   runs: 3                 # probes for each fold, control task and coding block
 
+interventions:            # for tasks with expected words; see docs/interventions.md
+  methods: []             # whole | mean | probe | das | random | erase | erase_random
+
 encoder_definitions:
   bert:
     kind: transformers

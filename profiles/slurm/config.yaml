@@ -26,6 +26,8 @@ default-resources:
 set-threads:
   embed_sentences: 4
   embed_one_store: 4
+  score_behavior: 4
+  intervene: 4
 set-resources:
   check_encoder: {mem_mb: 8000, runtime: 30}
   embed_sentences: {mem_mb: 8000, runtime: 120}
@@ -33,3 +35,5 @@ set-resources:
   train_probes: {mem_mb: 3000, runtime: 120}
   train_one_run: {mem_mb: 3000, runtime: 30}
   take_measure: {mem_mb: 3000, runtime: 120}
+  score_behavior: {mem_mb: 8000, runtime: 60}
+  intervene: {mem_mb: 8000, runtime: 240}

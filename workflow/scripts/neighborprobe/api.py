@@ -1,5 +1,6 @@
-"""The library for notebooks. Embedding and training need the `models` extra."""
+"""The library for notebooks. Whatever loads a model or trains needs the `models` extra."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,15 +9,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neighborprobe.config import load_config
+from neighborprobe.analysis.behavior import list_behavior
+from neighborprobe.analysis.effects import list_effects, tabulate_controls, tabulate_effects
+from neighborprobe.analysis.units import Task
+from neighborprobe.config import Config, load_config
 from neighborprobe.encoders.base import width_of
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.encoders.preflight import warn_of_merged_words
 from neighborprobe.errors import InputError
-from neighborprobe.formats import store
+from neighborprobe.formats import examinations, store
 from neighborprobe.formats.results import read_results
-from neighborprobe.formats.sentences import Sentences, words_of
+from neighborprobe.formats.sentences import Sentences, read_sentences, words_of
+from neighborprobe.report.preview import task_sentences
+from neighborprobe.stimuli.frames import read_frame
 from neighborprobe.stimuli.tables import clean_text
+
+logger = logging.getLogger(__name__)
 
 Vectors = dict[str, NDArray[np.float32]]
 
@@ -37,11 +45,7 @@ def embed(
     `positions` gives each probed word's index from 0, for all sentences or for each. `encoder` is a built-in
     name, or a definition as under `encoder_definitions`.
     """
-    from neighborprobe.encoders.weights import fetch_weights
-
-    name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", {"encoder": encoder})
-    config = load_config({"encoders": [name], "encoder_definitions": own, "device": device})
-    definition = config.encoder_definitions[name].model_dump()
+    config = _configure(encoder, device)
     texts = list(map(clean_text, texts))
     if not texts or not positions:
         raise InputError("Embedding needs at least one sentence and one position.")
@@ -52,7 +56,8 @@ def embed(
     for text, row in zip(texts, indices, strict=True):
         if not 0 <= row.min() <= row.max() < len(words_of(text)):
             raise InputError(f"{text!r} has the words 0 to {len(words_of(text)) - 1}, so not all of {row.tolist()}.")
-    model = open_encoder(definition | fetch_weights(name, definition, [])[1]["paths"], device)
+    (name,), definition = config.encoders, _fetched(config)
+    model = open_encoder(definition, device)
     layers = select_layers(model, definition["layers"], name)
     warn_of_merged_words(name, model, (word for text in texts for word in words_of(text)))
     found = {
@@ -107,9 +112,106 @@ def probe(
     return 100 * (names[probes.predict(test_vectors)] == np.asarray(test_labels)).mean(axis=1)
 
 
+def behavior(
+    task: str | pd.DataFrame,
+    encoder: str | Mapping[str, Any] = "bert",
+    *,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Each sentence's `log_odds` of its expected word against its foil.
+
+    `task` is a table with the columns sentence, expected and foil, or the name of a task. `settings` holds keys of
+    the config, such as `sentences` or `datasets`.
+    """
+    from neighborprobe.interventions.examiner import Examiner
+
+    config = _configure(encoder, device, settings, task)
+    sentences = _asked(config, task, {}, None).sentences
+    examiner = Examiner(_fetched(config), device, config.encoders[0])
+    found = examiner.task(sentences, {"methods": []}, config.seed).behavior()
+    for note in found.notes:
+        logger.warning(note)
+    return list_behavior(sentences, found)
+
+
+def intervene(
+    task: str | pd.DataFrame,
+    encoder: str | Mapping[str, Any] = "bert",
+    methods: Sequence[str] = ("whole",),
+    *,
+    positions: Mapping[str, int | str] | None = None,
+    target: str | None = None,
+    layers: Sequence[int] | str | None = None,
+    per_sentence: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """The rows of interventions.tsv or, with `per_sentence`, each test sentence's effects.
+
+    A table is read like a dataset. It needs `positions` and, for swaps, the column pair.
+    """
+    from neighborprobe.interventions.examiner import Examiner
+
+    settings = dict(settings or {})
+    settings["interventions"] = {**settings.get("interventions", {}), "methods": methods}
+    config = _configure(encoder, device, settings, task, layers)
+    if not config.interventions.methods or not (isinstance(task, str) or positions):
+        raise InputError("Intervening needs at least one method and, for a table, `positions`.")
+    asked, (name,) = _asked(config, task, positions or {}, target), config.encoders
+    examiner = Examiner(_fetched(config), device, name)
+    examined = examiner.task(asked.sentences, config.interventions.model_dump(), config.seed)
+    effects = list(examined.effects(config.interventions.methods, examiner.selected_layers))
+    title = task if isinstance(task, str) else "table"
+    tabulate_controls(title, name, [examined.controls(), *effects])
+    table = tabulate_effects(title, asked, name, effects)
+    return list_effects(asked.sentences, effects) if per_sentence else table
+
+
+def load_effects(outdir: str | Path, task: str, encoder: str) -> pd.DataFrame:
+    """Each test sentence's effects in a finished run, as `intervene` gives them with `per_sentence`."""
+
+    receipt = Path(outdir, f"receipts/intervene/{task}/{encoder}.json")
+    if not receipt.is_file():
+        raise InputError(f"{outdir} has no effects for {task} and {encoder}. Run it with `interventions` first.")
+    return list_effects(read_sentences(Path(outdir, f"sentences/{task}.tsv")), examinations.load_effects(receipt))
+
+
 def load_results(outdir: str | Path, table: str = "summary") -> pd.DataFrame:
     """Read a table under `outdir`, such as "summary", "checks/audit" or "sentences/verb_tense"."""
     path = Path(outdir, f"{table}.tsv")
     if not path.is_file():
         raise InputError(f"There is no {path}. Run the workflow first, or check `outdir`.")
     return read_results(path)
+
+
+def _configure(
+    encoder: str | Mapping[str, Any],
+    device: str,
+    settings: Mapping[str, Any] | None = None,
+    task: str | pd.DataFrame | None = None,
+    layers: Sequence[int] | str | None = None,
+) -> Config:
+    """The config that selects just this encoder, and the task if it has a name."""
+    settings = dict(settings or {})
+    name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", dict(encoder))
+    definitions = dict(settings.get("encoder_definitions", {}))
+    if own := own | ({} if layers is None else {"layers": layers}):
+        definitions[name] = {**definitions.get(name, {}), **own}
+    chosen = {"tasks": [task]} if isinstance(task, str) else {}
+    return load_config(settings | chosen | {"encoders": [name], "encoder_definitions": definitions, "device": device})
+
+
+def _fetched(config: Config) -> dict[str, Any]:
+    """The selected encoder's definition, with local paths."""
+    from neighborprobe.encoders.weights import fetch_weights
+
+    (name,) = config.encoders
+    definition = config.encoder_definitions[name].model_dump()
+    return definition | fetch_weights(name, definition, [])[1]["paths"]
+
+
+def _asked(config: Config, task: str | pd.DataFrame, positions: Mapping[str, int | str], target: str | None) -> Task:
+    if isinstance(task, str):
+        return Task(task_sentences(config, task), config.telling_positions(task))
+    return Task(read_frame(pd.DataFrame(task), positions, target), [target] if target else [])

@@ -14,6 +14,7 @@ class EncoderKind(NamedTuple):
     # The type, default and description of each config key, for a kind with no class in config/encoders.py.
     settings: Mapping[str, tuple[Any, Any, str]] = {}
     is_network: bool = False  # whether it has layers above 0, and runs on a GPU
+    has_head: bool = False  # whether it may predict words
 
 
 class Measure(NamedTuple):
@@ -32,7 +33,7 @@ class FigureKind(NamedTuple):
 
 
 ENCODER_KINDS = {
-    "transformers": EncoderKind("encoders.transformer:TransformerEncoder", "torch", is_network=True),
+    "transformers": EncoderKind("encoders.transformer:TransformerEncoder", "torch", is_network=True, has_head=True),
     "input_embeddings": EncoderKind("encoders.transformer:InputEmbeddingEncoder", "torch"),
     "elmo": EncoderKind("encoders.elmo:ElmoEncoder", "elmo", is_network=True),
     "word_vectors": EncoderKind("encoders.word_vectors:WordVectorEncoder", "tables"),
@@ -73,6 +74,13 @@ FIGURE_KINDS = {
         "accuracy in each condition of {}, with 95% intervals over runs.",
         lambda plan, task: plan.config.analysis.conditions,
         tables=("conditions",),
+    ),
+    "use": FigureKind(
+        "figures.use:draw_use",
+        "probe accuracy beside the effect of each intervention, by layer and word, for {}.",
+        lambda plan, task: "use" in plan.tables and task in plan.predicting_tasks,
+        tables=("interventions", "use"),
+        encoders=lambda plan: {name: plan.config.encoder_titles[name] for name in plan.language_models},
     ),
 }
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precision, Section, Selection, unknown
+from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.protocols import Replication
 from neighborprobe.config.tasks import Dataset, SentenceRecipe, Sizes, TaskDefinition, Template
 
@@ -61,6 +62,8 @@ class Config(Section):
     """How probes are trained."""
     analysis: Analysis
     """Further measures. None changes the paper's figures."""
+    interventions: Interventions = Interventions()
+    """Swaps and erasures, for each task that has expected words. Behavior is scored without them."""
     encoder_definitions: dict[Name, EncoderDefinition]
     """Encoders by name. An entry with a built-in name changes that encoder."""
     datasets: dict[Name, Dataset]

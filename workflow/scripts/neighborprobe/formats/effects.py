@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import check_format, whole_file
+from neighborprobe.formats.files import check_format, warn_of_damage, whole_file
 
 FORMAT_VERSION = 1
 Values = NDArray[np.float32]
@@ -99,6 +99,8 @@ def is_current(path: str | Path, fingerprint: str) -> bool:
     try:
         return _read(path)[0]["fingerprint"] == fingerprint
     except InputError:
+        if Path(path).exists():
+            warn_of_damage(path)
         return False
 
 

@@ -25,6 +25,7 @@ STAGES: dict[str, tuple[str, list[str]]] = {
     "datasets": ("tables", ["import_dataset"]),
     **{name: (kind.environment, ["embed_sentences", kind.code]) for name, kind in ENCODER_KINDS.items()},
     "probing": ("torch", ["train_probes"]),
+    "interventions": ("interventions", ["intervene", ENCODER_KINDS["transformers"].code]),
     "summary": ("tables", ["summarize_runs"]),
     "measures": ("torch", ["take_measure", *(measure.code for measure in MEASURES.values())]),
     "replication": ("tables", ["compare_protocols"]),

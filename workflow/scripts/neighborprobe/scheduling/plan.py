@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from neighborprobe.config import Config
 from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
 from neighborprobe.config.encoders import EncoderDefinition
+from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS, EncoderKind
 from neighborprobe.replication.ladder import ladder
 from neighborprobe.scheduling.inputs import task_files
+from neighborprobe.stimuli.files import has_expected_words
 
 
 class Probe(NamedTuple):
@@ -30,10 +32,22 @@ class Plan:
         self.task_files = {task: task_files(config, task) for task in config.tasks}
         self.recipes = {task: config.recipe(task).model_dump() for task in config.generated_tasks}
         self.datasets = [task for task in config.tasks if task not in self.recipes]
+        self.predicting_tasks = [task for task in config.tasks if has_expected_words(config, task)]
+        self.language_models = [
+            name for name in config.encoders if ENCODER_KINDS[config.encoder_definitions[name].kind].has_head
+        ]
+        self._check_interventions()
         self.ladders = {encoder: ladder(config, encoder) for encoder in config.encoders if config.release}
         self.figure_of = {task: figure for figure, tasks in config.figures.items() for task in tasks}
         # The tasks that one job embeds. A variant is wanted for single cells, so it goes task by task.
         self.batches = config.figures | {f"only+{task}": [task] for task in config.tasks}
+
+    def _check_interventions(self) -> None:
+        if self.config.interventions.methods and not self.predicting_tasks:
+            raise InputError(
+                "Config: interventions: no selected task has expected words. Give one `predicts`, give a dataset the "
+                "columns expected and foil, or select a task such as use_subject_number."
+            )
 
     @cached_property
     def definitions(self) -> dict[str, EncoderDefinition]:
@@ -69,7 +83,7 @@ class Plan:
     @cached_property
     def checked_tasks(self) -> list[str]:
         """The tasks whose sentences each encoder is shown beforehand. For the others, their words are enough."""
-        return self.datasets
+        return list(dict.fromkeys(self.datasets + self.predicting_tasks))
 
     @property
     def unchecked_words(self) -> int:
@@ -121,6 +135,27 @@ class Plan:
         )
         return {name: encoders for name, is_wanted, encoders in tables if is_wanted}
 
+    def examinations(self, stage: str) -> list[tuple[str, str, str | None]]:
+        """Each task with expected words and each encoder, with its receipt if its kind has an output head."""
+        return [
+            (
+                task,
+                name,
+                str(self.out / f"receipts/{stage}/{task}/{name}.json") if name in self.language_models else None,
+            )
+            for task in self.predicting_tasks
+            for name in self.config.encoders
+        ]
+
+    def examination_receipts(self, stage: str) -> list[str]:
+        return [receipt for _, _, receipt in self.examinations(stage) if receipt]
+
+    @property
+    def behavior_lists(self) -> list[Path]:
+        return [
+            self.out / f"behavior/{task}/{name}.tsv" for task in self.predicting_tasks for name in self.language_models
+        ]
+
     def check_parts(self, check: str) -> list[Path]:
         """The tables that make up checks/audit.tsv or checks/controls.tsv."""
         figures, classifiers = self.config.figures, self.config.classifiers
@@ -131,8 +166,12 @@ class Plan:
     def tables(self) -> dict[str, Path]:
         """Every result table, in the report's order."""
         replication = ["comparison", "ablation", "claims"] if self.config.release else []
-        names = ["summary", *self.analyses, *self.config.analysis.measures, *replication]
+        behavior = ["behavior", "behavior_conditions"] if self.predicting_tasks else []
+        effects = ["use", "interventions"] if self.config.interventions.methods and self.language_models else []
+        names = ["summary", *behavior, *effects, *self.analyses, *self.config.analysis.measures, *replication]
         checks = {name: self.out / f"checks/{name}.tsv" for name in ("controls", "audit")}
+        if effects:
+            checks["intervention_controls"] = self.out / "checks/interventions.tsv"
         return {name: self.out / f"{name}.tsv" for name in names} | checks
 
     @property
@@ -144,6 +183,7 @@ class Plan:
             *(f"sentences/{task}" for task in config.tasks),
             *(f"audit/{figure}" for figure in config.figures),
             "summary",
+            *(name for name in ("behavior", "interventions") if name in self.tables),
             *(f"controls/{figure}/{name}" for figure in config.figures for name in config.classifiers),
         ]
         return [self.out / f"logs/{name}.log" for name in names]

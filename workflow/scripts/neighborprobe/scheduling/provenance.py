@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from neighborprobe.errors import InputError
-from neighborprobe.extensions import FIGURE_KINDS, MEASURES
+from neighborprobe.extensions import ENCODER_KINDS, FIGURE_KINDS, MEASURES
 from neighborprobe.formats.files import file_digest, fingerprint
 from neighborprobe.formats.receipts import stamp
 from neighborprobe.scheduling.drawings import Drawings
@@ -17,7 +17,15 @@ from neighborprobe.scheduling.seals import Seal
 
 Wildcards = dict[str, str]
 # Their files carry fingerprints of their own, and are kept whatever the config selects.
-KEEPING = ("fetch_release", "fetch_weights", "embed_sentences", "train_probes", "take_measure")
+KEEPING = (
+    "fetch_release",
+    "fetch_weights",
+    "embed_sentences",
+    "train_probes",
+    "take_measure",
+    "score_behavior",
+    "intervene",
+)
 
 
 class Provenance:
@@ -46,6 +54,7 @@ class Provenance:
     @property
     def code_of_stores_and_runs(self) -> dict[str, str]:
         stages = [*(definition.kind for definition in self.plan.encoders.values()), "probing"]
+        stages += ["interventions"] * bool(self.plan.predicting_tasks)
         return {stage: code_digest(stage) for stage in stages}
 
     def seal(self, script: str, wildcards: Wildcards) -> dict[str, Any]:
@@ -81,6 +90,8 @@ class Provenance:
             return code_digest("probing")
         if script == "take_measure":
             return job_digest("torch", script, MEASURES[wildcards["measure"]].code)
+        if script in ("score_behavior", "intervene"):
+            return job_digest("interventions", script, ENCODER_KINDS["transformers"].code)
         if script == "draw_figure":
             return job_digest("tables", script, FIGURE_KINDS[self.drawings[wildcards["drawing"]].kind].code)
         return job_digest("tables", script)

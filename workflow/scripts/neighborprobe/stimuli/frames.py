@@ -1,0 +1,39 @@
+"""Sentences with expected words from a notebook's DataFrame, checked as a dataset's file is."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from neighborprobe.errors import InputError
+from neighborprobe.formats.causalgym import Layout
+from neighborprobe.formats.sentences import Sentences
+from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
+from neighborprobe.stimuli.rows import to_sentences
+from neighborprobe.stimuli.table_rows import TableReader
+
+SOURCE = "The table (whose header is row 1)"
+
+
+def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: str | None) -> Sentences:
+    """Without a column `split`, every row is a test row."""
+    for column in ("sentence", "expected", "foil"):
+        if column not in frame:
+            raise InputError(f"The table has no column '{column}'. It needs sentence, expected and foil.")
+    if target is not None and target not in positions:
+        raise InputError(f"The target '{target}' is not among the positions: {', '.join(positions)}.")
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder, "table.csv"))
+        frame.to_csv(path, index=False)
+        try:
+            rows = TableReader(path, Layout(dict(positions), target, []), 0).read(None, True)
+            rows = [replace(row, split=row.split or "test") for row in rows]
+            for row in rows:
+                if row.split not in ("train", "test"):
+                    raise InputError(f"{row.place}: the split is {row.split!r}. Write train or test.")
+            check_expected_words(rows)
+            return replace(to_sentences(checked_pairs(rows), list(positions)), source=SOURCE)
+        except InputError as error:
+            raise InputError(str(error).replace(path, SOURCE)) from None

@@ -29,6 +29,7 @@ def test_rows_of_a_named_pair_are_one_unit():
     values = np.repeat(np.where(np.arange(100) < 90, effects, np.nan), 2)
     expected = stats.ttest_1samp(effects[:90], 0).confidence_interval()
     assert WordIntervals(task, 0).mean(values)[:2] == pytest.approx(expected, abs=0.03)
+    assert WordIntervals(task, 0).accuracy(np.ones(200))[:2] == pytest.approx([100 * 0.05**0.01, 100], abs=0.05)
 
 
 @pytest.mark.parametrize(

@@ -31,13 +31,18 @@ class WordIntervals:
     _kept: dict[tuple[bool, bytes], tuple[Codes, UnitBootstrap]] = field(default_factory=dict, repr=False)
 
     def accuracy(self, correct: NDArray[Any], rows: Mask | None = None) -> Interval:
-        """In percent. `correct` and `rows`, which marks those that count, have an entry for each test row."""
+        """In percent. `correct` and `rows`, which marks those that count, have an entry for each test row.
+
+        Where the table names pairs, their rows stay together.
+        """
+        correct = np.asarray(correct, dtype=float)
         rows = np.ones(len(correct), dtype=bool) if rows is None else np.asarray(rows, dtype=bool)
         try:
-            members, bootstrap = self._resamples(rows, whole_pairs=False)
+            members, bootstrap = self._resamples(rows, whole_pairs="pair" in self.task.sentences.columns)
         except UndefinedError as reason:
             return Interval(np.nan, np.nan, str(reason))
-        low, high = limits(bootstrap.with_unseen(100 * bootstrap.means(np.asarray(correct)[members]), 0, 100))
+        margins = limits(bootstrap.with_unseen(bootstrap.means(correct[members]), 0, 1)) - correct[members].mean()
+        low, high = np.clip(100 * _around_mean(correct[rows], margins, members), 0, 100).round(9)
         return Interval(float(low), float(high), self._caveat)
 
     def mean(self, values: Floats) -> Interval:
@@ -54,9 +59,7 @@ class WordIntervals:
         members, bootstrap = self._resamples(rows, whole_pairs=True)
         if not np.isfinite(values[..., rows]).all():
             raise UndefinedError("a value is not finite")
-        margins = bootstrap.margins(values[..., members])
-        # Where a row counts for both words of its pair, each word moves twice its share of the mean.
-        return np.asarray(values[..., rows].mean(-1) + margins * len(members) / rows.sum())
+        return _around_mean(values[..., rows], bootstrap.margins(values[..., members]), members)
 
     @property
     def _caveat(self) -> str | None:
@@ -79,6 +82,11 @@ class WordIntervals:
         if len(self._kept[key][1].sizes) == 1:
             raise UndefinedError("the test sentences have only one set of related target words")
         return self._kept[key]
+
+
+def _around_mean(values: Floats, margins: Floats, members: Codes) -> Floats:
+    """Where a row counts for both words of its pair, each word moves twice its share of the mean."""
+    return np.asarray(values.mean(-1) + margins * len(members) / values.shape[-1])
 
 
 def _whole_pairs(units: Codes, pairs: Codes, labels: Codes) -> tuple[Codes, Codes]:

@@ -94,6 +94,15 @@ def test_an_unfit_model_is_refused_by_name(tmp_path, name, shape, message):
             attempt()
 
 
+def test_what_was_observed_holds_for_a_network_that_is_loaded_again(tmp_path):
+    save_model(tmp_path, "rwkv", "bytes")
+    encoder = TransformerEncoder(str(tmp_path), device="cpu")
+    first = embed(encoder, TEXTS, [0])[0]
+    del encoder.network
+    ids = torch.tensor([encoder.tokenizer(TEXTS[0]).input_ids])
+    np.testing.assert_array_equal(encoder.network.full_pass(ids, [0])[0][0, :2], first[0, :2])
+
+
 def test_a_model_that_does_not_repeat_itself_is_refused(tmp_path):
     save_model(tmp_path, "bert", "wordpiece", **PLAIN)
     encoder = TransformerEncoder(str(tmp_path), device="cpu")

@@ -78,7 +78,7 @@ class Elmo(_Network):
     layers: Layers = "last"
     """The layers to probe: 0 is the character network, and 1 and 2 are the LSTMs."""
     batch_size: Count | None = None
-    """The most sentences in a batch; by default it depends on the device. Lower it if memory runs out."""
+    """The most sentences in a batch; by default 256. Lower it if memory runs out."""
 
 
 class WordVectors(AnyEncoder):

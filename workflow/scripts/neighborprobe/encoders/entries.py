@@ -19,7 +19,7 @@ def probed_entries(sentences: Sentences, row: int) -> list[tuple[str, ...]]:
     text = sentences.texts[row]
     if blank_of(sentences, row):
         text = text.replace(BLANK, " " * len(BLANK))
-    entries = []
+    entries: list[tuple[str, ...]] = []
     for position, (start, end) in zip(sentences.positions, sentences.probed_spans(row), strict=True):
         word = text[start:end].strip()
         if f"{position}_span" not in sentences.columns:

@@ -1,6 +1,6 @@
 """What a model really does, seen on trial sentences. A config does not reliably tell."""
 
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 import torch
 from torch import Tensor
@@ -34,18 +34,20 @@ class Observation:
         size, unusable = len(aligner.tokenizer), {*aligner.tokenizer.all_special_ids, *aligner.spaces}
         candidates = dict.fromkeys([*frame.ids, *range(0, size, max(1, size // 50))])
         words = list(islice(cycle(each for each in candidates if each not in unusable), len(TRIAL_WORDS.split())))
-        self.start = frame.own.start
-        rows = [
-            (*frame.ids[: self.start], *(words[i] for i in sentence), *frame.ids[frame.own.stop :])
-            for sentence in TRIAL_SENTENCES
-        ]
+        self.start, self._words, self._opening = frame.own.start, words, frame.ids[: frame.own.start]
+        closing = frame.ids[frame.own.stop :]
+        rows = [(*self._opening, *(words[i] for i in sentence), *closing) for sentence in TRIAL_SENTENCES]
         self.trial = [Tokenized(ids, [[i] for i in range(len(ids))], row) for row, ids in enumerate(rows)]
         self.states = self._observe(network, torch.tensor(rows, device=network.model.device))
+        self.reports_embeddings = network.reports_embeddings
         self.widths = {layer: state.shape[-1] for layer, state in self.states.items()}
         # The first token alone will not do: in some models it moves hardly more than bfloat16 rounds.
         unchanged = all(agree(each[0, : self.start + 2], each[1, : self.start + 2]) for each in self.states.values())
         self.context: Context = "left" if unchanged else "both"
         self.has_plain_embeddings = self._is_context_free(self.states[0])
+
+    def sentence_of(self, length: int) -> list[int]:
+        return list(islice(chain(self._opening, cycle(self._words)), length))
 
     def _observe(self, network: Network, ids: Tensor) -> States:
         layers = list(range(network.depth + 1))

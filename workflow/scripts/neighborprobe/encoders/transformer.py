@@ -133,13 +133,16 @@ class TransformerEncoder(_PretrainedEncoder):
         self.batch_size = batch_size or SENTENCES_PER_BATCH
         self.layers = list(range(shape.num_hidden_layers + 1))
         self.width: int = shape.hidden_size
-        # The most tokens with which the model has run, and with which a tree has been right.
-        self._longest_run = self._longest_in_tree = 0
+        self._longest_run = 0
+        self._tree_is_right: dict[int, bool] = {}  # by the length of the longest sentence
 
     @cached_property
     def network(self) -> Network:
         with self._running():
-            return Network(self.load_model(self.precision).to(self.device))
+            network = Network(self.load_model(self.precision).to(self.device))
+        # A network that was freed and is loaded again is not observed again.
+        network.reports_embeddings = "observation" not in vars(self) or self.observation.reports_embeddings
+        return network
 
     @cached_property
     def observation(self) -> Observation:
@@ -174,20 +177,22 @@ class TransformerEncoder(_PretrainedEncoder):
         states = self.observation.states
         return all(agree(states[n][rows], found[n]) for rows, found in batches for n in self.layers)
 
-    def _fits_a_tree(self, ids: tuple[int, ...]) -> bool:
+    def _fits_a_tree(self, length: int) -> bool:
         """The trial sentences are too short to show an attention window, which a tree overrides or shifts."""
-        if len(ids) > TREE_SIZE:
+        if length > TREE_SIZE:
             logger.info(f"{SHARING} is off: a sentence has more than {TREE_SIZE} tokens.")
             return False
 
         def is_right() -> bool:
+            ids = self.observation.sentence_of(length)
             found = run_spread_out(ids, partial(self._run, self.network.tree_pass, self.layers))
             plain = self._run(self.network.full_pass, self.layers, torch.tensor([ids]))
             return all(agree(plain[layer], found[layer]) for layer in self.layers)
 
-        if len(ids) > self._longest_in_tree and holds(is_right, SHARING):
-            self._longest_in_tree = len(ids)
-        return len(ids) <= self._longest_in_tree
+        # The verdict owes nothing to earlier tables, so a job that is resumed computes the same way.
+        if length not in self._tree_is_right:
+            self._tree_is_right[length] = holds(is_right, SHARING)
+        return self._tree_is_right[length]
 
     def check(self, sentences: Sentences) -> None:
         self._checked(sentences)
@@ -209,7 +214,7 @@ class TransformerEncoder(_PretrainedEncoder):
         for layer in layers:
             self.width_of(layer)
         with self._running():
-            if self.shares_prefixes and self._fits_a_tree(max((each.ids for each in tokenized), key=len)):
+            if self.shares_prefixes and self._fits_a_tree(max(len(each.ids) for each in tokenized)):
                 batches = self._as_trees(tokenized, layers)
             else:
                 forward = self.network.short_pass if self.stops_early else self.network.full_pass

@@ -49,7 +49,7 @@ def test_columns_give_index_split_lemma_and_condition(load, tmp_path):
     sentences = load(
         positions={"subject": 1, "verb": "Verb At"},
         file="sentence,label,verb at,split,target_lemma,condition\n"
-        "The keys rust.,pl,2,Train,key,plain\n"
+        "The keys rust.,pl,2.000e+00,Train,key,plain\n"
         "The door to rooms opens.,sg,4.0,train,,attractor\n"
         'The bells here ring.,pl,"3,0",TEST,bell,plain\n',
     )
@@ -137,7 +137,10 @@ def with_index(cell):
         ({"train": "sentence,label,target_lemma\nA b c,sg,NA\n", "test": PAIR}, "row 2: .* may mean no value"),
         ({"train": "sentence,label,condition\nA b c,sg,far\nA d c,pl,Far\n", "test": PAIR}, "row 3: the condition"),
         ({"file": HEADER + PAIR, "positions": {"subject": "at"}}, "no column 'at'"),
-        *((with_index(cell), "row 2: column 'at' has") for cell in ["1.5", "-1", "", "NA", "1.000"]),
+        *(
+            (with_index(cell), "row 2: column 'at' has")
+            for cell in ["1.5", "-1", "", "NA", "1.000", "1E+01", "1.5e+00"]
+        ),
     ],
 )
 def test_mistakes_are_reported_with_their_place(load, arguments, message):

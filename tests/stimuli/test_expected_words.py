@@ -1,6 +1,8 @@
 """Blanks, expected words and pairs, from templates, tables and CausalGym's files."""
 
 import json
+import subprocess
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -9,6 +11,7 @@ import pytest
 from neighborprobe.analysis.units import Task
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
+from neighborprobe.formats.places import ROOT
 from neighborprobe.formats.sentences import read_sentences, write_sentences
 from neighborprobe.report.preview import task_sentences
 from neighborprobe.stimuli.files import has_expected_words
@@ -178,6 +181,20 @@ def test_causalgym_keeps_its_text_and_repeated_rows(dataset):
 def test_causalgym_files_that_cannot_be_represented_are_refused(dataset, rows, where, message):
     with pytest.raises(InputError, match=message):
         task_sentences(dataset({"format": "causalgym", "where": where}, train=rows, test=rows), "own")
+
+
+def test_a_dry_run_learns_of_expected_words_and_regions_without_numpy(dataset):
+    rows = [example(",", ""), example("", ",")]
+    entries = {"table": dataset(file=HEADER + PAIR), "gym": dataset({"format": "causalgym"}, train=rows, test=rows)}
+    settings = {"datasets": {name: config.datasets["own"].model_dump() for name, config in entries.items()}}
+    code = (
+        "import sys; from neighborprobe.config import load_config; from neighborprobe.stimuli import files\n"
+        f"config = load_config({settings})\n"
+        "print(files.has_expected_words(config, 'table'), config.target('gym'), 'numpy' in sys.modules)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "workflow/scripts") == b"True region3 False\n"
+    )
 
 
 def test_every_published_row_has_its_own_source(shared):

@@ -6,6 +6,7 @@ from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
 from neighborprobe.report import preview
 from neighborprobe.report.preview import task_sentences
+from neighborprobe.stimuli import progress
 
 NOUNS = "lemma,singular,plural,class\n" + "".join(f"n{i}x,n{i}x,n{i}xs,person\n" for i in range(30))
 
@@ -47,6 +48,20 @@ def test_names_of_files_and_classes_as_people_type_them(study, value):
 def test_a_word_that_a_slip_leaves_out_is_named(study, caplog):
     lemmas(study({"nouns.csv": NOUNS.replace("person", "persn", 1), "others.csv": OTHERS}))
     assert "nouns.csv, row 2: this word is left out where the class must be 'person'" in caplog.text
+    with pytest.raises(InputError, match=r"nouns.csv, row 2: class 'person\.' differs only in form"):
+        lemmas(study({"nouns.csv": NOUNS.replace("person", "person.", 2)}))
+
+
+@pytest.mark.parametrize(
+    ("others", "message"),
+    [
+        ("lemma,group\nhorse,equine.\npony,Equine\n", "row 3: group 'Equine' is spelt otherwise"),
+        ("lemma\n", "has a header but no words"),
+    ],
+)
+def test_doubtful_lists_are_refused(study, others, message):
+    with pytest.raises(InputError, match=f"others.csv.* {message}"):
+        lemmas(study({"nouns.csv": NOUNS, "others.csv": others}))
 
 
 SHARING = [
@@ -81,6 +96,15 @@ def test_a_verb_with_a_nouns_lemma_is_another_word(study):
 def test_too_few_words_to_share(study):
     with pytest.raises(InputError, match=r"no word of .* is left for the slot 'other'.*takes_targets"):
         lemmas(study({"nouns.csv": "\n".join(NOUNS.split()[:3])}, table="nouns"))
+
+
+def test_a_slow_task_shows_its_progress(study, monkeypatch, capsys):
+    config = study({"nouns.csv": NOUNS, "others.csv": OTHERS})
+    lemmas(config)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    lemmas(config)
+    assert "200/200" in capsys.readouterr().err
 
 
 def test_a_large_task_is_previewed_in_part(study, monkeypatch):

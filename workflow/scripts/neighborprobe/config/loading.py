@@ -7,7 +7,6 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
-from yaml.reader import ReaderError
 
 from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.encoders import inherited_settings
@@ -16,6 +15,7 @@ from neighborprobe.config.fields import unknown
 from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS
+from neighborprobe.formats.config_text import read_config_text
 from neighborprobe.formats.places import ROOT
 
 
@@ -27,13 +27,9 @@ def read_config(path: Path | None, changes: Mapping[str, Any]) -> Config:
 def read_settings(path: Path) -> dict[str, Any]:
     """What a user's config file says."""
     try:
-        settings = yaml.safe_load(path.read_text(encoding="utf-8"))
-    except (UnicodeDecodeError, ReaderError):
-        raise InputError(f"The config {path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, ValueError, yaml.YAMLError) as error:
+        settings = yaml.safe_load(read_config_text(path))
+    except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-    if settings is None:
-        raise InputError(f"The config {path} has no settings. For the paper's whole experiment, write {{}} in it.")
     if not isinstance(settings, dict):
         raise InputError(f"The config {path} must hold keys and their values, such as `runs: 3`.")
     refuse_repeated_keys(path)
@@ -42,7 +38,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def refuse_repeated_keys(path: Path) -> None:
     """YAML keeps only the last of two blocks with one key, and says nothing."""
-    nodes = [yaml.compose(path.read_text(encoding="utf-8"))] if path.suffix != ".json" else []
+    nodes = [yaml.compose(read_config_text(path))] if path.suffix != ".json" else []
     for node in nodes:
         lines: dict[str, int] = {}
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():

@@ -8,7 +8,8 @@ from pydantic import Field, StringConstraints, model_validator
 
 from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Section, Selection, Several, unknown
 from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
-from neighborprobe.formats.causalgym import Layout, find_layout, read_examples
+from neighborprobe.formats.causalgym import find_layout, read_examples
+from neighborprobe.formats.layout import Layout
 
 IndexOrColumn = Annotated[Index | Annotated[str, Field(pattern=r"[^\d\s.+-]")], Field(union_mode="left_to_right")]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

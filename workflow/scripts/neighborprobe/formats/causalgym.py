@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.layout import Layout
 
 _KEYS = {"base": list, "src": list} | dict.fromkeys(("base_type", "src_type", "base_label", "src_label"), str)
 
@@ -21,14 +22,6 @@ class Example(NamedTuple):
     place: str  # file and row, for messages
     base: Side
     source: Side
-
-
-class Layout(NamedTuple):
-    """The probed regions by name, and those that may give the label away."""
-
-    positions: dict[str, int | str]
-    target: str | None
-    reveals_label: list[str]
 
 
 def read_examples(path: str, where: Mapping[str, Sequence[str]]) -> list[Example]:
@@ -64,7 +57,7 @@ def _read_json(path: str, version: tuple[int, ...]) -> list[dict[str, Any]]:
 def _parse(place: str, row: dict[str, Any]) -> Example:
     for key, kind in _KEYS.items():
         value = row.get(key)
-        if not isinstance(value, kind) or not all(isinstance(part, str) for part in value):  # type: ignore[attr-defined]
+        if not isinstance(value, kind) or not all(isinstance(part, str) for part in value):
             raise InputError(f"{place}: {key!r} must be {'text' if kind is str else 'a list of regions'}. Correct it.")
         if not "".join(row[key]).strip():
             raise InputError(f"{place}: {key!r} is empty. Fill it in or delete the row.")
@@ -89,8 +82,8 @@ def find_layout(examples: Sequence[Example], given: Layout) -> Layout:
     for name, region in positions.items():
         if region not in range(count):
             raise InputError(f"{examples[0].place}: position {name!r} must be a region from 0 to {count - 1}.")
-    for name in [given.target, *given.reveals_label]:
-        if name is not None and name not in positions:
+    for name in filter(None, [given.target, *given.reveals_label]):
+        if name not in positions:
             raise InputError(
                 f"{examples[0].place}: there is no position {name!r}. Choose from: {', '.join(positions)}."
             )

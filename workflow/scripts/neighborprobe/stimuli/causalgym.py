@@ -6,7 +6,8 @@ from itertools import accumulate
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import BLANK
-from neighborprobe.formats.causalgym import Example, Layout, Side
+from neighborprobe.formats.causalgym import Example, Side
+from neighborprobe.formats.layout import Layout
 from neighborprobe.stimuli.rows import Row
 
 NO_WORD = "(nothing)"

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from neighborprobe.config.fields import MAX_LABELS
 from neighborprobe.errors import InputError
-from neighborprobe.formats.causalgym import Layout, find_layout, read_examples
+from neighborprobe.formats.causalgym import find_layout, read_examples
+from neighborprobe.formats.layout import Layout
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.causalgym import causalgym_rows
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
@@ -48,8 +49,8 @@ def load_dataset(
     check_expected_words(rows)
     _check_label_count(rows, paths[0])
     # A slip in a label would otherwise be reported as a label with too few words.
-    _check_spelling(rows, "label")
-    _check_spelling(rows, "condition")
+    for column in ("label", "condition", "target_group"):
+        _check_spelling(rows, column)
     rows = _settle_groups(rows)
     if file:
         rows = split_single_file(file, rows, layout.target, seed)
@@ -90,7 +91,7 @@ def _check_label_count(rows: list[Row], path: str) -> None:
 
 
 def _check_spelling(rows: list[Row], column: str) -> None:
-    """Two spellings would be two classes to a probe."""
+    """Two spellings would be two classes to a probe, or two groups to the split."""
     first: dict[str, tuple[str, str]] = {}
     for value, row in _first_rows(rows, column).items():
         other, place = first.setdefault(likeness(value), (value, row.place))

@@ -12,7 +12,7 @@ from neighborprobe.config import SentenceRecipe, Slot
 from neighborprobe.config.fields import unknown
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.files import lexicon_file
-from neighborprobe.stimuli.spelling import plain
+from neighborprobe.stimuli.spelling import likeness, plain
 from neighborprobe.stimuli.tables import column_name, read_table
 
 logger = logging.getLogger(__name__)
@@ -118,10 +118,15 @@ def target_groups(folder: str | Path, recipe: SentenceRecipe) -> dict[str, str]:
 
 def _read_words(path: Path) -> WordTable:
     table = WordTable(path, read_table(path, ["lemma"], quoted=True))
+    if table.rows.empty:
+        raise InputError(f"{path} has a header but no words.")
     table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")
     table.refuse(table.column("lemma").duplicated(), "has a row already. Merge the two.", "lemma")
     if "group" in table.rows:
         _refuse_missing_mark(table, "group")
+        groups = table.feature("group")
+        respelt = groups.map(likeness).duplicated() & ~groups.duplicated()
+        table.refuse(respelt, "is spelt otherwise in an earlier row. Spell them alike, or rename one.", "group")
     else:
         for name in difflib.get_close_matches("group", table.rows.columns, cutoff=0.75):
             logger.warning(
@@ -149,6 +154,10 @@ def _check_where(table: WordTable, slot: Slot) -> None:
             if value and plain(value) not in known and (matches_no_row or _resembles(plain(value), others)):
                 raise InputError(f"{table.path}, column {column}: `where` asks for an {unknown('value', value, known)}")
         features = table.feature(column)
+        respelt = features.isin(others) & features.map(likeness).isin(set(map(likeness, wanted)))
+        table.refuse(
+            respelt, f"differs only in form from what `where` asks for ({', '.join(allowed)}). Correct it.", column
+        )
         for line, value in features[features.isin(others) & ~features.duplicated(keep=False)].items():
             if near := difflib.get_close_matches(value, wanted, n=1, cutoff=0.8):
                 logger.warning(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import blank_fault, even_blanks
-from neighborprobe.formats.causalgym import Layout
+from neighborprobe.formats.layout import Layout
 from neighborprobe.formats.sentences import words_of
 from neighborprobe.stimuli.columns import NamedWord, holds_word_groups, names_the_target, report_unused, standard_names
 from neighborprobe.stimuli.families import context_of
@@ -93,7 +93,9 @@ class TableReader:
         place = f"{self.path}, row {line}"
         for column in ("sentence", "expected", "foil", "label") if expects else ("sentence", "label"):
             if cells.get(column) == "":
-                raise InputError(f"{place}: the {column} is empty. Fill it in or delete the row.")
+                raise InputError(
+                    f"{place}: the {column}{' word' * (column == 'expected')} is empty. Fill it in or delete the row."
+                )
             if SPREADSHEET_ERROR.fullmatch(cells.get(column, "")):
                 raise InputError(f"{place}: the {column} is {cells[column]}, a formula's error. Correct it.")
         if expects:
@@ -110,6 +112,10 @@ class TableReader:
         # Spreadsheets write 3 as 3.0, 3.00 or 3,00. With three zeros it might be three thousand.
         if match := re.fullmatch(r"(\d{1,9})([.,]00?)?", cells[column]):
             return int(match[1])
+        # numpy.savetxt writes 12 as 1.200e+01, but 1E+01 may have been rounded.
+        match = re.fullmatch(r"(\d)(?:\.(\d+))?[eE]\+?0?(\d)", cells[column])
+        if match and len(match[2] or "") >= int(match[3]) and float(match[0]).is_integer():
+            return int(float(match[0]))
         raise InputError(
             f"{place}: column {column!r} has {cells[column][:40]!r}. "
             f"Give the word's index, a whole number counted from {self.index_from}."

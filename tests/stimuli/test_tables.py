@@ -203,6 +203,16 @@ def test_quotes_that_read_both_ways_need_the_setting(read, cells):
     assert read(TSV.format(*cells), quoted=True).sentence.iloc[0] in ("A b.", "A, b.", 'A "b"')
 
 
+def test_named_columns_and_a_reading_that_is_only_likely(read, caplog):
+    table = read('" Look at it . "\tat\t2\nSit down\tdown\t1\n', columns=["Sentence", "word", "at"])
+    assert table.to_dict("list") == {
+        "sentence": ['" Look at it . "', "Sit down"],
+        "word": ["at", "down"],
+        "at": ["2", "1"],
+    }
+    assert "row 1: quotes are read as part of the text" in caplog.text
+
+
 TOKENS = st.lists(st.sampled_from(['"', '"', "a", "é", ",", ";", "1", '"b"']), min_size=1, max_size=4).map(" ".join)
 WRITERS = {
     "as it is": lambda rows: "".join("\t".join(row) + "\n" for row in rows),

@@ -111,10 +111,9 @@ def _check_labels(rows: list[Row], training_file: str) -> None:
         )
     for row in rows:
         if row.label not in trained:
+            hint = " Without a column 'label', the expected word is the label." if row.label == row.expected else ""
             raise InputError(
                 f"{row.place}: the test label {row.label!r} is not among the training labels "
                 f"({', '.join(sorted(trained)[:10])}{', ...' if len(trained) > 10 else ''}). "
-                "Correct it, or add training sentences that have it."
-                + " Without a column 'label', the expected word is the label."
-                * (row.label == row.expected)
+                f"Correct it, or add training sentences that have it.{hint}"
             )

@@ -40,7 +40,8 @@ def quotes_enclose_cells(path: str | Path, lines: list[str], first: int, has_hea
     spaced = [number for number, text in enclosed if text[:1] == text[-1:] == " " and '""' not in text]
     looks_enclosed = len(enclosed) > len(texts) / 2 or any('""' in text for _, text in enclosed)
     if (bare or spaced) and not looks_enclosed:
-        level = logging.INFO if bare else logging.WARNING
+        # A cell that opens with a quote and does not close leaves no doubt.
+        level = logging.INFO if len(enclosed) < len(opening) else logging.WARNING
         logger.log(level, f"{path}, row {opening[0][0]}: quotes are read as part of the text. {SETTING}")
         return False
     if not (bare or spaced) and (looks_enclosed or _encloses_marks([text for _, text in enclosed], texts)):

@@ -54,7 +54,8 @@ def read_table(
         if _has_bare_row_names(path, header, rows, required):
             header = ["", *header]
     else:
-        _check_may_lack_header(path, lines, required, headerless or bool(columns))
+        if not columns:
+            _check_may_lack_header(path, lines, required, headerless)
         delimiter = _delimiter_without_header(path, lines, required)
         header, rows = required, _split_rows(path, lines, delimiter, None, quoted)
     table = _tabulate(path, header, rows, delimiter)

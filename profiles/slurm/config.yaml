@@ -24,6 +24,7 @@ default-resources:
   # slurm_account: my_account
   # slurm_partition: my_partition
 set-threads:
+  check_encoder: 4
   embed_sentences: 4
   embed_one_store: 4
   score_behavior: 4

@@ -29,7 +29,8 @@ class Subject:
 
     @classmethod
     def from_plan(cls, planned: dict[str, Any]) -> "Subject":
-        return cls(**planned | {"tasks": [ShownTask(**task) for task in planned["tasks"]]})
+        fields: dict[str, Any] = planned | {"tasks": [ShownTask(**task) for task in planned["tasks"]]}
+        return cls(**fields)
 
     def summary(self) -> pd.DataFrame:
         return summarize(load_runs(self.receipts))

@@ -23,7 +23,9 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
     # Three decimals suit percentages, but would turn a small p-value into zero.
     table = table.assign(**{p: table[p].map("{:.3g}".format, "ignore") for p in table if p.split("_")[0] == "p"})
     with whole_file(path) as partial:
-        _with_texts(table, guarded).to_csv(partial, sep="\t", index=False, float_format="%.3f", lineterminator="\n")
+        _with_texts(table, guarded).to_csv(
+            partial, sep="\t", index=False, float_format="{:z.3f}".format, lineterminator="\n"
+        )
 
 
 def read_results(path: str | Path) -> pd.DataFrame:

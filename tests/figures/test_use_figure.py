@@ -1,0 +1,38 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from neighborprobe.figures.bars import TaskDisplay
+from neighborprobe.figures.use import METHODS, draw_use_maps
+
+TASK = TaskDisplay("t", "number", {"noun": "owls", "prep": "near", "blank": "___"}, "noun", 50)
+
+
+@pytest.mark.parametrize(("layers", "methods"), [([0, 1], ["whole"]), ([12], list(METHODS))])
+def test_each_cell_shows_its_own_number_and_the_unused_are_marked(layers, methods):
+    cells = pd.DataFrame(itertools.product(["m"], layers, TASK.positions), columns=["encoder", "layer", "position"])
+    summary = cells.assign(accuracy=60.0 + cells.index)
+    effects = cells.assign(effect=[np.nan, *cells.index[1:]], sentences=9, accuracy_before=80)
+    is_unused = (cells.layer == layers[0]) & (cells.position == "prep")
+    figure = draw_use_maps(
+        summary,
+        effects.merge(pd.Series(methods, name="method"), how="cross"),
+        cells.assign(method="whole", readable=True, used=~is_unused),
+        TASK,
+        title="Costs $1 or $2",
+        example="The owls near ___",
+        encoder_names={"m": "Model"},
+    )
+    figure.draw_without_rendering()
+    known, used = figure.axes[:2]
+    lowest = len(layers) - 0.5
+    assert {text.get_position(): text.get_text() for text in known.texts}[1.5, lowest] == "61"
+    shown = {text.get_position(): text.get_text() for text in used.texts}
+    assert (shown[0.5, lowest], shown[1.5, lowest]) == ("n/a", "1.0")
+    for axes in (known, used):
+        assert [patch.get_center().tolist() for patch in axes.patches] == [pytest.approx([1.5, lowest])]
+    boxes = [axes.get_tightbbox() for axes in figure.axes]
+    assert len(boxes) == len(methods) + 2 and not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())

@@ -1,0 +1,107 @@
+"""Behavior and interventions through the workflow, and through the API."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import transformers
+
+from neighborprobe import api
+from neighborprobe.config import load_config
+from neighborprobe.errors import InputError
+from neighborprobe.scheduling.plan import Plan
+from study import Study, write_vectors
+from tiny_models import save_model
+
+TABLE = pd.DataFrame(
+    {
+        "sentence": ["The dog near the man ___ here.", "The owl near the man ___ here."],
+        "expected": ["is", "are"],
+        "foil": ["are", "is"],
+        "pair": 1,
+    }
+)
+SETTINGS = {
+    "sentences": {"train": 24, "test": 8},
+    "templates": {"subject_then_verb": {"positions": ["det1", "subject", "object"]}},
+}
+TASK = "use_subject_number"
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    save_model(folder, "gpt2", "bytes", transformers.AutoModelForCausalLM, n_positions=128)
+    return {"kind": "transformers", "model": str(folder), "layers": "all"}
+
+
+def test_swapping_the_only_word_that_differs_moves_the_whole_preference(model):
+    log_odds = api.behavior(TABLE, model).log_odds
+    effects = api.intervene(TABLE, model, positions={"det": 0, "noun": 1}, layers=[0], per_sentence=True)
+    assert abs(log_odds.sum()) > 1e-4
+    np.testing.assert_allclose(effects.effect, [0, 0, log_odds.sum(), log_odds.sum()], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"foil": "is"}, {}, "row 2: the foil is the expected word"),
+        ({"sentence": "The ___ dog ___ here."}, {}, "The table .* row 2: .*blank"),
+        ({"label": "one"}, {}, "different labels"),
+        ({}, {"positions": {"last": 6}}, "comes after the blank"),
+        ({}, {"methods": ["mean"]}, "fitted to training rows"),
+        ({}, {"methods": ["swap"]}, "interventions.methods"),
+        ({}, {"positions": None}, "needs .*`positions`"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(model, changes, options, message):
+    with pytest.raises(InputError, match=message):
+        api.intervene(TABLE.assign(**changes), model, **{"positions": {"noun": 1}} | options)
+
+
+def test_interventions_without_expected_words_are_refused():
+    with pytest.raises(InputError, match="no selected task has expected words"):
+        Plan(load_config({"interventions": {"methods": ["whole"]}}))
+
+
+@pytest.mark.slow
+def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_path, model):
+    encoders = {"tiny": model, "mine": write_vectors(tmp_path / "mine.txt")}
+    study = Study(tmp_path, tasks=[TASK], encoders=list(encoders), encoder_definitions=encoders, **SETTINGS)
+    study.settings |= {"runs": 1, "classifiers": ["linear"]}
+    folder = study.out / "effects" / TASK / "tiny"
+
+    def written():
+        return {path: path.stat().st_mtime_ns for path in folder.rglob("*.npz")}
+
+    process = study.start("results/interventions.tsv", "--quiet", interventions={"methods": ["whole", "das"]})
+    while not any(folder.glob("das/*.npz")):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    before = written()
+    output = study.run(interventions={"methods": ["whole", "das", "erase"]})
+    assert before.items() < written().items()
+
+    table = api.load_results(study.out, "interventions")
+    assert set(table.method) == {"whole", "das", "das_control", "erase"} and set(table.encoder) == {"tiny"}
+    direct = api.intervene(TASK, model, ["whole", "erase"], settings=SETTINGS)
+    both = direct.merge(table, on=["layer", "position", "method"])
+    assert len(both) == len(direct) and both.effect_x.abs().max() > 0.01
+    np.testing.assert_allclose(both.effect_x, both.effect_y, atol=1e-3)
+    saved = api.load_effects(study.out, TASK, "tiny").groupby(["method", "layer", "position"], sort=False).effect
+    np.testing.assert_allclose(saved.mean(), table.effect, atol=1e-3)
+
+    behavior = api.load_results(study.out, "behavior").set_index("encoder")
+    listed = api.load_results(study.out, f"behavior/{TASK}/tiny")
+    assert behavior.accuracy["tiny"] == 100 * (listed.log_odds[listed.split == "test"] > 0).mean()
+    assert "no output head" in behavior.note["mine"] and "effects on this task mean little" in output
+    controls = api.load_results(study.out, "checks/interventions")
+    assert controls.passed.all() and {"before_target", "erased"} <= set(controls.control)
+    report = (study.out / "report.html").read_text()
+    assert f"figures/use/{TASK}.pdf" in report and f"all {len(controls)} controls hold" in report
+    assert (study.out / f"figures/use/{TASK}.pdf").exists()

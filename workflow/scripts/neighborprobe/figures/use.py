@@ -20,13 +20,13 @@ METHODS = {
     "probe": "swap along a probe",
     "das": "swap along DAS",
     "das_control": "DAS, arbitrary answers",
-    "random": "swap along a random axis",
+    "random": "swap a random axis",
     "erase": "erase the feature",
     "erase_random": "erase a random axis",
 }
 UNUSED = {"fill": False, "edgecolor": "#f28e00", "linewidth": 0.9, "clip_on": False}
 # In inches.
-ROW_HEIGHT, NARROWEST_COLUMN, PANEL_MARGIN = 0.13, 0.23, 0.25
+ROW_HEIGHT, NARROWEST_COLUMN, NARROWEST_PANEL, PANEL_MARGIN = 0.13, 0.23, 1.15, 0.25
 
 
 def draw_use(subject: Subject) -> Figure:
@@ -56,7 +56,8 @@ def draw_use_maps(
 ) -> Figure:
     """A band for each encoder, from one task's rows of summary.tsv, interventions.tsv and use.tsv."""
     methods = [method for method in METHODS if (effects.method == method).any()]
-    fitting = max(1, int((style.WIDTH - 0.6) / (PANEL_MARGIN + NARROWEST_COLUMN * len(task.positions))))
+    panel = PANEL_MARGIN + max(NARROWEST_PANEL, NARROWEST_COLUMN * len(task.positions))
+    fitting = max(1, int((style.WIDTH - 0.6) / panel))
     rows = -(-(1 + len(methods)) // fitting)
     columns = -(-(1 + len(methods)) // rows)
     label = 0.72 * max(style.text_width(_label(task, position), 6.5, bold=True) for position in task.positions)

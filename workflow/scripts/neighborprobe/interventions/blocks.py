@@ -23,11 +23,12 @@ class Call(NamedTuple):
 class Part(NamedTuple):
     """A module of a block that maps each token alone.
 
-    Other tokens read a `shared` part's output, as they do keys and values, and it depends on the token's input to
-    the block and nothing else. Any other part's output reaches only its own token.
+    A `local` part's output depends only on the token's own input to the block. That of a `shared` part is read by
+    other tokens, as keys and values are. Every shared part is local.
     """
 
     module: nn.Module
+    local: bool
     shared: bool
 
 
@@ -79,7 +80,7 @@ def find_blocks(model: Any, depth: int, ids: Tensor) -> list[Call]:
 
 def find_parts(blocks: list[Call]) -> list[Part]:
     """The largest token-wise modules with a weight matrix. Those of one name are tried once for all blocks."""
-    roles: dict[tuple[str, type], bool | None] = {}
+    roles: dict[tuple[str, type], Part | None] = {}
     parts = {}
     for block in blocks:
         modules = [
@@ -92,24 +93,27 @@ def find_parts(blocks: list[Call]) -> list[Part]:
             if module in covered:
                 continue
             if (key := (name, type(module))) not in roles:
-                roles[key] = _is_shared(block, module)
-            if (shared := roles[key]) is not None:
-                parts[module] = Part(module, shared)
+                roles[key] = _try_part(block, module)
+            if part := roles[key]:
+                parts[module] = part._replace(module=module)
                 covered.update(module.modules())
     return list(parts.values())
 
 
-def _is_shared(block: Call, module: nn.Module) -> bool | None:
-    """None if the module is no `Part`. A NaN in the first token shows what can reach the other tokens."""
+def _try_part(block: Call, module: nn.Module) -> Part | None:
+    """A NaN in the first token shows what can reach the other tokens."""
     hidden = input_of(block.args, block.kwargs)
-    calls = [call for call in _record([module], partial(_rerun, block, hidden)) if _maps_vectors(call, hidden.shape)]
+
+    def calls_on(inputs: Tensor) -> list[Call]:
+        return [call for call in _record([module], partial(_rerun, block, inputs)) if _maps_vectors(call, hidden.shape)]
+
+    calls = calls_on(hidden)
     if len(calls) != 1 or not holds(lambda: agree(calls[0].output[:, -1:], module(calls[0].args[0][:, -1:]))):
         return None
+    local = all(call.args[0][:, 1:].isfinite().all() for call in calls_on(_spoiled(hidden, hidden.shape)))
     with module.register_forward_hook(lambda _, args, output: _spoiled(output, hidden.shape)):
-        if _rerun(block, hidden)[:, 1:].isfinite().all():
-            return False
-    spoiled = _record([module], partial(_rerun, block, _spoiled(hidden, hidden.shape)))
-    return all(call.args[0][:, 1:].isfinite().all() for call in spoiled if _maps_vectors(call, hidden.shape)) or None
+        shared = not _rerun(block, hidden)[:, 1:].isfinite().all()
+    return Part(module, local, shared) if local or not shared else None
 
 
 def _record(modules: Iterable[nn.Module], run: Callable[[], Any]) -> list[Call]:

@@ -1,7 +1,7 @@
 """A language model under examination: loaded when first needed, and run by the fastest path that passes its trial."""
 
 import logging
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ from neighborprobe.interventions.task import Task
 logger = logging.getLogger(__name__)
 
 FAST_PATH = "The fast path of behavior and interventions"
+KEEPING_KEYS = "Starting at the patched word, with the model's cache of keys,"
 # Of the largest effect in the trial.
 TRIAL_TOLERANCE = 0.005
 
@@ -83,11 +84,12 @@ class Examiner:
         if not self.plain.blocks:
             logger.info(f"{FAST_PATH} is off. {self.why_no_effects}")
             return self.plain
-        return self._fast if holds(lambda: self._equals_plain(self._fast), FAST_PATH) else self.plain
-
-    @cached_property
-    def _fast(self) -> FastRunner:
-        return FastRunner(self.plain.model, self.plain.blocks, self.encoder.batch_size, self.head == "causal")
+        left_to_right = self.head == "causal"
+        for name, keeps_keys in [(KEEPING_KEYS, True)] * left_to_right + [(FAST_PATH, False)]:
+            fast = FastRunner(self.plain.model, self.plain.blocks, self.encoder.batch_size, left_to_right, keeps_keys)
+            if holds(partial(self._equals_plain, fast), name):
+                return fast
+        return self.plain
 
     @cached_property
     def _trial(self) -> list[Ids]:

@@ -16,7 +16,7 @@ def whole(_, base, source):
     return source
 
 
-def all_effects(examiner, sentences, methods=("whole", "mean", "erase")):
+def all_effects(examiner, sentences, methods=("whole", "mean")):
     return np.array([each.effect for each in examiner.task(sentences, SETTINGS, 0).effects(methods, examiner.layers)])
 
 
@@ -26,13 +26,14 @@ def test_swaps_equal_forward_hooks_on_both_paths(hooked, model_type):
     examiner, slow = examine(model.folder), examine(model.folder)
     slow.runner = slow.plain
     assert isinstance(examiner.runner, fast.FastRunner)
+    assert examiner.runner.keeps_keys == (model_type in ("gpt2", "gpt_neox", "llama"))
     found = all_effects(examiner, sentences)
     np.testing.assert_allclose(found, all_effects(slow, sentences), atol=2e-4)
     # The last row has words of several pieces, and a source of another length.
     rows = rows_of(sentences, "test")[[0, -1]]
     expected = np.array([model.effects(sentences, rows, layer, whole) for layer in examiner.layers])
     assert np.abs(expected[1]).max() > 0.01
-    np.testing.assert_allclose(found[::3, [0, -1]], expected, atol=2e-4)
+    np.testing.assert_allclose(found[::2, [0, -1]], expected, atol=2e-4)
     task = examiner.task(sentences, SETTINGS, 0)
     np.testing.assert_allclose(
         task.behavior().log_odds[::7], [model.log_odds(sentences, i) for i in range(0, 40, 7)], atol=2e-4
@@ -58,6 +59,7 @@ def test_chunks_and_batches_change_nothing(hooked, model_type, monkeypatch):
     np.testing.assert_allclose(all_effects(examine(folder, batch_size=5), table()), expected, atol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model_type", "masked", "options"),
     [
@@ -82,7 +84,9 @@ def test_whichever_path_the_trial_chooses_is_right(tmp_path, model_type, masked,
 
 def test_a_wrong_fast_path_is_not_used_and_the_log_says_so(hooked, monkeypatch, caplog):
     find_parts = fast.find_parts
-    monkeypatch.setattr(fast, "find_parts", lambda blocks: [part._replace(shared=False) for part in find_parts(blocks)])
+    monkeypatch.setattr(
+        fast, "find_parts", lambda blocks: [part._replace(local=False, shared=False) for part in find_parts(blocks)]
+    )
     examiner = examine(hooked("gpt2").folder)
     with caplog.at_level(logging.INFO):
         assert examiner.runner is examiner.plain
@@ -93,7 +97,7 @@ def test_the_fast_path_computes_only_what_a_swap_can_change(hooked):
     examiner, sentences = examine(hooked("gpt_neox").folder), table()
     task, counts = examiner.task(sentences, SETTINGS | {"methods": ["whole"]}, 0), []
     task.behavior()
-    examiner.plain.blocks[1].module.mlp.dense_h_to_4h.register_forward_hook(lambda _, x, y: counts.append(y.shape[1]))
+    examiner.plain.blocks[1].module.attention.dense.register_forward_hook(lambda _, x, y: counts.append(y.shape[1]))
     list(task.effects(["whole"], [1]))
     rows = rows_of(sentences, "test")
     everything = len(sentences.positions) * sum(len(task.items.prompts[row]) for row in rows)

@@ -78,7 +78,7 @@ def write_record(path: str | Path, record: Behavior | Effects | Controls, finger
     values = {each.name: getattr(record, each.name) for each in fields(record)}
     arrays = {f"fitted/{name}": array for name, array in values.pop("fitted", {}).items()}
     arrays |= {name: values.pop(name) for name in list(values) if isinstance(values[name], np.ndarray)}
-    header = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "values": values}
+    header = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "values": values, "arrays": list(arrays)}
     with whole_file(path) as partial, open(partial, "wb") as file:
         np.savez(file, header=json.dumps(header), **arrays)
 
@@ -109,8 +109,9 @@ def _read(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             if damaged := archive.zip.testzip():
                 raise zipfile.BadZipFile(damaged)
-            arrays = dict(archive)
-        header = json.loads(str(arrays.pop("header")))
+            header = json.loads(str(archive["header"]))
+            # An archive's own list of members has no checksum.
+            arrays = {name: archive[name] for name in header.get("arrays", [])}
     except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing or damaged. Delete it and run the workflow again.") from error
     check_format(path, header.get("format_version"), FORMAT_VERSION)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from neighborprobe.encoders.hidden_states import holds
+from neighborprobe.encoders.hidden_states import holds, speed_up
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.encoders.pretrained import Head, NoHeadError
 from neighborprobe.encoders.transformer import TransformerEncoder
@@ -60,8 +60,8 @@ class Examiner:
             model = self.encoder.load_model("float32", head=self.head)
         except NoHeadError as error:
             return None, f"The encoder predicts no word: {error}."
-        model.config.use_cache = False
-        return model.eval().requires_grad_(False).to(self.encoder.device), None
+        speed_up(model.eval().requires_grad_(False).to(self.encoder.device))
+        return model, None
 
     @property
     def why_no_behavior(self) -> str | None:
@@ -114,7 +114,7 @@ class Examiner:
         token, rival = sequences[0][last // 2], sequences[-1][-2]
         reads = [(Read(last, token, rival),), (Read(last, token, None), Read(last - 1, None, rival))]
         # Each is a sequence, the one whose vector it gets, the place, and the share of that vector.
-        swaps = [(0, 1, last // 2, 1.0), (1, 2, last // 2 + 1, 0.5), (2, 0, 1, 0.5), (2, 0, last, 0.5)]
+        swaps = [(0, 1, last // 2, 1.0), (1, 2, last // 2 + 1, 0.5), (2, 0, last // 2 + 1, 0.5), (2, 0, last, 0.5)]
         questions = [Question(sequences[base], reads[i % 2]) for i, (base, *_) in enumerate(swaps)]
         scores = [runner.score(clean, questions)]
         for layer in sorted({0, depth // 2, depth - 1, depth}):

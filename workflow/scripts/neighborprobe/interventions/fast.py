@@ -24,8 +24,8 @@ from neighborprobe.interventions.passes import CleanPass, Ids, Patch, Question, 
 from neighborprobe.interventions.sparse import KnownPass, SparsePass
 from neighborprobe.interventions.stepping import Stepper
 
-# A batch ends at the second size, or from the first on where the next sequence has another shape.
-TOKENS_PER_BATCH = {"cpu": (192, 1024), "cuda": (4096, 16384)}
+# A batch ends at the second size, or from the first on where the next sequence is wider.
+TOKENS_PER_BATCH = {"cpu": (128, 1024), "cuda": (4096, 16384)}
 
 
 @dataclass
@@ -33,8 +33,7 @@ class _Batch:
     """Sequences to run from some layer up, with their tokens' numbers in each layer, and the places to be read."""
 
     registers: list[Register]
-    start: int
-    end: int = 0
+    width: int = 0  # the most tokens, counted from a sequence's end, that the model is shown
     sequences: list[Ids] = field(default_factory=list)
     numbers: list[list[list[int]]] = field(default_factory=list)
     wanted: set[int] = field(default_factory=set)
@@ -100,22 +99,23 @@ class FastRunner:
         """A sequence joins a batch only if it leads to a last-layer vector that is not otherwise there."""
         known, (enough, most) = len(clean.states[-1]), TOKENS_PER_BATCH[self.device.type]
         registers, batch = clean.registers[layer:], None
-        starts = [known_start(each, registers[0]) if self.keeps_keys and registers else 0 for each in inputs]
+        skips = self.keeps_keys and registers
+        widths = [len(each) - (known_start(each, registers[0]) if skips else 0) for each in inputs]
         # In this order shapes are alike, and sequences that share work are neighbours.
-        for start, end, _, i in sorted(zip(starts, map(len, inputs), inputs, range(len(inputs)), strict=True)):
-            if batch and batch.sequences:
-                tokens = len(batch.sequences) * (max(batch.end, end) - batch.start)
-                limit = most if (start, end) == (batch.start, batch.end) else enough
-                if tokens >= limit or len(batch.sequences) >= self.batch_size:
-                    yield batch
-                    batch = None
-            batch = batch or _Batch([dict(register) for register in registers], start)
+        for width, _, _, i in sorted(zip(widths, map(len, inputs), inputs, range(len(inputs)), strict=True)):
+            if batch and (
+                len(batch.sequences) * width >= (most if width == batch.width else enough)
+                or len(batch.sequences) >= self.batch_size
+            ):
+                yield batch
+                batch = None
+            batch = batch or _Batch([dict(register) for register in registers])
             numbers = through_blocks(inputs[i], batch.registers, self.left_to_right)
             reads = [(i, read, numbers[-1][read.place]) for read in questions[i].reads]
             batch.reads += reads
             if missing := {number for _, _, number in reads if number >= known} - batch.wanted:
                 batch.wanted |= missing
-                batch.start, batch.end = batch.start if batch.sequences else start, max(batch.end, end)
+                batch.width = width
                 batch.sequences.append(questions[i].ids)
                 batch.numbers.append(numbers)
         if batch:
@@ -125,14 +125,15 @@ class FastRunner:
         """The last-layer vectors that the batch wants, in the order of their numbers."""
         if not batch.sequences:
             return patched[:0]
-        grids = _grids(batch.numbers)
-        last = grids[-1][:, batch.start :]
+        start = max(map(len, batch.sequences)) - batch.width
+        grids = _grids(batch.numbers, left=start > 0)
+        last = grids[-1][:, start:]
         last[~np.isin(last, list(batch.wanted))] = UNUSED
-        work = SparsePass(self.stepper, self.parts, clean, grids, batch.start)
+        work = SparsePass(self.stepper, self.parts, clean, grids, start)
         inputs = patched[torch.from_numpy(work.slots[layer].numbers - len(clean.states[layer]))]
         return work.run(batch.sequences, inputs, self.keeps_keys)[-1]
 
 
-def _grids(numbers: list[list[list[int]]]) -> list[Numbers]:
+def _grids(numbers: list[list[list[int]]], left: bool = False) -> list[Numbers]:
     """From each sequence's numbers by layer to each layer's numbers (sequences, tokens)."""
-    return [padded(rows) for rows in zip(*numbers, strict=True)]
+    return [padded(rows, left) for rows in zip(*numbers, strict=True)]

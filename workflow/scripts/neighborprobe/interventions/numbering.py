@@ -4,7 +4,7 @@ A block's output for a token is fixed by the inputs that the token can see. Equa
 and that one rule finds shared prefixes, repeated rows, and swaps that turn a sentence into its pair.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,10 +45,11 @@ def contents(vectors: Tensor) -> list[bytes]:
     return [vector.tobytes() for vector in vectors.detach().cpu().numpy()]
 
 
-def padded(rows: Iterable[Sequence[int]]) -> Numbers:
-    rows = list(rows)
-    length = max(map(len, rows))
-    return np.array([[*row, *[UNUSED] * (length - len(row))] for row in rows], dtype=np.int64)
+def padded(rows: Sequence[Sequence[int]], left: bool = False) -> Numbers:
+    grid = np.full((len(rows), max(map(len, rows))), UNUSED, dtype=np.int64)
+    for target, row in zip(grid, rows, strict=True):
+        target[slice(-len(row), None) if left else slice(len(row))] = row
+    return grid
 
 
 class Slots(NamedTuple):

@@ -30,8 +30,9 @@ class KnownPass(CleanPass):
 
 
 class SparsePass:
-    """`grids` has the numbers (sequences, tokens) of each layer from some layer up. Tokens before `start` are known.
+    """`grids` has the numbers (sequences, tokens) of each layer from some layer up.
 
+    With a `start`, they are padded on the left, and the columns before it are known.
     If `clean` has no states yet, this is the pass that fills it.
     """
 
@@ -62,7 +63,7 @@ class SparsePass:
             self.clean.keys[self.block] = [outputs.take(each.transpose(1, 2).flatten(0, 1)).clone() for each in new]
         if not self.start:
             return new
-        numbers = torch.from_numpy(self.grids[self.block + 1][:, : self.start].flatten()).to(self.device)
+        numbers = torch.from_numpy(self.grids[self.block + 1][:, : self.start].clip(0).flatten()).to(self.device)
         known = (each.index_select(0, numbers).unflatten(0, (-1, self.start)) for each in self.clean.keys[self.block])
         return [torch.cat([before.transpose(1, 2), own], dim=2) for before, own in zip(known, new, strict=True)]
 

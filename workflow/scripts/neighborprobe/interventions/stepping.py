@@ -29,7 +29,10 @@ class Stepper:
         self.model, self.blocks = model, blocks
 
     def call(self, sequences: list[Ids], step: Step, start: int = 0, **options: Any) -> Any:
-        """Call the model on the tokens from `start` on, padded on the right, with `step` in place of each block."""
+        """Call the model with `step` in place of each block.
+
+        With a `start`, the sequences are padded on the left, as for generation, and shown from that column on.
+        """
         indices = itertools.count()
 
         def replace_block(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -40,9 +43,12 @@ class Stepper:
             index = next(indices)
             return with_output(self.blocks[index].output, step(index, input_of(args, kwargs), run_block))
 
-        ids = torch.from_numpy(padded(sequences)).to(self.model.device)
+        ids = torch.from_numpy(padded(sequences, left=start > 0)).to(self.model.device)
+        mask = (ids != UNUSED).long()
+        if start:
+            options["position_ids"] = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, start:]
         with wrapped({block.module: replace_block for block in self.blocks}), suppress(Done):
-            return self.model(input_ids=ids[:, start:].clamp(min=0), attention_mask=(ids != UNUSED).long(), **options)
+            return self.model(input_ids=ids[:, start:].clamp(min=0), attention_mask=mask, **options)
 
     def embed(self, sequences: list[Ids]) -> Tensor:
         """Layer 0, (sequences, tokens, width)."""

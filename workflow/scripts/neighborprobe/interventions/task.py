@@ -76,7 +76,7 @@ class Task:
         for chunks in (self._read_training(layers), self._test_chunks if chosen else self._read(train=False)):
             for chunk in chunks:
                 log_odds[chunk.rows] = self.scorer.before(chunk, self.items.log_odds)
-        return Behavior(log_odds, self.items.notes + _near_chance(log_odds[self._test_rows]))
+        return Behavior(log_odds, self.items.notes + near_chance(log_odds[self._test_rows]))
 
     def controls(self) -> Controls:
         if reason := self.examiner.why_no_effects:
@@ -121,7 +121,7 @@ class Task:
             before[chunk.rows] = self.scorer.before(chunk, asked)
             effect[chunk.rows] = self.scorer.effects(chunk, layer, asked, fit.change, before[chunk.rows])
         notes = self.items.notes + self._gaps(method) + self._unfitted(method, layer, before, effect)
-        notes += [] if method == "das_control" else _near_chance(before[rows])
+        notes += [] if method == "das_control" else near_chance(before[rows])
         fitted = {name: values.cpu().numpy() for name, values in fit.fitted.items()}
         return Effects(method, layer, positions, before[rows], effect[rows], fitted, fit.controls, notes)
 
@@ -235,7 +235,7 @@ class Task:
         ]
 
 
-def _near_chance(log_odds: Values) -> list[str]:
+def near_chance(log_odds: Values) -> list[str]:
     scored = log_odds[~np.isnan(log_odds)]
     if not len(scored):
         return []

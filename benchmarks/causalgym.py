@@ -1,0 +1,73 @@
+"""CausalGym's effects on Pythia, beside the published ones and those of an independent implementation."""
+
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.interventions import SETTINGS, examine
+from neighborprobe.config import load_config
+from neighborprobe.formats.sentences import Sentences
+from neighborprobe.interventions.examiner import Examiner
+from neighborprobe.report.preview import task_sentences
+
+EXACT = ["whole", "mean"]
+# How far a figure may be off. Accuracy must be the same.
+TOLERANCES = {"accuracy": 1e-6, "whole": 0.05, "mean": 0.05}
+# These depend on a solver or a seed, and `das` takes long. They are run for the two shortest published tasks.
+TRAINED = {("pythia-70m", task): ["probe", "das"] for task in ("filler_gap_obj", "npi_ever_obj-relc")}
+COLUMNS = ["accuracy", *EXACT, "probe", "das"]
+
+
+def sentences_of(data: Path, task: str) -> Sentences:
+    entry = {split: str(data / f"{split}.json") for split in ("train", "test")}
+    datasets = {task: entry | {"format": "causalgym", "where": {"task": task}}}
+    return task_sentences(load_config({"tasks": [task], "datasets": datasets}), task)
+
+
+def report(data: Path, device: str) -> int:
+    """Print both comparisons, and return 1 if a figure or a control is missed."""
+    examiners = cache(partial(examine, device=device))
+    misses = []
+    print("| task | cells of the independent implementation | largest difference |\n|---|--:|--:|")
+    for task, theirs in pd.read_csv(data / "independent.tsv", sep="\t").groupby("task"):
+        _, cells, failed = _run(examiners("pythia-70m"), sentences_of(data, str(task)), EXACT)
+        both = theirs.merge(cells, on=["method", "layer", "position"], how="left")
+        largest = (both.effect_x - both.effect_y).abs().max(skipna=False)
+        print(f"| {task} | {len(both)} | {largest:.3f} |", flush=True)
+        misses += [f"{task}: {name}" for name in failed + ["a cell"] * (not largest <= TOLERANCES["whole"])]
+    print(f"\n| model | task | {' | '.join(COLUMNS)} |\n|---|---|{'--:|' * len(COLUMNS)}")
+    for row in pd.read_csv(data / "published.tsv", sep="\t").to_dict("records"):
+        model, task = row["model"], row["task"]
+        methods = EXACT + TRAINED.get((model, task), [])
+        accuracy, cells, failed = _run(examiners(model), sentences_of(data, task), methods)
+        # The paper takes each block's best region, and averages over blocks.
+        ours = cells.groupby(["method", "layer"]).effect.max().groupby("method").mean().to_dict()
+        ours["accuracy"] = accuracy
+        print(f"| {model} | {task} | {' | '.join(_beside(ours, row, name) for name in COLUMNS)} |", flush=True)
+        given = [name for name in TOLERANCES if pd.notna(row[name])]
+        failed += [name for name in given if not abs(ours[name] - row[name]) <= TOLERANCES[name]]
+        misses += [f"{model}, {task}: {name}" for name in failed]
+    verdict = f"Missed: {'; '.join(misses)}" if misses else "Accuracy, whole and mean match, and all controls hold."
+    print(f"\nPublished figures are in brackets. {verdict}")
+    return int(bool(misses))
+
+
+def _run(examiner: Examiner, sentences: Sentences, methods: list[str]) -> tuple[float, pd.DataFrame, list[str]]:
+    """The test accuracy, each cell's effect from block 1 on, and the controls that failed."""
+    task = examiner.task(sentences, SETTINGS | {"methods": methods}, seed=0)
+    accuracy = 100 * float(np.mean(task.behavior().log_odds[sentences.column("split") == "test"] > 0))
+    cells = [
+        {"method": each.method, "layer": each.layer, "position": position, "effect": effect}
+        for each in task.effects_at([(method, layer) for method in methods for layer in examiner.layers[1:]])
+        for position, effect in zip(each.positions, each.effect.mean(axis=0), strict=True)
+    ]
+    return accuracy, pd.DataFrame(cells), [each.control for each in task.controls().controls if not each.passed]
+
+
+def _beside(ours: dict, theirs: dict, name: str) -> str:
+    digits = 0 if name == "accuracy" else 2
+    if name not in ours:
+        return ""
+    return f"{ours[name]:.{digits}f}" + ("" if pd.isna(theirs[name]) else f" ({theirs[name]:.{digits}f})")

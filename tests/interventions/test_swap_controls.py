@@ -1,0 +1,65 @@
+"""The controls hold for a sound model, and each fails for the fault that it guards against."""
+
+import numpy as np
+import pytest
+from agreement import SETTINGS, examine, table
+
+from neighborprobe.interventions import fast
+
+
+def controls_of(task):
+    return task.controls().controls
+
+
+def failed(task):
+    return {(each.control, each.position) for each in controls_of(task) if not each.passed}
+
+
+@pytest.fixture
+def task(hooked):
+    return examine(hooked("gpt2").folder, layers=[2]).task(table(), SETTINGS, 0)
+
+
+def test_they_are_checked_whichever_layers_are_selected(task):
+    controls = controls_of(task)
+    assert all(each.passed for each in controls)
+    assert {(each.control, each.layer, each.position) for each in controls if each.control != "fast_path"} == {
+        ("whole_preference", 0, "subject"),
+        *(("other_word", 0, position) for position in ("det", "prep", "other", "blank")),
+        *(("before_target", layer, "det") for layer in (0, 1, 3)),
+    }
+    assert all(abs(each.expected) > 0.05 for each in controls if each.control == "whole_preference")
+
+
+def test_a_masked_model_may_use_words_before_the_target(hooked):
+    assert "before_target" not in {
+        each.control for each in controls_of(examine(hooked("bert").folder).task(table(), SETTINGS, 0))
+    }
+
+
+def test_words_that_got_their_neighbours_tokens_fail(task):
+    task.items.places[:, :2] = task.items.places[:, 1:3]
+    assert {("whole_preference", "subject"), ("other_word", "det"), ("before_target", "det")} <= failed(task)
+
+
+def test_a_cell_that_is_wrongly_skipped_as_zero_fails(task, monkeypatch):
+    monkeypatch.setattr(fast.FastRunner, "reaches", lambda _, layer, place, question: layer < 3)
+    assert failed(task) == {("fast_path", "other"), ("fast_path", "blank")}
+
+
+def test_an_eraser_that_leaves_the_feature_fails(task, monkeypatch):
+    monkeypatch.setattr("neighborprobe.interventions.methods.leace", _keep_all)
+    (effects,) = task.effects(["erase"], [1])
+    assert "subject" in {each.position for each in effects.controls if not each.passed}
+
+
+def _keep_all(cell):
+    nothing = cell.vectors.new_zeros(cell.vectors.shape[1], 1)
+    return nothing, nothing.T, cell.vectors.mean(dim=0)
+
+
+def test_the_map_itself_obeys_them(task):
+    log_odds = task.behavior().log_odds[24:32]
+    (effects,) = task.effects(["whole"], [0])
+    np.testing.assert_allclose(effects.effect[:8, 1], log_odds + log_odds[np.arange(8) ^ 1], atol=1e-5)
+    assert not effects.effect[:8, [0, 2, 3, 4]].any()

@@ -92,6 +92,7 @@ def test_das_raises_the_foil_and_its_control_asks_for_other_words(hooked):
     )
     assert (das.method, control.method) == ("das", "das_control")
     assert das.effect[:, -1].mean() > untrained[0].effect[:, -1].mean() + 0.05
+    assert not das.effect[:, :3].any()  # In the last layer, no direction at an earlier word can matter.
     assert np.isfinite(control.before).all() and not np.allclose(control.before, das.before)
 
 

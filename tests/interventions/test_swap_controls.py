@@ -37,6 +37,13 @@ def test_a_masked_model_may_use_words_before_the_target(hooked):
     }
 
 
+def test_a_pair_that_differs_in_a_first_piece_raises_no_alarm(hooked):
+    sentences = table()
+    sentences.texts[:] = [f"The {'zb'[row % 2]}iz near the dog ___ here." for row in range(len(sentences))]
+    found = examine(hooked("bert").folder).task(sentences, SETTINGS, 0).controls()
+    assert all(each.passed for each in found.controls) and "`whole_preference` is not checked" in found.notes[0]
+
+
 def test_words_that_got_their_neighbours_tokens_fail(task):
     task.items.places[:, :2] = task.items.places[:, 1:3]
     assert {("whole_preference", "subject"), ("other_word", "det"), ("before_target", "det")} <= failed(task)

@@ -68,38 +68,29 @@ def _roles(items: Items, row: int) -> tuple[list[bool], list[bool]]:
 
     Both are judged from the text, so that a word that was given the wrong token fails its control.
     """
-    words, theirs = (items.sentences.probed_words(each) for each in (row, items.sources[row]))
-    if (place := _only_difference(items, row)) is None:
+    both = row, items.sources[row]
+    words = list(zip(*map(items.sentences.probed_words, both), strict=True))
+    # In a few models, the embedding layer already mixes tokens.
+    if (place := _only_difference(items, row)) is None or not items.encoder.observation.has_plain_embeddings:
         return [False] * len(words), [False] * len(words)
-    token = items.encoder.tokenizer.decode([items.prompts[row][place]]).strip().removeprefix("##").lower()
+    ends = [items.encoder.tokenizer.decode(items.prompts[i][place]).strip().removeprefix("##").lower() for i in both]
+
+    def is_target(pair: tuple[str, ...]) -> bool:
+        stem = pair[0].lower().removesuffix(ends[0])
+        return ends[0] != ends[1] and [word.lower() for word in pair] == [stem + end for end in ends]
+
     # A left-to-right model answers at the token before the blank, which may be the target.
-    on_blank = [BLANK in word and place == items.blanks[row] for word in words]
-    return (
-        [
-            word != other and bool(token) and word.lower().endswith(token)
-            for word, other in zip(words, theirs, strict=True)
-        ],
-        [word == other and not blank for word, other, blank in zip(words, theirs, on_blank, strict=True)],
-    )
+    others = [own == other and not (own == BLANK and place == items.blanks[row]) for own, other in words]
+    return list(map(is_target, words)), others
 
 
 def _before_target(items: Items, row: int) -> list[bool]:
     """Which positions a left-to-right model reads before the row and its source part ways."""
-    sentences, source = items.sentences, items.sources[row]
-    shared = len(commonprefix([sentences.texts[row], sentences.texts[source]]))
-    return [
-        items.encoder.context == "left"
-        and own == other
-        and own[1] <= shared
-        and _ends_word(sentences.texts[row], own[1])
-        and _ends_word(sentences.texts[source], own[1])
-        for own, other in zip(sentences.probed_spans(row), sentences.probed_spans(source), strict=True)
-    ]
-
-
-def _ends_word(text: str, end: int) -> bool:
-    """Whether a space follows. Without one, the word's last token may hold the next characters too."""
-    return text[end : end + 1] == " "
+    sentences = items.sentences
+    shared = commonprefix([sentences.texts[row], sentences.texts[items.sources[row]]])
+    spans = zip(sentences.probed_spans(row), sentences.probed_spans(items.sources[row]), strict=True)
+    # Unless a space follows, a word's last token may hold the next characters too.
+    return [items.encoder.context == "left" and own == other and shared[own[1] :][:1] == " " for own, other in spans]
 
 
 def _compare(name: str, layer: int, items: Items, expected: Expectation, found: Expectation) -> Iterator[Control]:

@@ -30,7 +30,7 @@ def sample_pairs(items: Items, settings: dict[str, Any], seed: int) -> Iterator[
 def train_directions(
     scorer: Scorer, chunks: Shelf[Chunk], layer: int, foils: Questions, settings: dict[str, Any], seed: int
 ) -> Tensor:
-    """(positions, width, rank). Each position learns alone; one that no step could teach gets zeros."""
+    """(positions, width, rank). Each position learns alone; one where no row differs from its source gets zeros."""
     items, steps = scorer.items, settings["das_steps"]
     subspace = nn.Module()
     with torch.random.fork_rng(devices=[]):
@@ -41,19 +41,19 @@ def train_directions(
     subspace.to(items.encoder.device)
     optimizer = torch.optim.Adam(subspace.parameters(), lr=settings["das_learning_rate"])
     schedule = get_linear_schedule_with_warmup(optimizer, int(WARM_UP * steps), steps)
-    taught = torch.zeros(len(start), dtype=torch.bool)
+    contrasted = torch.zeros(len(start), dtype=torch.bool)
     for chunk, rows in itertools.islice(_batches(items, chunks, settings["das_batch_size"], seed), steps):
         base, source = (scorer.vectors(chunk, each, layer) for each in (rows, items.sources[rows]))
-        cells = scorer.moved(rows, layer, foils, base, source.where(base.isfinite(), torch.nan))
+        contrasted |= ((source - base).abs() > 0).any(dim=-1).any(dim=0).cpu()
+        cells = scorer.moved(rows, layer, foils, base, source)
         optimizer.zero_grad()
         if len(cells[0]):
             with torch.enable_grad():
                 swapped = swap_along(subspace.directions, base.nan_to_num(), source.nan_to_num())
                 (-scorer.after(chunk, rows, layer, foils, swapped, cells).sum() / len(rows)).backward()
-            taught[cells[1]] = True
         optimizer.step()
         schedule.step()
-    return subspace.directions.detach().cpu() * taught[:, None, None]
+    return subspace.directions.detach().cpu() * contrasted[:, None, None]
 
 
 def _usable(items: Items, rows: Rows) -> Rows:

@@ -78,7 +78,7 @@ def leace(training: Training) -> Eraser:
     one_hot = torch.nn.functional.one_hot(labels, rank + 1)
     # The default tolerance would spare a weak trace of the label, and only rounding can raise the covariance's trace.
     eraser = LeaceEraser.fit(vectors, one_hot, svd_tol=1e-9, constrain_cov_trace=False)
-    return Eraser(eraser.proj_left[:, :rank], eraser.proj_right[:rank], eraser.bias)
+    return Eraser(eraser.proj_left[:, :rank] * means.any(dim=0), eraser.proj_right[:rank], eraser.bias)
 
 
 def random_eraser(training: Training, seed: int) -> Eraser:

@@ -74,7 +74,7 @@ class Scorer:
 
     def moved(self, rows: Rows, layer: int, asked: Questions, old: Tensor, new: Tensor) -> tuple[Rows, Rows]:
         """The indices of the rows and positions where replacing `old` by `new` can change the row's value."""
-        differs = ((old != new).any(dim=-1) & new.isfinite().all(dim=-1)).cpu().numpy()
+        differs = ((new - old).abs() > 0).any(dim=-1).cpu().numpy()  # NaN differs from nothing
         for i, j in zip(*np.nonzero(differs), strict=True):
             place = self.items.places[rows[i], j]
             differs[i, j] = any(self.runner.reaches(layer, place, question) for question in asked[rows[i]])
@@ -96,7 +96,6 @@ class Scorer:
         old = self.vectors(chunk, chunk.rows, layer)
         new = change(old, self.vectors(chunk, self.items.sources[chunk.rows], layer))
         defined = (new.isfinite() & old.isfinite()).all(dim=-1)
-        new = new.where(defined[..., None], torch.nan)
         effects = np.where(defined.cpu().numpy() & ~np.isnan(before)[:, None], 0, np.nan).astype(np.float32)
         cells = self.moved(chunk.rows, layer, asked, old, new)
         effects[cells] = before[cells[0]] - self.after(chunk, chunk.rows, layer, asked, new, cells).cpu().numpy()

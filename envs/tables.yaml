@@ -17,3 +17,5 @@ dependencies:
   - matplotlib-base=3.11.2
   - jinja2=3.1.6
   - pooch=1.9.0
+  - conllu=6.0.0
+  - openpyxl=3.1.5

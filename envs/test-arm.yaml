@@ -17,6 +17,8 @@ dependencies:
   - matplotlib-base=3.11.2
   - jinja2=3.1.6
   - pooch=1.9.0
+  - conllu=6.0.0
+  - openpyxl=3.1.5
   - pytorch=2.10.0=cpu_generic*
   - transformers=5.9.0
   - tokenizers=0.22.2
@@ -33,4 +35,5 @@ dependencies:
   - pip:
       - concept-erasure==0.2.4
       - snakefmt==2.1.0
+      - black==26.12.0  # snakefmt formats with it
       - pytest-random-order==1.2.0

@@ -1,7 +1,11 @@
 """The job of time_encoders.smk. It counts processor time, which other work on the machine hardly changes."""
 
+import sys
 import time
 from dataclasses import replace
+
+sys.path.insert(0, f"{snakemake.scriptdir}/..")
+sys.path.insert(0, f"{snakemake.scriptdir}/../workflow/scripts")
 
 from benchmarks.memory import peak_megabytes
 from neighborprobe.encoders.opening import open_encoder, select_layers

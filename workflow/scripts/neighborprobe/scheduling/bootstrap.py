@@ -18,6 +18,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.config_text import read_config_text
 from neighborprobe.formats.files import file_digest, fingerprint
 from neighborprobe.formats.places import cache_folder
+from neighborprobe.scheduling.activation import quicken_activation
 from neighborprobe.scheduling.building import build_once
 from neighborprobe.scheduling.platforms import conda_platform
 
@@ -88,6 +89,7 @@ def ensure_tools(folder: Path) -> dict[str, str]:
         # Conda comes first, and lends its Python to Snakemake.
         build_once(conda, recipe, lambda prefix: _install_conda(prefix, _fetch_installer(prefix / "download/venv")))
         build_once(venv, recipe, lambda prefix: _install_snakemake(prefix, conda / "bin/python"))
+    quicken_activation(conda)
     return variables
 
 

@@ -95,6 +95,10 @@ encoder_definitions:
 #   my_data: {train: train.csv, test: test.csv, target: subject, positions: {subject: 1, verb: 2}}
 datasets: {}
 
+# Patterns to find in CoNLL-U files, selected in the same way. See docs/treebanks.md.
+treebanks: {}
+skip_unreadable: false    # true leaves out the rows of datasets and treebanks that an encoder cannot read
+
 # The authors' repository, as a folder or the URL of its archive. With it, their sentences replace ours, and the
 # results are compared with theirs. configs/replication.yaml sets it.
 release: null

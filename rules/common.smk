@@ -54,7 +54,7 @@ wildcard_constraints:
     batch=one_of(PLAN.batches),
     measure=one_of(CONFIG.analysis.measures),
     analysis=one_of(PLAN.analyses),
-    check="controls|audit",
+    check="controls|audit|matches",
     layer=r"\d+",
     run=r"\d+",
 

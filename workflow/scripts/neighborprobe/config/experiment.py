@@ -10,6 +10,7 @@ from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precisio
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.protocols import Replication
 from neighborprobe.config.tasks import Dataset, SentenceRecipe, Sizes, TaskDefinition, Template
+from neighborprobe.config.treebanks import Treebank
 
 # Widths of the hidden layers. The first that is selected goes into the paper's figures.
 CLASSIFIERS = {"mlp1024": (1024,), "mlp20x3": (20, 20, 20), "mlp1024x3": (1024, 1024, 1024), "linear": ()}
@@ -52,7 +53,7 @@ class Config(Section):
     identity_words: Annotated[Count, Field(ge=2, le=MAX_LABELS)]
     """The k of the k-way identity tasks."""
     tasks: Selection[Name]
-    """The tasks and datasets to run; by default the paper's 21."""
+    """The tasks, datasets and treebanks to run; by default the paper's 21."""
     encoders: Selection[Name]
     """The entries of `encoder_definitions` to run. `bert_static` is defined too."""
     classifiers: Selection[Name]
@@ -68,6 +69,10 @@ class Config(Section):
     """Encoders by name. An entry with a built-in name changes that encoder."""
     datasets: dict[Name, Dataset]
     """Ready-made sentences by name, to be selected under `tasks`. One with the name of a built-in task replaces it."""
+    treebanks: dict[Name, Treebank] = {}
+    """Patterns to find in CoNLL-U files by name, to be selected under `tasks`."""
+    skip_unreadable: bool = False
+    """Leaves out, for all encoders alike, the rows of datasets and treebanks that a selected encoder cannot read."""
     templates: dict[Name, Template]
     """Sentence patterns by name. The paper's are in `resources/tasks.yaml`."""
     task_definitions: dict[Name, TaskDefinition]
@@ -82,8 +87,10 @@ class Config(Section):
 
     @model_validator(mode="after")
     def check_selections(self) -> "Config":
+        for name in sorted(self.datasets.keys() & self.treebanks.keys()):
+            raise ValueError(f"'{name}' names both a dataset and a treebank. Rename one")
         for kind, selected, known in (
-            ("task", self.tasks, [*self.task_definitions, *self.datasets]),
+            ("task", self.tasks, [*self.task_definitions, *self.datasets, *self.treebanks]),
             ("encoder", self.encoders, list(self.encoder_definitions)),
             ("classifier", self.classifiers, list(CLASSIFIERS)),
         ):
@@ -94,8 +101,18 @@ class Config(Section):
 
     @property
     def generated_tasks(self) -> list[str]:
-        """Selected tasks that come from the lexicon. A dataset takes the place of a task of its name."""
-        return [task for task in self.tasks if task not in self.datasets]
+        """Selected tasks that come from the lexicon. A dataset or treebank takes the place of a task of its name."""
+        return [task for task in self.tasks if task not in self.datasets and task not in self.treebanks]
+
+    def is_real_text(self, task: str) -> bool:
+        """Whether the task has no matched sentences, so that other words may give the label away."""
+        return task in self.treebanks or (task in self.datasets and self.datasets[task].real_text)
+
+    def offsets(self, task: str) -> dict[str, int]:
+        """The positions within a treebank's `reach` from left to right, with the target at 0. Empty without one."""
+        if (treebank := self.treebanks.get(task)) is None or not treebank.reach:
+            return {}
+        return dict(sorted((treebank.neighbours | {treebank.target: 0}).items(), key=lambda each: each[1]))
 
     def recipe(self, task: str) -> SentenceRecipe:
         definition = self.task_definitions[task]
@@ -132,32 +149,40 @@ class Config(Section):
         return self.training.model_dump() | {"hidden": list(CLASSIFIERS[classifier])}
 
     def positions(self, task: str) -> list[str]:
+        if task in self.treebanks:
+            return self.treebanks[task].positions
         return list(self.datasets[task].layout.positions) if task in self.datasets else self.recipe(task).positions
 
     def target(self, task: str) -> str | None:
+        if task in self.treebanks:
+            return self.treebanks[task].target
         return (self.datasets[task].layout if task in self.datasets else self.task_definitions[task]).target
 
     def telling_positions(self, task: str) -> list[str]:
         """Positions whose word may give the label away; none if the task has no target."""
         if (target := self.target(task)) is None:
             return []
+        if task in self.treebanks:
+            return [target, *self.treebanks[task].reveals_label]
         if task in self.datasets:
             return [target, *self.datasets[task].layout.reveals_label]
         slots = [slot for template in self.recipe(task).templates.values() for slot in template.slots.items()]
         return [target, *sorted({name for name, slot in slots if slot.reveals_label})]
 
     def feature(self, task: str) -> str:
+        if task in self.treebanks:
+            return self.treebanks[task].feature or self.treebanks[task].label
         return self._inherited(task, "feature")
 
     def _inherited(self, task: str, key: str) -> str:
-        entries = self.datasets.get(task), self.task_definitions.get(task)
+        entries = self.treebanks.get(task), self.datasets.get(task), self.task_definitions.get(task)
         return next(filter(None, (getattr(entry, key, None) for entry in entries)), task)
 
     @property
     def figures(self) -> dict[str, list[str]]:
         """The selected tasks of each figure, in the order of their definitions."""
         figures: dict[str, list[str]] = {}
-        for task in self.task_definitions | self.datasets:
+        for task in self.task_definitions | self.datasets | self.treebanks:
             if task in self.tasks:
                 figures.setdefault(self._inherited(task, "figure"), []).append(task)
         return figures

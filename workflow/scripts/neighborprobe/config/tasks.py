@@ -18,7 +18,7 @@ PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context", "target_group")
 
 
-def _check_positions(positions: list[str]) -> None:
+def check_position_names(positions: list[str]) -> None:
     for name in set(positions) & set(RESERVED_POSITIONS):
         raise ValueError(f"a position cannot be called '{name}', which is a column of the sentence table")
 
@@ -88,7 +88,7 @@ class Template(Section):
             slot, _, column = other.partition(".")
             if not column or self.slots[slot].table is None:
                 raise ValueError(f"`match` takes 'label' or 'slot.column' of a table, found '{other}'")
-        _check_positions(self.positions)
+        check_position_names(self.positions)
         return self
 
 
@@ -177,6 +177,8 @@ class Dataset(Section):
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
     """Other positions whose word may give the label away, such as an agreeing determiner."""
+    real_text: bool = False
+    """Says that the sentences are not matched, so that results are given as for a treebank."""
     feature: str | None = None
     """The legend's text."""
     figure: Name | None = None
@@ -190,7 +192,7 @@ class Dataset(Section):
     def source(self) -> dict[str, Any]:
         """The arguments of `load_dataset`."""
         paths = {key: os.path.expanduser(path) for key in ("train", "test", "file") if (path := getattr(self, key))}
-        return paths | self.model_dump(exclude={"train", "test", "file", "feature", "figure"})
+        return paths | self.model_dump(exclude={"train", "test", "file", "real_text", "feature", "figure"})
 
     @property
     def layout(self) -> Layout:
@@ -216,7 +218,7 @@ class Dataset(Section):
         for name in [self.target, *self.reveals_label] if self.positions else ():
             if name is not None and name not in self.positions:
                 raise ValueError(unknown("position", name, self.positions))
-        _check_positions(list(self.positions))
+        check_position_names(list(self.positions))
         return self
 
 

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from neighborprobe.formats.blanks import BLANK as BLANK
 from neighborprobe.formats.cells import read_rows, write_rows
 
 Span = tuple[int, int]
+# The index of a position that a sentence lacks.
+MISSING = -1
 
 
 def word_spans(text: str) -> list[Span]:
@@ -36,6 +40,7 @@ class Sentences:
     `indices` has shape (sentences, positions) and counts space-separated words from zero.
     `columns` holds every other column of the table: split, label, target_lemma and any extras.
     A column `{position}_span` gives a probed word's characters as start:end, and overrides its index.
+    A position that a row lacks has the index `MISSING`, the span (0, 0), the word "" and empty cells in the file.
     """
 
     texts: list[str]
@@ -50,6 +55,15 @@ class Sentences:
     def column(self, name: str) -> NDArray[np.str_]:
         return np.array(self.columns[name], dtype=str)
 
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """Which positions each row has, in the shape of `indices`."""
+        return np.asarray(self.indices != MISSING)
+
+    def take(self, rows: Sequence[int]) -> "Sentences":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, texts=[self.texts[row] for row in rows], indices=self.indices[list(rows)], columns=columns)
+
     def probed_spans(self, row: int) -> list[Span]:
         text = self.texts[row]
         spans = word_spans(text)
@@ -57,7 +71,8 @@ class Sentences:
             # Underscores are punctuation, so the blank's word would keep its neighbours: "___.".
             spans[len(text[: start + 1].split()) - 1] = start, start + len(BLANK)
         return [
-            self._given_span(row, name) or spans[i] for name, i in zip(self.positions, self.indices[row], strict=True)
+            (0, 0) if i == MISSING else self._given_span(row, name) or spans[i]
+            for name, i in zip(self.positions, self.indices[row], strict=True)
         ]
 
     def _given_span(self, row: int, position: str) -> Span | None:
@@ -93,7 +108,8 @@ def write_sentences(sentences: Sentences, path: str | Path) -> None:
         table.setdefault("target_group", table["target_lemma"])
     for name in set(further) & set(sentences.positions):
         raise InputError(f"{sentences.source}: '{name}' names both a position and a column. Rename the position.")
-    table |= {name: list(map(str, sentences.indices[:, i])) for i, name in enumerate(sentences.positions)}
+    for name, indices in zip(sentences.positions, sentences.indices.T.tolist(), strict=True):
+        table[name] = ["" if index == MISSING else str(index) for index in indices]
     header = [*LEADING_COLUMNS, *sentences.positions, *(name for name in TRAILING_COLUMNS if name in table), *further]
     write_rows(path, header, zip(*(table[name] for name in header), strict=True))
 
@@ -103,5 +119,5 @@ def read_sentences(path: str | Path) -> Sentences:
     header, *rows = read_rows(path)
     table = {name: [row[i] for row in rows] for i, name in enumerate(header)}
     positions = list(takewhile(lambda name: name not in TRAILING_COLUMNS, header[len(LEADING_COLUMNS) :]))
-    indices = np.array([list(map(int, table.pop(name))) for name in positions], dtype=np.int64).T
+    indices = np.array([[int(cell or MISSING) for cell in table.pop(name)] for name in positions], dtype=np.int64).T
     return Sentences(table.pop("sentence"), positions, indices, table, str(path))

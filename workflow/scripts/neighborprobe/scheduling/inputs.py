@@ -28,12 +28,13 @@ def fetched_files(config: Config) -> list[Path]:
 
 
 def task_files(config: Config, task: str) -> list[Path]:
-    """The dataset files or word lists from which a task's sentences come."""
-    if task in config.datasets:
-        paths = [Path(path).expanduser() for path in config.datasets[task].files]
+    """The dataset files, treebanks or word lists from which a task's sentences come."""
+    if entry := config.treebanks.get(task) or config.datasets.get(task):
+        section = "treebanks" if task in config.treebanks else "datasets"
+        paths = [Path(path).expanduser() for path in entry.files]
         for path in paths:
             if not path.is_file() and path not in fetched_files(config):
-                raise InputError(f"Config: datasets.{task}: there is no file {path.absolute()}")
+                raise InputError(f"Config: {section}.{task}: there is no file {path.absolute()}")
         return paths
     slots = [slot for template in config.recipe(task).templates.values() for slot in template.slots.values()]
     return sorted({lexicon_file(config.lexicon, slot.table) for slot in slots if slot.table})

@@ -31,7 +31,10 @@ class Plan:
         self.baselines = plan_baselines(config)
         self.task_files = {task: task_files(config, task) for task in config.tasks}
         self.recipes = {task: config.recipe(task).model_dump() for task in config.generated_tasks}
-        self.datasets = [task for task in config.tasks if task not in self.recipes]
+        self.datasets = [task for task in config.tasks if task in config.datasets]
+        self.treebanks = [task for task in config.tasks if task in config.treebanks]
+        # The tasks that may leave out rows, and count them.
+        self.counted_tasks = self.treebanks + self.datasets * config.skip_unreadable
         self.predicting_tasks = [task for task in config.tasks if has_expected_words(config, task)]
         self.language_models = [
             name for name in config.encoders if ENCODER_KINDS[config.encoder_definitions[name].kind].has_head
@@ -83,7 +86,7 @@ class Plan:
     @cached_property
     def checked_tasks(self) -> list[str]:
         """The tasks whose sentences each encoder is shown beforehand. For the others, their words are enough."""
-        return list(dict.fromkeys(self.datasets + self.predicting_tasks))
+        return list(dict.fromkeys(self.datasets + self.treebanks + self.predicting_tasks))
 
     @property
     def unchecked_words(self) -> int:
@@ -157,7 +160,9 @@ class Plan:
         ]
 
     def check_parts(self, check: str) -> list[Path]:
-        """The tables that make up checks/audit.tsv or checks/controls.tsv."""
+        """The tables that make up checks/{check}.tsv."""
+        if check == "matches":
+            return [self.out / f"checks/matches/{task}.tsv" for task in self.counted_tasks]
         figures, classifiers = self.config.figures, self.config.classifiers
         parts = figures if check == "audit" else (f"{figure}/{name}" for figure in figures for name in classifiers)
         return [self.out / f"checks/{check}/{part}.tsv" for part in parts]
@@ -170,6 +175,8 @@ class Plan:
         effects = ["use", "interventions"] if self.config.interventions.methods and self.language_models else []
         names = ["summary", *behavior, *effects, *self.analyses, *self.config.analysis.measures, *replication]
         checks = {name: self.out / f"checks/{name}.tsv" for name in ("controls", "audit")}
+        if self.counted_tasks:
+            checks["matches"] = self.out / "checks/matches.tsv"
         if effects:
             checks["intervention_controls"] = self.out / "checks/interventions.tsv"
         return {name: self.out / f"{name}.tsv" for name in names} | checks

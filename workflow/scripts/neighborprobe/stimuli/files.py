@@ -22,6 +22,8 @@ def lexicon_file(folder: str | Path, table: str) -> Path:
 
 def has_expected_words(config: Config, task: str) -> bool:
     """Whether the task's sentence table will have the columns expected, foil and pair."""
+    if task in config.treebanks:
+        return False
     if task not in config.datasets:
         return bool(config.task_definitions[task].predicts)
     dataset = config.datasets[task]

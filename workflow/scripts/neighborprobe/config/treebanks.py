@@ -1,0 +1,145 @@
+"""The entries of `treebanks`: which words of a CoNLL-U file are probed, and what labels them."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Subset, unknown
+from neighborprobe.config.tasks import Sizes, check_position_names
+
+Steps = Annotated[int, Field(strict=True)]
+# YAML reads the Yes of `Poss: Yes` as true.
+Value = Annotated[str, BeforeValidator(lambda value: ("No", "Yes")[value] if isinstance(value, bool) else value)]
+
+
+class Range(Section):
+    """Both ends count. One may be left out."""
+
+    min: Steps | None = None
+    """The lowest value."""
+    max: Steps | None = None
+    """The highest value."""
+
+    @model_validator(mode="after")
+    def check(self) -> "Range":
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`")
+        return self
+
+    def __contains__(self, value: int) -> bool:
+        return (self.min is None or self.min <= value) and (self.max is None or value <= self.max)
+
+
+class Traits(Section):
+    """What a word's own line says. All keys must hold, and of a key's values any one."""
+
+    upos: Selection[str] | None = None
+    """The universal part of speech."""
+    xpos: Selection[str] | None = None
+    """The treebank's own part of speech."""
+    deprel: Selection[str] | None = None
+    """The relation to its head. `nsubj` is just that, and `"nsubj:*"` includes subtypes such as `nsubj:pass`."""
+    lemma: Selection[str] | None = None
+    """In any letter case."""
+    form: Selection[str] | None = None
+    """In any letter case."""
+    feats: dict[str, Selection[Value]] = {}
+    """Features, as in `{Tense: Pres}`. A word with `Case=Acc,Dat` fits either value."""
+
+
+class Word(Traits):
+    """A word of the pattern. Offsets and distances count the treebank's words, punctuation included."""
+
+    head: Name | None = None
+    """The word of the pattern that is its head."""
+    offset: dict[Name, Range | Steps] = {}
+    """Its place from other words: `{verb: -1}` is just before the verb, and `{verb: {min: 1}}` anywhere after it."""
+    distance: dict[Name, Range | Count] = {}
+    """The same in either direction, as in `{verb: {min: 3}}`."""
+    unless: Traits | None = None
+    """Words to pass over, as in `{upos: PUNCT}`."""
+    last: bool = False
+    """Takes the sentence's last word with these traits, which may also be another word of the pattern."""
+    optional: bool = False
+    """Keeps a match that lacks this word. The position is then missing in that row."""
+
+    @property
+    def anchors(self) -> list[str]:
+        """The other words that it refers to."""
+        return [*filter(None, [self.head]), *self.offset, *self.distance]
+
+
+class Treebank(Section):
+    train: Selection[str] | None = None
+    """One CoNLL-U file or several, plain or gzipped (`.gz`)."""
+    test: Selection[str] | None = None
+    """The same for the test sentences."""
+    file: Selection[str] | None = None
+    """In place of `train` and `test`: files that are pooled, and split about 80:20."""
+    words: Annotated[dict[Name, Word], Field(min_length=1)]
+    """The pattern. Each word becomes a position."""
+    target: Name
+    """The word that decides the label. It gives one row at most."""
+    label: str
+    """A feature of the target, such as `Number`, or `upos`, `xpos`, `deprel` or `lemma`."""
+    labels: Annotated[Selection[Value], Field(min_length=2, max_length=MAX_LABELS)] | None = None
+    """The values to keep; by default all that occur."""
+    reach: Annotated[Count, Field(le=50)] | None = None
+    """Also probes this many words on each side of the target, as `before1`, `after1` and so on."""
+    disjoint: Subset[Name] = []
+    """Other words whose lemmas, like the target's, are on one side of the split only."""
+    balance: bool = True
+    """Gives each label equally many rows in each split."""
+    at_most: Sizes | None = None
+    """Limits the rows of each split."""
+    condition: Annotated[str, Field(pattern=r"^.+\.[^.]+$")] | None = None
+    """A word and one of its features or columns, as in `verb.Tense`."""
+    reveals_label: Subset[Name] = []
+    """Other positions whose word is expected to give the label away, such as an agreeing verb."""
+    feature: str | None = None
+    """The legend's text; by default `label`."""
+    figure: Name | None = None
+    """A figure to share with tasks of the same positions."""
+
+    @property
+    def files(self) -> list[str]:
+        return [os.path.expanduser(path) for paths in (self.train, self.test, self.file) for path in paths or ()]
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """All that decides the sentences."""
+        return self.model_dump(exclude={"feature", "figure", "reveals_label"})
+
+    @property
+    def neighbours(self) -> dict[str, int]:
+        """The positions that `reach` adds, with their offsets from the target."""
+        steps = range(1, (self.reach or 0) + 1)
+        return {f"before{n}": -n for n in reversed(steps)} | {f"after{n}": n for n in steps}
+
+    @property
+    def positions(self) -> list[str]:
+        return [*self.words, *self.neighbours]
+
+    @model_validator(mode="after")
+    def check(self) -> "Treebank":
+        if not bool(self.train) == bool(self.test) != bool(self.file):
+            raise ValueError("give both `train` and `test`, or `file`")
+        if len(set(self.files)) < len(self.files):
+            raise ValueError("a file is named twice. To split one file, give it as `file`")
+        named = [self.target, *self.disjoint, *([self.condition.rpartition(".")[0]] if self.condition else [])]
+        for name in named + [anchor for word in self.words.values() for anchor in word.anchors]:
+            if name not in self.words:
+                raise ValueError(unknown("word", name, self.words))
+        for name in self.reveals_label:
+            if name not in self.positions:
+                raise ValueError(unknown("position", name, self.positions))
+        for name, word in self.words.items():
+            if name in word.anchors:
+                raise ValueError(f"the word '{name}' refers to itself")
+            if name in self.neighbours or name == "sent_id" or name.endswith("_span"):
+                raise ValueError(f"a word cannot be called '{name}', which is a column of the sentence table")
+        if self.words[self.target].optional:
+            raise ValueError("the target cannot be `optional`")
+        check_position_names(list(self.words))
+        return self

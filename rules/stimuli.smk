@@ -1,4 +1,4 @@
-# In: the lexicon, or a dataset's files. Out: sentences/{task}.tsv.
+# In: the lexicon, a dataset's files or a treebank. Out: sentences/{task}.tsv.
 
 
 rule check_lexicon:
@@ -65,3 +65,26 @@ rule import_dataset:
         seal=sealed("import_dataset"),
     script:
         "../workflow/scripts/import_dataset.py"
+
+
+rule search_treebank:
+    input:
+        RESULTS.owner_file,
+        lambda wildcards: PLAN.user_files([wildcards.task]),
+    output:
+        sentences=OUT / "sentences/{task}.tsv",
+        tally=OUT / "checks/matches/{task}.tsv",
+    log:
+        OUT / "logs/sentences/{task}.log",
+    wildcard_constraints:
+        task=one_of(PLAN.treebanks),
+    priority: 3 * EARLY
+    localrule: True
+    conda:
+        TABLES
+    params:
+        treebank=lambda wildcards: CONFIG.treebanks[wildcards.task].source,
+        seed=CONFIG.seed,
+        seal=sealed("search_treebank"),
+    script:
+        "../workflow/scripts/search_treebank.py"

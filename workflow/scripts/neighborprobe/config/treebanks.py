@@ -137,6 +137,12 @@ class Treebank(Section):
         for name, word in self.words.items():
             if name in word.anchors:
                 raise ValueError(f"the word '{name}' refers to itself")
+            earlier = list(self.words)[: list(self.words).index(name)] if word.optional else []
+            for anchor in word.anchors:
+                if self.words[anchor].optional and anchor not in earlier:
+                    raise ValueError(
+                        f"'{name}' refers to the optional '{anchor}', so it must be optional and follow it"
+                    )
             if name in self.neighbours or name == "sent_id" or name.endswith("_span"):
                 raise ValueError(f"a word cannot be called '{name}', which is a column of the sentence table")
         if self.words[self.target].optional:

@@ -33,6 +33,15 @@ def words_of(text: str) -> list[str]:
     return [text[start:end] for start, end in word_spans(text)]
 
 
+def word_index(text: str, span: Span | None) -> int:
+    """The space-separated word that holds a span's last character."""
+    return len(text[: span[1]].split()) - 1 if span else MISSING
+
+
+def span_cell(span: Span | None) -> str:
+    return f"{span[0]}:{span[1]}" if span else ""
+
+
 @dataclass(frozen=True)
 class Sentences:
     """Sentences and the words to probe in them.

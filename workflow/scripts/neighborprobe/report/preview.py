@@ -1,6 +1,7 @@
 """A look at a task before any model is loaded."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
@@ -11,28 +12,42 @@ from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.datasets import load_dataset
 from neighborprobe.stimuli.generation import generate_sentences
 from neighborprobe.stimuli.lexicon import load_lexicon
+from neighborprobe.stimuli.tallies import Tally
+from neighborprobe.stimuli.treebanks import Search
 
 SHOWN_FOR_EACH_SPLIT = 6
 MOST_GENERATED = 20_000
 
 
 def task_sentences(config: Config, task: str) -> Sentences:
-    """The sentences that the workflow would make."""
+    """The sentences that the workflow would make, if every encoder can read them."""
+    return _counted_sentences(config, task)[0]
+
+
+def _counted_sentences(config: Config, task: str) -> tuple[Sentences, Tally | None]:
+    if task in config.treebanks:
+        search = Search(config.treebanks[task])
+        return search.choose(config.seed), search.tally
     if task in config.datasets:
-        return load_dataset(**config.datasets[task].source, seed=config.seed)
+        return load_dataset(**config.datasets[task].source, seed=config.seed), None
     recipe = config.recipe(task)
-    return generate_sentences(recipe, load_lexicon(config.lexicon, [recipe]))
+    return generate_sentences(recipe, load_lexicon(config.lexicon, [recipe])), None
 
 
 def preview(config: Config, task: str) -> str:
     lines = [f"{task}: probed words are in brackets"]
-    if task not in config.datasets and (total := config.sentences.train + config.sentences.test) > MOST_GENERATED:
+    is_generated = task not in config.datasets and task not in config.treebanks
+    if is_generated and (total := config.sentences.train + config.sentences.test) > MOST_GENERATED:
         config = _scaled(config, task, MOST_GENERATED / total)
         lines.append(
             f"  A preview draws about {MOST_GENERATED:,} of the {total:,} sentences. "
             "Only a run shows whether the lexicon has enough words for all."
         )
-    sentences = task_sentences(config, task)
+    if config.skip_unreadable and not is_generated:
+        lines.append("  A preview loads no encoder. Only a run shows which rows `skip_unreadable` leaves out.")
+    sentences, tally = _counted_sentences(config, task)
+    if tally:
+        lines += ["", *(f"  {count:9,}  {outcome}: {reason}" for outcome, reason, count, _ in tally)]
     labels, splits = sentences.columns["label"], sentences.column("split")
     width = max(map(len, labels))
     for split in ("train", "test"):
@@ -54,7 +69,7 @@ def _scaled(config: Config, task: str, share: float) -> Config:
 
 def _shown(sentences: Sentences, row: int) -> str:
     text = sentences.texts[row]
-    for start, end in sorted(set(sentences.probed_spans(row)), reverse=True):
+    for start, end in sorted(set(compress(sentences.probed_spans(row), sentences.present[row])), reverse=True):
         text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
     if "expected" in sentences.columns:
         expected, foil = (sentences.columns[name][row].strip() for name in ("expected", "foil"))

@@ -23,6 +23,7 @@ EXEMPT = (PACKAGE / "scheduling", PACKAGE / "extensions.py")
 STAGES: dict[str, tuple[str, list[str]]] = {
     "generation": ("tables", ["generate_sentences"]),
     "datasets": ("tables", ["import_dataset"]),
+    "treebanks": ("tables", ["search_treebank"]),
     **{name: (kind.environment, ["embed_sentences", kind.code]) for name, kind in ENCODER_KINDS.items()},
     "probing": ("torch", ["train_probes"]),
     "interventions": ("interventions", ["intervene", ENCODER_KINDS["transformers"].code]),

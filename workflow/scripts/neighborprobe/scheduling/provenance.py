@@ -99,12 +99,12 @@ class Provenance:
     def _settings(self, script: str, wildcards: Wildcards) -> str | None:
         if script in KEEPING:
             return None
-        if script in ("generate_sentences", "import_dataset"):
+        if script in ("generate_sentences", "import_dataset", "search_treebank"):
             return self._sentences(wildcards["task"])
         words = list(map(self._sentences, self.plan.recipes))
         if script == "check_lexicon":
             return fingerprint(words)
-        words += map(self._sentences, self.plan.datasets)
+        words += map(self._sentences, self.plan.datasets + self.plan.treebanks)
         if script == "check_encoder":
             return fingerprint(words, self._encoder(wildcards["encoder"]))
         if script == "audit_sentences":
@@ -124,6 +124,8 @@ class Provenance:
     def _sentence_settings(self, task: str) -> str:
         """Also of a task that is defined but not selected."""
         config, digests = self.config, list(map(self._digest, task_files(self.config, task)))
+        if task in config.treebanks:
+            return fingerprint(config.treebanks[task].source, config.seed, digests, code_digest("treebanks"))
         if task in config.datasets:
             return fingerprint(config.datasets[task].source, config.seed, digests, code_digest("datasets"))
         return fingerprint(config.recipe(task).model_dump(), digests, code_digest("generation"))

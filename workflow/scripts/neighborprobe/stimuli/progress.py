@@ -8,5 +8,5 @@ from tqdm import tqdm
 QUIET_SECONDS = 5
 
 
-def progress(rows: Iterable[Any] | None, title: str, total: int) -> Any:
+def progress(rows: Iterable[Any] | None, title: str, total: int | None) -> Any:
     return tqdm(rows, desc=title, total=total, unit="sentence", delay=QUIET_SECONDS, mininterval=1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
 
 
@@ -40,3 +41,11 @@ def to_sentences(rows: Sequence[Row], positions: Sequence[str]) -> Sentences:
     columns |= {name: [row.further[name] for row in rows] for name in rows[0].further}
     indices = np.array([row.indices for row in rows], dtype=np.int64)
     return Sentences([row.sentence for row in rows], list(positions), indices, columns)
+
+
+def check_positions_occur(sentences: Sentences, files: str) -> None:
+    """A probe needs rows to train on and rows to test."""
+    for split in ("train", "test"):
+        occurs = sentences.present[sentences.column("split") == split].any(axis=0)
+        for position in np.array(sentences.positions)[~occurs]:
+            raise InputError(f"{files}: no {split} row has the position '{position}'. Remove it, or add sentences.")

@@ -54,7 +54,7 @@ def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
     texts, pairs = [row.sentence.lower() for row in rows], [row.pair or "" for row in rows]
     groups = _named(join_linked(groups, texts, pairs), groups)
     shared = unit if len(set(groups)) == apart else f"{unit}, sentence or pair"
-    held_out = _hold_out(groups, labels, seed)
+    held_out = hold_out(groups, labels, seed)
     rows = [replace(r, split="test" if g in held_out else "train") for r, g in zip(rows, groups, strict=True)]
     tested = {row.label for row in rows if row.split == "test"}
     for row in rows:
@@ -78,7 +78,7 @@ def _named(families: Codes, members: list[str]) -> list[str]:
     return [names[family] for family in families.tolist()]
 
 
-def _hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
+def hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
     """Choose whole groups that make up about TEST_SHARE of each label, whatever the order of the rows.
 
     scikit-learn's StratifiedGroupKFold can leave a label with few words out of one side.

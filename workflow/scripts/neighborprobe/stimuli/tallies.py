@@ -1,0 +1,32 @@
+"""How many rows a task found, and how many it left out for which reason."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from neighborprobe.formats.cells import write_rows
+
+OUTCOMES = ("searched", "matched", "dropped", "kept")
+UNREADABLE = "an encoder cannot read it"
+
+
+class Tally:
+    """Those that are dropped and kept add up to those that matched."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self.examples: dict[tuple[str, str], str] = {}
+
+    def add(self, outcome: str, reason: str, count: int = 1) -> None:
+        self.counts[outcome, reason] += count
+
+    def drop(self, reason: str, example: str) -> None:
+        self.add("dropped", reason)
+        self.examples.setdefault(("dropped", reason), example)
+
+    def __iter__(self) -> Iterator[tuple[str, str, int, str]]:
+        for key in sorted(self.counts, key=lambda key: OUTCOMES.index(key[0])):
+            yield *key, self.counts[key], self.examples.get(key, "")
+
+    def write(self, task: str, path: str | Path) -> None:
+        write_rows(path, ["task", "outcome", "reason", "count", "example"], ((task, *row) for row in self))

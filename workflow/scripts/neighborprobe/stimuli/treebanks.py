@@ -1,0 +1,213 @@
+"""From CoNLL-U files and a pattern to a balanced sentence table whose splits share no sentence and no target lemma."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from neighborprobe.config.fields import MAX_LABELS
+from neighborprobe.config.treebanks import Treebank
+from neighborprobe.errors import InputError
+from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.sentences import MISSING, Sentences, Span, span_cell, word_index
+from neighborprobe.stimuli.patterns import Binding, Pattern, nearest
+from neighborprobe.stimuli.progress import progress
+from neighborprobe.stimuli.rows import check_positions_occur
+from neighborprobe.stimuli.sides import Item, choose_sides
+from neighborprobe.stimuli.splits import SPLITS
+from neighborprobe.stimuli.tallies import UNREADABLE, Tally
+from neighborprobe.stimuli.trees import Tree, features, read_trees
+
+logger = logging.getLogger(__name__)
+
+
+class Match(NamedTuple):
+    place: str
+    sent_id: str
+    text: str
+    split: str | None
+    label: str
+    lemma: str
+    condition: str
+    disjoint: tuple[str, ...]
+    spans: tuple[Span | None, ...]
+
+
+class Search:
+    """The matches of a treebank task that can be probed, and a tally of the others."""
+
+    def __init__(self, treebank: Treebank) -> None:
+        self.treebank, self.tally, self.files = treebank, Tally(), " and ".join(treebank.files)
+        # Where the label is the lemma, both splits need each lemma.
+        own = [] if treebank.label in ("lemma", "form") else [treebank.target]
+        self.disjoint = own + [name for name in treebank.disjoint if name != treebank.target]
+        self._values: Counter[str] = Counter()
+        self._features: set[str] = set()
+        pattern = Pattern(treebank)
+        self.matches = list(self._without_repeats(self._find(pattern)))
+        if not self._values:
+            raise InputError(f"{self.files}: the pattern has no match. {pattern.why_no_match()}")
+        for finding in pattern.unseen_values():
+            logger.warning(f"{self.files}: {finding}")
+        self._check_labels()
+
+    def _find(self, pattern: Pattern) -> Iterator[Match]:
+        sides = {"train": self.treebank.train, "test": self.treebank.test, None: self.treebank.file}
+        for split, path in ((split, path) for split, paths in sides.items() for path in paths or ()):
+            for tree in progress(read_trees(os.path.expanduser(path)), path, None):
+                self.tally.add("searched", "sentences")
+                for binding in pattern.matches(tree):
+                    self.tally.add("matched", "target words")
+                    if reason := self._fault(tree, binding):
+                        self.tally.drop(reason, tree.place)
+                    else:
+                        yield self._match(tree, binding, split)
+
+    def _fault(self, tree: Tree, binding: Binding) -> str | None:
+        name, labels, target = self.treebank.label, self.treebank.labels, tree.words[binding[self.treebank.target]]
+        value = target.value(name)
+        self._values[value] += 1
+        self._features.update(features(target.feats))
+        if not value:
+            return f"the target has no {name}"
+        if "," in value and name in features(target.feats) and value not in (labels or ()):
+            return f"the target has several values of {name}"
+        if labels and value not in labels:
+            return f"its {name} is not among the labels"
+        if not all(tree.spans[at] for at in binding.values()):
+            return "a word has no characters of its own"
+        return None
+
+    def _match(self, tree: Tree, binding: Binding, split: str | None) -> Match:
+        def value(name: str, key: str) -> str:
+            return tree.words[binding[name]].value(key) if name in binding else ""
+
+        treebank, target = self.treebank, self.treebank.target
+        places = [binding.get(name, MISSING) for name in treebank.words]
+        places += [binding[target] + offset for offset in treebank.neighbours.values()]
+        word, _, key = (treebank.condition or "").rpartition(".")
+        return Match(
+            *(tree.place, tree.sent_id, tree.text, split),
+            label=value(target, treebank.label),
+            lemma=value(target, "lemma"),
+            condition=value(word, key),
+            # Rows that lack a word do not share it.
+            disjoint=tuple(value(name, "lemma") or tree.place for name in self.disjoint),
+            spans=tuple(tree.spans[at] if 0 <= at < len(tree.spans) else None for at in places),
+        )
+
+    def _without_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
+        seen, target = set(), list(self.treebank.words).index(self.treebank.target)
+        for match in matches:
+            if (key := (match.split, _sameness(match.text), match.spans[target])) in seen:
+                self.tally.drop("it repeats another row", match.place)
+            else:
+                seen.add(key)
+                yield match
+
+    def _check_labels(self) -> None:
+        name, found = self.treebank.label, {value: count for value, count in self._values.most_common() if value}
+        if not found:
+            raise InputError(f"{self.files}: no target word has the `label` {name!r}. {nearest(name, self._features)}")
+        for label in self.treebank.labels or ():
+            if label not in found:
+                raise InputError(f"{self.files}: no target word has the {name} {label!r}. {nearest(label, found)}")
+        if len(self.labels) > MAX_LABELS:
+            raise InputError(f"{self.files}: {name} has over {MAX_LABELS:,} values. Choose some under `labels`.")
+        if len(self.labels) < 2 or not self.matches:
+            raise InputError(f"{self.files}: fewer than two values of {name} remain. {self._account()} Loosen `words`.")
+        if self.treebank.condition and not any(match.condition for match in self.matches):
+            raise InputError(f"{self.files}: no match has a value for the `condition` {self.treebank.condition}.")
+
+    @property
+    def labels(self) -> list[str]:
+        return self.treebank.labels or sorted({match.label for match in self.matches})
+
+    def _account(self) -> str:
+        dropped = [f"{count:,} because {reason}" for outcome, reason, count, _ in self.tally if outcome == "dropped"]
+        matched = f"{self._values.total():,} words matched"
+        return f"{matched}, and dropped were {'; '.join(dropped)}." if dropped else f"{matched}."
+
+    def candidates(self) -> Sentences:
+        """The matches before they are split, for the encoders to try."""
+        return self._table(self.matches)
+
+    def choose(self, seed: int, unreadable: Mapping[int, str] | None = None) -> Sentences:
+        """The task's table. `unreadable` gives a cause for rows of `candidates`. Call it once: it adds to the tally."""
+        for row, cause in sorted((unreadable or {}).items()):
+            self.tally.drop(UNREADABLE, f"{self.matches[row].place}: {cause}")
+        readable = [match for row, match in enumerate(self.matches) if row not in (unreadable or {})]
+        separate = list(self._separated(readable, seed))
+        self._check_sides(separate)
+        kept = self._balanced(separate, seed)
+        for split in SPLITS:
+            self.tally.add("kept", split, sum(match.split == split for match in kept))
+        sentences = self._table(kept)
+        check_positions_occur(sentences, self.files)
+        return sentences
+
+    def _separated(self, matches: list[Match], seed: int) -> Iterator[Match]:
+        items = [Item(match.label, match.disjoint, _sameness(match.text), match.split) for match in matches]
+        chosen = choose_sides(items, self.treebank.balance, derive_seed(seed, "sides")) if items else []
+        for match, sides in zip(matches, chosen, strict=True):
+            split = match.split or (*sides.lemmas, sides.sentence)[0]
+            if astray := [name for name, side in zip(self.disjoint, sides.lemmas, strict=True) if side != split]:
+                self.tally.drop(f"the lemma of {astray[0]} is on the other side", match.place)
+            elif sides.sentence != split:
+                self.tally.drop("its sentence is on the other side", match.place)
+            else:
+                yield match._replace(split=split)
+
+    def _check_sides(self, matches: list[Match]) -> None:
+        occurring = {(match.split, match.label) for match in matches}
+        for split, label in ((split, label) for split in SPLITS for label in self.labels):
+            if (split, label) not in occurring:
+                raise InputError(
+                    f"{self.files}: no {split} row is left with the {self.treebank.label} {label!r}, which "
+                    f"{self._values[label]:,} target words have. {self._account()} "
+                    "Choose frequent values under `labels`, loosen `words`, or add files."
+                )
+
+    def _balanced(self, matches: list[Match], seed: int) -> list[Match]:
+        """A random choice from each label of each split, in the files' order."""
+        groups: defaultdict[str | None, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for row in np.random.default_rng(derive_seed(seed, "balance")).permutation(len(matches)).tolist():
+            groups[matches[row].split][matches[row].label].append(row)
+        kept = set()
+        for split, by_label in groups.items():
+            sizes = {label: len(rows) for label, rows in by_label.items()}
+            even = dict.fromkeys(sizes, min(sizes.values())) if self.treebank.balance else sizes
+            total = sum(even.values())
+            limit = min(total, getattr(self.treebank.at_most, str(split), total))
+            for label, rows in by_label.items():
+                allowed = max(1, even[label] * limit // total)
+                kept.update(rows[:allowed])
+                for rank, row in enumerate(rows[allowed:], allowed):
+                    reason = "the labels are balanced" if rank >= even[label] else "`at_most` is reached"
+                    self.tally.drop(reason, matches[row].place)
+            if not self.treebank.labels and len(sizes) > 2 and total < sum(sizes.values()) / 2:
+                logger.warning(
+                    f"{self.files}: balancing drops most {split} rows, since {min(sizes, key=sizes.__getitem__)!r} "
+                    f"has only {min(sizes.values())}. Leave rare values out of `labels`."
+                )
+        return [match for row, match in enumerate(matches) if row in kept]
+
+    def _table(self, matches: list[Match]) -> Sentences:
+        positions = self.treebank.positions
+        columns = {
+            "split": [match.split or "" for match in matches],
+            "label": [match.label for match in matches],
+            "target_lemma": [match.lemma for match in matches],
+            **({"condition": [match.condition or "none" for match in matches]} if self.treebank.condition else {}),
+            "sent_id": [match.sent_id for match in matches],
+            **{f"{name}_span": [span_cell(match.spans[i]) for match in matches] for i, name in enumerate(positions)},
+        }
+        indices = [[word_index(match.text, span) for span in match.spans] for match in matches]
+        return Sentences([match.text for match in matches], positions, np.array(indices, dtype=np.int64), columns)
+
+
+def _sameness(text: str) -> str:
+    return " ".join(text.lower().split())

@@ -7,6 +7,7 @@ import os
 
 from neighborprobe.scheduling.building import take_turns_building
 from neighborprobe.scheduling.jobs import SUPERVISOR
+from neighborprobe.scheduling.terminal import Terminal, wants_status_line
 
 os.environ[SUPERVISOR] = str(os.getpid())
 take_turns_building()
@@ -16,12 +17,18 @@ if workflow.is_main_process:
     with plain_errors():
         RESULTS.reopen()
     RESULTS.explain_redoing(PROVENANCE.code_of_stores_and_runs)
+    TERMINAL = Terminal(logger, RESULTS)
+    if wants_status_line(workflow.output_settings):
+        logger.addFilter(TERMINAL)
+
+    def last_words():
+        if TERMINAL.log:
+            TERMINAL.close(PROVENANCE.is_current, PLAN.logs_of_checks)
+        elif workflow.scheduler and not workflow.dryrun:
+            RESULTS.end_run(PROVENANCE.is_current, PLAN.logs_of_checks)
+
     # Snakemake would drop `onsuccess` and `onerror` when this workflow is a module.
-    atexit.register(
-        lambda: workflow.scheduler
-        and not workflow.dryrun
-        and RESULTS.end_run(PROVENANCE.is_current, PLAN.logs_of_checks)
-    )
+    atexit.register(last_words)
 
 
 onstart:

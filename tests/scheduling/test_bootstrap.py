@@ -11,7 +11,9 @@ import pytest
 from neighborprobe.errors import InputError
 from neighborprobe.formats.places import cache_folder
 from neighborprobe.scheduling import bootstrap
+from neighborprobe.scheduling.bars import STATUS_LINE
 from neighborprobe.scheduling.bootstrap import build_once, ensure_tools, run_snakemake, tools_folder
+from pseudo_terminal import OnTerminal
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -113,6 +115,18 @@ def test_run_needs_only_the_standard_library_and_passes_everything_on(tmp_path, 
         *(str(tmp_path / "cache/envs"), "--snakefile", str(checkout / "Snakefile")),
         *("--use-conda", "--configfile", "my config.yaml"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "piped", "passed"),
+    [([], [], "1:"), (["--show-jobs", "-k"], [], ":-k"), ([], ["stdout"], ":"), ([], ["stderr"], ":")],
+)
+def test_only_a_terminal_gets_the_status_line(tmp_path, stub_installers, arguments, piped, passed):
+    ensure_tools(tmp_path / "tools")
+    (tmp_path / "tools/venv/bin/snakemake").write_text(f'#!/bin/sh\nshift 3\necho "${STATUS_LINE}:$*" > passed\n')
+    command, variables = [sys.executable, "-S", REPOSITORY / "run", *arguments], {"NEIGHBORPROBE_TOOLS": "tools"}
+    assert OnTerminal(command, tmp_path, variables, **dict.fromkeys(piped, subprocess.DEVNULL)).wait() == 0
+    assert (tmp_path / "passed").read_text().strip() == passed
 
 
 @pytest.mark.parametrize(

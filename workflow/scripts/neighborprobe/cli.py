@@ -11,7 +11,7 @@ from neighborprobe import __version__
 from neighborprobe.config import read_config
 from neighborprobe.errors import InputError
 from neighborprobe.formats.places import ROOT, cache_folder
-from neighborprobe.scheduling.bootstrap import config_files, run_snakemake
+from neighborprobe.scheduling.bootstrap import SHOW_JOBS, config_files, run_snakemake
 
 STUDY = "study.yaml"
 SCHEMA = "config.schema.json"  # the study's first line links to it, for editors
@@ -28,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     preview = commands.add_parser("preview", help="show tasks' sentences and their audit, without loading a model")
     preview.add_argument("tasks", nargs="*", help="default: those that the config selects")
     preview.add_argument("--configfile", type=Path, help=f"default: {STUDY}")
-    commands.add_parser("run", help=f"run {STUDY}, or a --configfile; arguments go to Snakemake", add_help=False)
+    about = f"run {STUDY}, or a --configfile; {SHOW_JOBS} shows Snakemake's own text, and other arguments go to it"
+    commands.add_parser("run", help=about, add_help=False)
     options, others = parser.parse_known_args(arguments)
     if others and options.command != "run":
         parser.error(f"unrecognized arguments: {' '.join(others)}")

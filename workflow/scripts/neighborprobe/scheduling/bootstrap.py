@@ -19,8 +19,12 @@ from neighborprobe.formats.config_text import read_config_text
 from neighborprobe.formats.files import file_digest, fingerprint
 from neighborprobe.formats.places import cache_folder
 from neighborprobe.scheduling.activation import quicken_activation
+from neighborprobe.scheduling.bars import STATUS_LINE
 from neighborprobe.scheduling.building import build_once
 from neighborprobe.scheduling.platforms import conda_platform
+
+# The one argument that is ours and not Snakemake's.
+SHOW_JOBS = "--show-jobs"
 
 INSTALLER = "py-rattler==0.30.0"
 PIP_PINS = (
@@ -105,12 +109,23 @@ def ensure_environment(tools: Path, env_file: Path) -> Path:
 
 def run_snakemake(tools: Path, snakefile: Path, args: Sequence[str]) -> NoReturn:
     """Become Snakemake, so that it gets the user's signals and gives the exit status."""
+    command, variables = snakemake_command(tools, snakefile, args, status_line=os.isatty(1) and os.isatty(2))
+    os.execvpe(command[0], command, variables)
+
+
+def snakemake_command(
+    tools: Path, snakefile: Path, args: Sequence[str], status_line: bool
+) -> tuple[list[str], dict[str, str]]:
+    """The command and its variables, once all that they need is installed."""
+    # A debugger's prompt needs the terminal.
+    status_line = status_line and not {SHOW_JOBS, "--debug"} & set(args)
+    args = [arg for arg in args if arg != SHOW_JOBS]
     for path in config_files(args):
         if not path.is_fifo():  # which can be read only once
             read_config_text(path)
     # The environments' folder travels in SNAKEMAKE_CONDA_PREFIX, which a --conda-prefix in `args` overrides.
-    variables = ensure_tools(tools)
-    os.execvpe("snakemake", ["snakemake", "--snakefile", str(snakefile), "--use-conda", *args], variables)
+    variables = ensure_tools(tools) | {STATUS_LINE: "1" * status_line}
+    return ["snakemake", "--snakefile", str(snakefile), "--use-conda", *args], variables
 
 
 def config_files(args: Sequence[str]) -> list[Path]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from neighborprobe.errors import InputError
+from neighborprobe.scheduling.bars import recorded_bars
 from neighborprobe.scheduling.seals import write_seals
 
 logger = logging.getLogger("neighborprobe")
@@ -37,7 +38,8 @@ def job(log: str, outputs: Iterable[str] = (), seal: dict[str, Any] | None = Non
     if supervisor := os.environ.get(SUPERVISOR):
         threading.Thread(target=_end_with, args=[int(supervisor)], daemon=True).start()
     try:
-        yield
+        with recorded_bars(log):
+            yield
         if seal:
             write_seals(outputs, seal)
     except Exception as error:

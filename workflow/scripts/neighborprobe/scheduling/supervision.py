@@ -165,6 +165,10 @@ class ResultsFolder:
         """Snakemake's own report of a failed job scrolls the cause out of sight."""
         _announce("ERROR", logged_messages(self._written_logs(), "ERROR"))
 
+    def logged_warnings(self, logs: list[Path]) -> list[str]:
+        """The warnings of this run, and those in `logs`."""
+        return self.warnings + logged_messages(filter(Path.exists, [*logs, *self._written_logs()]), "WARNING")
+
     def repeat_warnings(self, logs: list[Path]) -> None:
         _announce("WARNING", self.warnings + logged_messages(filter(Path.exists, logs), "WARNING"))
 

@@ -22,6 +22,11 @@ if PLAN.predicting_tasks:
     include: "rules/intervene.smk"
 
 
+if PLAN.routes:
+
+    include: "rules/transfer.smk"
+
+
 if CONFIG.release:
 
     include: "rules/replicate.smk"

@@ -50,7 +50,8 @@ analysis:                 # docs/measures.md says which measure answers which qu
   comparisons: []         # such as [{encoder: [bert, gpt]}, {layer: [12, 6]}, {position: [subject, verb]}]
   chance_test: false
   conditions: false       # accuracy for each template, or each value of a dataset's `condition` column
-  baselines: []           # majority | random_weights | layer0
+  baselines: []           # majority | random_weights | layer0 | context_free
+  transfer: []            # such as [{train: subject_number, test: [distance_subject_number]}]
   selectivity: false
   description_length: false
   runs: 3                 # probes for each fold, control task and coding block

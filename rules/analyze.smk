@@ -15,6 +15,7 @@ rule audit_sentences:
         TABLES
     params:
         telling=figure_telling,
+        real_text=PLAN.real_text,
         seal=sealed("audit_sentences"),
     script:
         "../workflow/scripts/audit_sentences.py"
@@ -34,6 +35,7 @@ rule check_controls:
         TABLES
     params:
         telling=figure_telling,
+        real_text=PLAN.real_text,
         seal=sealed("check_controls"),
     script:
         "../workflow/scripts/check_controls.py"
@@ -58,7 +60,7 @@ rule gather_checks:
 rule summarize_runs:
     input:
         sentences=PLAN.sentence_tables(CONFIG.tasks),
-        receipts=PLAN.probe_receipts(CONFIG.tasks),
+        receipts=PLAN.probe_receipts(CONFIG.tasks, encoders=PLAN.with_gain_baselines),
         checks=[PLAN.tables["controls"], PLAN.tables["audit"]],
         config=RESULTS.config_file,
     output:
@@ -70,6 +72,8 @@ rule summarize_runs:
         TABLES
     params:
         telling=PLAN.telling(CONFIG.tasks),
+        real_text=PLAN.real_text,
+        baselines=PLAN.gain_baselines,
         word_intervals=CONFIG.analysis.word_intervals,
         seal=sealed("summarize_runs"),
     script:
@@ -90,6 +94,8 @@ rule analyze_predictions:
         TABLES
     params:
         telling=PLAN.telling(CONFIG.tasks),
+        real_text=PLAN.real_text,
+        baselines=PLAN.gain_baselines,
         word_intervals=CONFIG.analysis.word_intervals,
         comparisons=[comparison.terms for comparison in CONFIG.analysis.comparisons],
         plan=PLAN.baselines,
@@ -116,6 +122,7 @@ rule take_measure:
         training=lambda wildcards: CONFIG.probe_settings(wildcards.classifier),
         seed=CONFIG.seed,
         telling=lambda wildcards: CONFIG.telling_positions(wildcards.task),
+        real_text=lambda wildcards: CONFIG.is_real_text(wildcards.task),
         folder=lambda wildcards: str(OUT / "measures" / wildcards.measure / wildcards.task / wildcards.encoder),
         seal=sealed("take_measure"),
     script:

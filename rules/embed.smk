@@ -43,7 +43,8 @@ rule check_encoder:
     params:
         definition=encoder_settings,
         layers=lambda wildcards: PLAN.stored_layers(wildcards.encoder),
-        generated_words=PLAN.unchecked_words,
+        generated_words=lambda wildcards: PLAN.unchecked_words(wildcards.encoder),
+        context_free=lambda wildcards: PLAN.context_free_stores(wildcards.encoder),
         seal=sealed("check_encoder"),
     script:
         "../workflow/scripts/check_encoder.py"
@@ -52,7 +53,8 @@ rule check_encoder:
 rule prepare:
     """The checks, and all that needs the network. Nothing is embedded without a clearance from here."""
     input:
-        [OUT / f"checks/disk/{encoder}.json" for encoder in CONFIG.encoders],
+        PLAN.transfer_checks,
+        sizes=[OUT / f"checks/disk/{encoder}.json" for encoder in CONFIG.encoders],
     output:
         sizes=OUT / "checks/disk.json",
         clearances=[touch(path) for path in PROVENANCE.all_clearances if not path.exists()],

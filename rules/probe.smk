@@ -19,6 +19,7 @@ rule train_probes:
         torch_device=CONFIG.device,
     params:
         probe=lambda wildcards: PLAN.probes[wildcards.classifier]._asdict(),
+        kept_positions=lambda wildcards: PLAN.kept_positions(wildcards.task, wildcards.encoder, wildcards.classifier),
         seed=CONFIG.seed,
         folder=lambda wildcards: str(OUT / "probes" / wildcards.task / wildcards.encoder),
         seal=sealed("train_probes"),

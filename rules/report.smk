@@ -33,7 +33,7 @@ rule write_report:
         *PLAN.tables.values(),
         *DRAWINGS.files,
         sentences=PLAN.sentence_tables(CONFIG.tasks),
-        receipts=PLAN.probe_receipts(CONFIG.tasks),
+        receipts=PLAN.probe_receipts(CONFIG.tasks, encoders=PLAN.with_gain_baselines),
         config=RESULTS.config_file,
     output:
         page=OUT / "report.html",
@@ -46,6 +46,9 @@ rule write_report:
         figures=fixed(DRAWINGS.in_report),
         tables=fixed({name: str(path) for name, path in PLAN.tables.items()}),
         telling=PLAN.telling(CONFIG.tasks),
+        real_text=PLAN.real_text,
+        has_gains=bool(PLAN.gain_baselines),
+        encoders=CONFIG.encoders,
         generated=CONFIG.generated_tasks,
         seed=CONFIG.seed,
         word_intervals=CONFIG.analysis.word_intervals,

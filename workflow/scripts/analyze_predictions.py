@@ -8,11 +8,12 @@ from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params = snakemake.params
-    evidence = Evidence(load_runs(snakemake.input.receipts), load_tasks(snakemake.input.sentences, params.telling))
+    tasks = load_tasks(snakemake.input.sentences, params.telling, params.real_text)
+    evidence = Evidence(load_runs(snakemake.input.receipts), tasks)
     tables = {
         "comparisons": lambda: evidence.compare(params.comparisons),
         "chance": evidence.test_against_chance,
-        "conditions": lambda: accuracy_by_condition(evidence, params.word_intervals),
+        "conditions": lambda: accuracy_by_condition(evidence, params.word_intervals, params.baselines),
         "baselines": lambda: tabulate_baselines(evidence.summary(params.word_intervals), evidence.tasks, params.plan),
     }
     write_table(tables[snakemake.wildcards.analysis](), snakemake.output.table)

@@ -10,5 +10,5 @@ from neighborprobe.scheduling.jobs import job
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     records = {Path(path).stem: read_results(path) for path in snakemake.input.pieces}
     pieces = {encoder: dict(zip(table.form, table.pieces, strict=True)) for encoder, table in records.items()}
-    tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling)
+    tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling, snakemake.params.real_text)
     write_table(pd.concat([audit(name, task, pieces) for name, task in tasks.items()]), snakemake.output.audit)

@@ -11,5 +11,7 @@ with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     runs = load_runs(snakemake.input.receipts)
     sentences = {Path(table).stem: read_sentences(table) for table in snakemake.input.sentences}
     contexts = {run["encoder"]: run["embeddings"]["context"] for run in runs}
-    controls = check_controls(summarize(runs), sentences, contexts, snakemake.params.telling)
+    controls = check_controls(
+        summarize(runs), sentences, contexts, snakemake.params.telling, snakemake.params.real_text
+    )
     write_table(controls, snakemake.output.controls)

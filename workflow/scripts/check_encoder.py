@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.encoders.preflight import check_vocabulary, store_bytes
 from neighborprobe.formats.files import read_json, write_json
@@ -14,7 +16,9 @@ with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     datasets = [read_sentences(table) for table in snakemake.input.datasets]
     probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
     layers = {player: select_layers(encoder, wish, name) for player, wish in params.layers.items()}
-    write_json(
-        snakemake.output.sizes, {player: store_bytes(encoder, own, probed_words) for player, own in layers.items()}
-    )
+    sizes = {player: store_bytes(encoder, own, probed_words) for player, own in layers.items()}
+    for player, (tasks, generated_words) in params.context_free.items():
+        words = sum(each.indices.size for each in datasets if Path(each.source).stem in tasks)
+        sizes[player] = 4 * encoder.width * (generated_words + words)
+    write_json(snakemake.output.sizes, sizes)
     check_vocabulary(name, encoder, snakemake.input.forms, datasets, snakemake.output.record)

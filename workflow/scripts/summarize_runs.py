@@ -1,3 +1,4 @@
+from neighborprobe.analysis.gain import summary_with_gains
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.units import load_tasks
 from neighborprobe.formats.results import write_table
@@ -5,8 +6,9 @@ from neighborprobe.formats.runs import load_runs
 from neighborprobe.scheduling.jobs import job, logger
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling)
+    params = snakemake.params
+    tasks = load_tasks(snakemake.input.sentences, params.telling, params.real_text)
     evidence = Evidence(load_runs(snakemake.input.receipts), tasks)
-    write_table(evidence.summary(snakemake.params.word_intervals), snakemake.output.summary)
-    for task, reason in evidence.tasks_without_intervals().items() if snakemake.params.word_intervals else ():
+    write_table(summary_with_gains(evidence, params.baselines, params.word_intervals), snakemake.output.summary)
+    for task, reason in evidence.tasks_without_intervals().items() if params.word_intervals or params.baselines else ():
         logger.warning(f"{task} has no interval over words: {reason}.")

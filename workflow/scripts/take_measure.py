@@ -9,7 +9,7 @@ from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params, classifier = snakemake.params, snakemake.wildcards.classifier
-    task = Task(read_sentences(snakemake.input.sentences), params.telling)
+    task = Task(read_sentences(snakemake.input.sentences), params.telling, real_text=params.real_text)
     prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.seal["code"])
     files = [
         update_measure(

@@ -7,6 +7,10 @@ from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params = snakemake.params
-    evidence = Evidence(load_runs(snakemake.input.receipts), load_tasks(snakemake.input.sentences, params.telling))
-    methods = write_methods(evidence, params.generated, params.seed, params.word_intervals)
+    runs = load_runs(snakemake.input.receipts)
+    tasks = load_tasks(snakemake.input.sentences, params.telling, params.real_text)
+    methods = write_methods(
+        Evidence(runs, tasks), params.generated, params.seed, params.word_intervals, params.has_gains
+    )
+    evidence = Evidence([run for run in runs if run["encoder"] in params.encoders], tasks)
     write_report(snakemake.output.page, evidence, figures=params.figures, tables=params.tables, methods=methods)

@@ -56,6 +56,15 @@ MEASURES = {
 # The paper's figure, which is always drawn, and the only one that shows several tasks.
 BARS = "bars"
 FIGURE_KINDS = {
+    "gain": FigureKind(
+        "figures.gain:draw_gain",
+        "gain over the context-free baseline for {}, with paired 95% intervals over words, on n test sentences.",
+        lambda plan, task: task in plan.gain_baselines,
+        tables=("summary",),
+        encoders=lambda plan: {
+            name: plan.config.encoder_titles[name] for own in plan.gain_baselines.values() for name in own
+        },
+    ),
     BARS: FigureKind(
         "figures.tasks:draw_features",
         "accuracy at each probed word for {}, with 95% intervals over runs.",

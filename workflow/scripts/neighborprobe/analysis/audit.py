@@ -12,6 +12,7 @@ import pandas as pd
 from neighborprobe.analysis.stats import chance_range, majority_share
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.formats.sentences import BLANK, words_of
+from neighborprobe.stimuli.families import codes
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +22,11 @@ Finding = tuple[str, Severity, str]
 SERIOUS_IMBALANCE = 0.1
 SERIOUS_SHARE = 0.05
 FEW_TEST_WORDS, TOO_FEW_TEST_WORDS, TOO_FEW_FOR_A_LABEL = 21, 10, 3
+USUAL_IN_REAL_TEXT = {
+    "other words": "that is usual in real text, so go by the gain, not by the accuracy",
+    "non-words": "that is usual in real text",
+    "unknown words": "that is usual in real text",
+}
 # Where languages mark agreement. The ending wins a tie.
 AFFIXES = {"ending": [slice(-n, None) for n in (1, 2, 3)], "beginning": [slice(n) for n in (1, 2, 3)]}
 
@@ -30,20 +36,32 @@ def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.
     sentences = task.sentences
     words = [words_of(text) for text in sentences.texts]
     by_row = [sentences.probed_words(row) for row in range(len(sentences))]
-    probed = dict(zip(sentences.positions, zip(*by_row, strict=True), strict=True))
+    # A position's words are those of the sentences that have it.
+    columns = zip(sentences.positions, zip(*by_row, strict=True), strict=True)
+    probed = {position: list(compress(column, task.has(position))) for position, column in columns}
     findings = [
         *_balance(task),
         *_target_words(task, words),
         *_duplicates(task),
-        _non_words(probed),
+        _non_words(probed, task),
+        *_missing_words(task),
         *_other_words(task, _neighbours(task, probed, words)),
     ]
     for encoder, counts in pieces.items():
         findings += _pieces(encoder, counts, words)
+    if task.real_text:
+        findings = list(map(_in_real_text, findings))
     for _, severity, detail in findings:
         if severity == "serious":
             logger.warning(f"{name}: {detail}.")
     return pd.DataFrame([(name, *each) for each in findings], columns=["task", "check", "severity", "finding"])
+
+
+def _in_real_text(finding: Finding) -> Finding:
+    check, severity, detail = finding
+    if severity != "serious" or check not in USUAL_IN_REAL_TEXT:
+        return finding
+    return check, "note", f"{detail}; {USUAL_IN_REAL_TEXT[check]}"
 
 
 def _grade(share: float) -> Severity:
@@ -91,7 +109,9 @@ def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
 
 def _duplicates(task: Task) -> Iterator[Finding]:
     texts = np.strings.lower(np.array(task.sentences.texts))
-    for split, rows in (("training", texts[~task.in_test]), ("test", texts[task.in_test])):
+    # A real sentence may give a row for each of several targets.
+    keys = codes(texts, *task.sentences.indices.T) if task.real_text else texts
+    for split, rows in (("training", keys[~task.in_test]), ("test", keys[task.in_test])):
         distinct = len(set(rows))
         yield (
             "duplicates",
@@ -103,12 +123,32 @@ def _duplicates(task: Task) -> Iterator[Finding]:
     yield "duplicates", _grade(seen / task.in_test.sum()), f"{seen:,} test sentences also occur in training"
 
 
-def _non_words(probed: Mapping[str, Sequence[str]]) -> Finding:
+def _non_words(probed: Mapping[str, Sequence[str]], task: Task) -> Finding:
     """Real text has amounts and dates. The fault is a bare number at a probed position that is meant for words."""
-    columns = [words for words in probed.values() if not (all(map(str.isdecimal, words)) and len(set(words)) > 2)]
-    odd = {word for words in columns for word in set(words) if word.isdecimal()}
-    share, examples = _spread(odd, list(zip(*columns, strict=True))) if odd else (0, "")
+    numbers: list[list[str]] = [[] for _ in task.sentences.texts]
+    for position, words in probed.items():
+        if not (all(map(str.isdecimal, words)) and len(set(words)) > 2):
+            for own, word in zip(compress(numbers, task.has(position)), words, strict=True):
+                own += [word] * word.isdecimal()
+    share, examples = _spread(set().union(*numbers), numbers)
     return "non-words", _grade(share), f"{share:.0%} of sentences have a number in place of a word{examples}"
+
+
+def _missing_words(task: Task) -> Iterator[Finding]:
+    for position in task.sentences.positions:
+        if (part := task.at(position)) is not task:
+            counts = f"{(~part.in_test).sum():,} training and {part.in_test.sum():,} test sentences"
+            detail = (
+                f"only {counts} have a word at '{position}', where chance is {majority_share(part.test_labels):.1f}%"
+            )
+            has_all = all(
+                len(set(part.labels[rows])) == len(task.label_names) for rows in (part.in_test, ~part.in_test)
+            )
+            yield (
+                "missing words",
+                "note" if has_all else "serious",
+                detail + ", and a split lacks a label" * (not has_all),
+            )
 
 
 def _neighbours(task: Task, probed: Mapping[str, Sequence[str]], words: list[list[str]]) -> dict[str, list[str]]:
@@ -127,12 +167,15 @@ def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Fi
     if not task.telling:
         yield "other words", "note", "not checked: the task names no target word"
         return
-    lowest, highest = chance_range(task.test_labels, len(task.label_names))
-    chance = f"chance: {majority_share(task.test_labels):.1f}%; guessing gives {lowest:.1f} to {highest:.1f}%"
     for place, words in neighbours.items():
+        own = task.at(place) if place in task.sentences.positions else task
+        if own.in_test.all() or not own.in_test.any():
+            continue
+        lowest, highest = chance_range(own.test_labels, len(own.label_names))
+        chance = f"chance: {majority_share(own.test_labels):.1f}%; guessing gives {lowest:.1f} to {highest:.1f}%"
         train, test = (
-            Counter(zip(compress(words, rows), task.labels[rows].tolist(), strict=True))
-            for rows in (~task.in_test, task.in_test)
+            Counter(zip(compress(words, rows), own.labels[rows].tolist(), strict=True))
+            for rows in (~own.in_test, own.in_test)
         )
         clue, accuracy = "the word", _guessed(train, test, slice(None))
         affixes = [(_guessed(train, test, part), name) for name, parts in AFFIXES.items() for part in parts]

@@ -24,7 +24,7 @@ def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors
     """`settings` names the `measure`, and gives its number of `runs` and, for folds, their `count`."""
     source = store.read_attributes(vectors)
     cell = prober.cell(vectors.stem, source)
-    inputs = task.telling, sorted(task.groups.items())
+    inputs = task.telling, sorted(task.groups.items()), task.real_text
     digest = fingerprint(source["fingerprint"], settings, inputs, prober.training, prober.seed, prober.code)
     if not runs.is_current(path, digest):
         options = {key: value for key, value in settings.items() if key not in ("measure", "runs")}
@@ -33,14 +33,17 @@ def update_measure(settings: dict[str, Any], prober: Prober, task: Task, vectors
         title = f"{settings['measure']} {source['encoder']} layer {source['layer']} {vectors.stem}"
         for position in tqdm(task.sentences.positions, desc=title, unit="position"):
             seeds = [derive_seed(prober.seed, cell, settings["measure"], position, n) for n in range(settings["runs"])]
-            own = store.read_vectors(vectors, position)
-            fit = fit_with_one_recipe(prober, task, own, seeds)
+            part, own = task.at(position), store.read_vectors(vectors, position)[task.has(position)]
+            fit = fit_with_one_recipe(prober, part, own, seeds)
             # Every cell of a task gets the same folds, control labels and blocks.
             rng = np.random.default_rng(derive_seed(prober.seed, vectors.stem, settings["measure"]))
             try:
-                found = measure(task, own, fit, rng)
+                found = measure(part, own, fit, rng)
             except UndefinedError as reason:
                 found = {"note": f"not defined: {reason}"}
+            if part is not task:
+                share = f"on the {len(own):,} of {len(task.sentences):,} sentences that have this word"
+                found["note"] = "; ".join(filter(None, [found.get("note"), share]))
             rows.append(cell | {"position": position, "runs": len(seeds)} | found)
         runs.write_run(path, {"fingerprint": digest, "settings": settings, "rows": rows})
     return path

@@ -34,6 +34,8 @@ class WordBootstrap:
     def obstacle(self) -> str | None:
         """Why the task allows no such bootstrap, if it does not."""
         task = self.task
+        if not task.in_test.any():
+            return "no test sentence has the word"
         try:
             words = pd.Series(task.lemmas[task.in_test]).groupby(task.labels[task.in_test]).transform("nunique")
         except UndefinedError as reason:

@@ -13,7 +13,7 @@ FALSE_ALARM_RATE = 0.001
 
 def bootstrap_interval(accuracies: Sequence[float], seed: int) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of the mean. One run gives an interval of no width."""
-    if len(set(accuracies)) == 1:
+    if len(set(accuracies)) == 1 or np.isnan(accuracies[0]):
         return accuracies[0], accuracies[0]
     rng = np.random.default_rng(seed)
     result = stats.bootstrap((accuracies,), np.mean, n_resamples=RESAMPLES, batch=1000, method="percentile", rng=rng)
@@ -22,6 +22,8 @@ def bootstrap_interval(accuracies: Sequence[float], seed: int) -> tuple[float, f
 
 def majority_share(test_labels: NDArray[np.str_]) -> float:
     """Chance, wherever the word is used: the best accuracy that one can reach without looking at the sentences."""
+    if not len(test_labels):
+        return np.nan
     return 100 * float(np.unique(test_labels, return_counts=True)[1].max()) / len(test_labels)
 
 

@@ -1,7 +1,7 @@
 """The units of a task that vary independently: its target words, or in an identity task its contexts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,11 +21,26 @@ class Task:
     """`telling` are the positions whose word may give the label away.
 
     Near-duplicate lemmas share a value of the column `target_group`, or of `groups`, which overrides it.
+    In `real_text` there are no matched pairs, so any word may give the label away.
     """
 
     sentences: Sentences
     telling: list[str]
     groups: Mapping[str, str] = field(default_factory=dict)
+    real_text: bool = False
+    whole: "Task | None" = None  # of which this is a part, and whose label numbers it keeps
+
+    def has(self, *positions: str) -> NDArray[np.bool_]:
+        """Which sentences have a word at each of these positions."""
+        return np.asarray(self.sentences.present[:, list(map(self.sentences.positions.index, positions))].all(axis=1))
+
+    def part(self, rows: NDArray[np.bool_]) -> "Task":
+        if rows.all():
+            return self
+        return replace(self, sentences=self.sentences.take(np.flatnonzero(rows).tolist()), whole=self.whole or self)
+
+    def at(self, *positions: str) -> "Task":
+        return self.part(self.has(*positions))
 
     @cached_property
     def in_test(self) -> NDArray[np.bool_]:
@@ -33,7 +48,7 @@ class Task:
 
     @cached_property
     def label_names(self) -> NDArray[np.str_]:
-        return np.unique(self.sentences.column("label"))
+        return self.whole.label_names if self.whole else np.unique(self.sentences.column("label"))
 
     @cached_property
     def labels(self) -> Codes:
@@ -60,6 +75,8 @@ class Task:
 
     @cached_property
     def is_identity(self) -> bool:
+        if self.whole:
+            return self.whole.is_identity
         return bool(self.words.max() == self.lemmas.max() == self.labels.max())
 
     @cached_property
@@ -98,6 +115,10 @@ class Task:
 
     @cached_property
     def _families(self) -> Codes | None:
+        if self.real_text and not self.is_identity:
+            # One sentence may give several rows.
+            families = join_linked(self._groups.tolist(), self.sentences.texts)
+            return None if np.bincount(families).max() > len(families) / 2 else families
         return (
             self.linked_contexts if self.is_identity else join_partners(self._groups, self.linked_contexts, self.labels)
         )
@@ -117,5 +138,8 @@ class Task:
         return {"note": note} if self._families is None else {}
 
 
-def load_tasks(tables: list[str], telling: Mapping[str, list[str]]) -> dict[str, Task]:
-    return {Path(table).stem: Task(read_sentences(table), telling[Path(table).stem]) for table in tables}
+def load_tasks(tables: list[str], telling: Mapping[str, list[str]], real_text: Collection[str] = ()) -> dict[str, Task]:
+    paths = {Path(table).stem: table for table in tables}
+    return {
+        name: Task(read_sentences(path), telling[name], real_text=name in real_text) for name, path in paths.items()
+    }

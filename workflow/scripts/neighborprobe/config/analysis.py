@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model, model_validator
 
-from neighborprobe.config.fields import Count, Index, Name, Section
+from neighborprobe.config.fields import Count, Index, Name, Section, Selection
 from neighborprobe.extensions import MEASURES
 
 
@@ -29,6 +29,21 @@ class Comparison(Section):
         return factor, first, second
 
 
+class Transfer(Section):
+    train: Name
+    """The task whose probes are taken."""
+    test: Selection[Name]
+    """The tasks on whose test sentences they are scored, at the positions of the same name."""
+    labels: dict[str, str] = {}
+    """What those tasks call the labels of `train`, as in `{singular: Sing, plural: Plur}`."""
+
+    @model_validator(mode="after")
+    def check(self) -> "Transfer":
+        if self.train in self.test:
+            raise ValueError(f"'{self.train}' is under both `train` and `test`. Its own accuracy is in summary.tsv")
+        return self
+
+
 class _DeclaredAnalysis(Section):
     word_intervals: bool
     """Intervals over test words, as `word_ci_low` and `word_ci_high` in `summary.tsv`."""
@@ -40,8 +55,11 @@ class _DeclaredAnalysis(Section):
     """A permutation test of each cell, in `chance.tsv`."""
     conditions: bool
     """Accuracy for each template, or each value of a dataset's `condition` column, in `conditions.tsv`."""
-    baselines: list[Literal["majority", "random_weights", "layer0"]]
-    """What to set beside each encoder, in `baselines.tsv`."""
+    baselines: list[Literal["majority", "random_weights", "layer0", "context_free"]]
+    """What to set beside each encoder, in `baselines.tsv`. `context_free` also gives every task the `gain` that real
+    text always has."""
+    transfer: list[Transfer] = []
+    """The probes of one task, scored on others, in `transfer.tsv`."""
     runs: Count
     """Probes for each fold, control task and coding block."""
 

@@ -1,6 +1,6 @@
 """Baselines are encoders like any other, derived from the selected ones and kept out of the paper's figures."""
 
-from neighborprobe.config.encoders import EncoderDefinition
+from neighborprobe.config.encoders import EncoderDefinition, InputEmbeddings, Transformer
 from neighborprobe.config.experiment import Config
 from neighborprobe.extensions import ENCODER_KINDS
 
@@ -21,21 +21,52 @@ def _plan(baseline: str, name: str, config: Config) -> dict[str, str]:
         return {"encoder": f"{name}+random"}
     if not ENCODER_KINDS[definition.kind].is_network:
         return {"reason": "not defined: this encoder has no layer but 0"}
+    # A transformer's layer 0 may hold the word's place in the sentence.
+    if baseline == "context_free" and isinstance(definition, Transformer):
+        return {"encoder": f"{name}+static"}
     has_it = definition.layers == "all" or (isinstance(definition.layers, list) and 0 in definition.layers)
     return {"encoder": name if has_it else f"{name}+layer0"}
 
 
+def gain_baselines(config: Config) -> dict[str, dict[str, str]]:
+    """For each task that is judged by its gain: the context-free baseline of each encoder that sees context."""
+    planned = {name: _plan("context_free", name, config) for name in config.encoders}
+    players = {name: plan["encoder"] for name, plan in planned.items() if "encoder" in plan}
+    everywhere = "context_free" in config.analysis.baselines
+    return {task: players for task in config.tasks if players and (everywhere or config.is_real_text(task))}
+
+
+def limited_encoders(config: Config) -> dict[str, list[str]]:
+    """The baselines that run only where a gain needs them, each with those tasks."""
+    judged = gain_baselines(config)
+    sources = {entry.train for entry in config.analysis.transfer if judged.keys() & entry.test}
+    tasks = [task for task in config.tasks if task in judged or task in sources]
+    asked = {plan.get("encoder") for plans in plan_baselines(config).values() for plan in plans.values()}
+    players = (player for own in judged.values() for player in own.values())
+    return {player: tasks for player in players if player not in asked and player not in config.encoders}
+
+
 def encoders_to_run(config: Config) -> dict[str, EncoderDefinition]:
     """Each selected encoder, followed by its baselines."""
-    plan, encoders = plan_baselines(config), {}
-    changes: dict[str, dict[str, object]] = {"random_weights": {"random_seed": config.seed}, "layer0": {"layers": [0]}}
+    wanted = {*config.analysis.baselines, *["context_free"] * bool(gain_baselines(config))}
+    encoders = {}
     for name, title in config.encoder_titles.items():
         encoders[name] = config.encoder_definitions[name].model_copy(update={"title": title})
-        for baseline in sorted(plan.keys() & changes.keys(), reverse=True):
-            if (player := plan[baseline][name].get("encoder", name)) != name:
-                suffix = "layer 0" if baseline == "layer0" else "random weights"
-                encoders[player] = encoders[name].model_copy(update=changes[baseline] | {"title": f"{title}, {suffix}"})
+        for baseline in sorted(wanted - {"majority"}, reverse=True):
+            if (player := _plan(baseline, name, config).get("encoder", name)) != name:
+                encoders[player] = _derive(baseline, encoders[name], config.seed)
     return encoders
+
+
+def _derive(baseline: str, definition: EncoderDefinition, seed: int) -> EncoderDefinition:
+    if baseline == "random_weights":
+        return definition.model_copy(update={"random_seed": seed, "title": f"{definition.title}, random weights"})
+    if baseline == "context_free" and isinstance(definition, Transformer):
+        weights = definition.model_dump(include={"model", "revision", "trust_remote_code", "random_seed"})
+        # Any one piece would hide the rest of the word, whose form the model's layers then seem to gain from context.
+        title = f"{definition.title}, context-free"
+        return InputEmbeddings(kind="input_embeddings", pooling="mean", title=title, **weights)
+    return definition.model_copy(update={"layers": [0], "title": f"{definition.title}, layer 0"})
 
 
 def mapped_encoders(config: Config) -> dict[str, str]:

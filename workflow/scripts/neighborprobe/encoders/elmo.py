@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -39,9 +40,7 @@ def tokenize(text: str) -> tuple[list[str], list[int]]:
 def probed_tokens(sentences: Sentences, row: int) -> tuple[list[str], list[int]]:
     """A row's tokens, and each position's last. A probed word that is joined to another ("haven't") is set apart."""
     text, probed = sentences.texts[row], sentences.probed_spans(row)
-    tokens = _token_spans(text)[0]
-    for edge in sorted({edge for span in probed for edge in span}):
-        tokens = [part for token in tokens for part in _cut(text, token, edge)]
+    tokens = [part for token in _token_spans(text)[0] for part in _cut(text, token, probed)]
     places = []
     for position, (start, end) in zip(sentences.positions, probed, strict=True):
         touched = [place for place, token in enumerate(tokens) if max(start, token[0]) < min(end, token[1])]
@@ -51,9 +50,21 @@ def probed_tokens(sentences: Sentences, row: int) -> tuple[list[str], list[int]]
     return _spelled(text, tokens), places
 
 
-def _cut(text: str, token: Span, edge: int) -> list[Span]:
-    parts = [(token[0], edge), (edge, token[1])]
-    return parts if all(any(map(str.isalnum, text[start:end])) for start, end in parts) else [token]
+def _cut(text: str, token: Span, probed: list[Span]) -> list[Span]:
+    """Punctuation stays with its word, as in "'s" and "Mr.", unless it is probed itself."""
+    first, last = token
+    edges = {
+        edge
+        for span in probed
+        for edge in span
+        if first < edge < last
+        and (_is_marks(text[slice(*span)]) or not (_is_marks(text[first:edge]) or _is_marks(text[edge:last])))
+    }
+    return list(pairwise([first, *sorted(edges), last]))
+
+
+def _is_marks(text: str) -> bool:
+    return bool(text) and all(unicodedata.category(character).startswith("P") for character in text)
 
 
 def _spelled(text: str, tokens: list[Span]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from neighborprobe.encoders.base import Encoder, look_ahead, width_of
+from neighborprobe.encoders.missing import filled
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.formats import store
 from neighborprobe.formats.files import file_digest, fingerprint, loaded_versions
@@ -56,10 +57,10 @@ class Embedder:
                 work.append((read_sentences(table), digest, stale, table.stem))
             logger.info(f"{table.stem}: embedding {len(stale)} layers, keeping {len(stores) - len(stale)}")
         if work:
-            look_ahead(self.encoder, [sentences for sentences, *_ in work])
+            look_ahead(self.encoder, [filled(sentences) for sentences, *_ in work])
         # The first table is checked as its embedding starts.
         for sentences, *_ in work[1:]:
-            self.encoder.check(sentences)
+            self.encoder.check(filled(sentences))
         for each in work:
             self._write(*each)
         return paths
@@ -88,8 +89,9 @@ class Embedder:
             for layer, path in stores.items():
                 own = attributes | {"layer": layer, "fingerprint": self._fingerprint(digest, layer)}
                 shape = len(sentences), width_of(self.encoder, layer)
-                writers[layer] = stack.enter_context(store.create_store(path, sentences.positions, shape, own))
-            for batch in self.encoder.embed(sentences, layers):
+                created = store.create_store(path, sentences.positions, shape, own, sentences.present)
+                writers[layer] = stack.enter_context(created)
+            for batch in self.encoder.embed(filled(sentences), layers):
                 for layer, write in writers.items():
                     write(batch.rows, batch.vectors[layer])
                 bar.update(len(batch.rows))

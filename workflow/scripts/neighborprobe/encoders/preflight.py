@@ -8,6 +8,7 @@ from pathlib import Path
 
 from neighborprobe.encoders.base import Encoder, look_ahead, width_of
 from neighborprobe.encoders.blanks import written_words
+from neighborprobe.encoders.missing import filled
 from neighborprobe.errors import InputError
 from neighborprobe.formats.cells import read_rows, write_rows
 from neighborprobe.formats.sentences import Sentences
@@ -32,7 +33,8 @@ def check_vocabulary(
     for sentences in datasets:
         lines = {word: row + 2 for row in reversed(range(len(sentences))) for word in written_words(sentences, row)}
         rows += [[sentences.source, str(line), word] for word, line in sorted(lines.items())]
-    look_ahead(encoder, [*datasets, *generated], (form for _, _, form in rows))
+    tables = list(map(filled, (*datasets, *generated)))
+    look_ahead(encoder, tables, (form for _, _, form in rows))
     counts = encoder.count_pieces([form for _, _, form in rows])
     of_lexicon = list(zip(rows, counts, strict=True))[:listed]
     if unknown := [row for row, count in of_lexicon if count == 0]:
@@ -42,7 +44,7 @@ def check_vocabulary(
             f"{table}, row {line}: {name} has no vector for '{form}'{more}. "
             f"Correct the word or empty its cell, or take {name} out of `encoders`."
         )
-    for sentences in (*datasets, *generated):
+    for sentences in tables:
         encoder.check(sentences)
     if split := [form for (_, _, form), count in of_lexicon if count > 1]:
         logger.warning(

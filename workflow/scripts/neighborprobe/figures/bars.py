@@ -1,7 +1,7 @@
 """The paper's figure: accuracy at each probed word, a colour per encoder and a hatching per feature."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -41,6 +41,11 @@ class TaskDisplay:
     positions: dict[str, str]  # position -> example word, from left to right
     target: str | None  # the target word's position
     chance: float  # percent
+    # If some sentences lack a word: for each position, the number of test sentences that have it, and chance on those.
+    sizes: dict[str, tuple[int, float]] = field(default_factory=dict)
+
+    def chance_at(self, position: str) -> float:
+        return self.sizes[position][1] if self.sizes else self.chance
 
 
 def draw_bars(summary: pd.DataFrame, tasks: list[TaskDisplay], *, title: str, encoder_names: dict[str, str]) -> Figure:
@@ -55,6 +60,8 @@ def draw_bars(summary: pd.DataFrame, tasks: list[TaskDisplay], *, title: str, en
     per_panel, pitch = _fit_words(cluster, tasks[0].positions, hatched=len(tasks) > 1)
     panels = [positions[i : i + per_panel] for i in range(0, len(positions), per_panel)]
     bars = cluster.merge(summary, on=["task", "encoder", "layer"])
+    displays = {task.name: task for task in tasks}
+    bars["chance"] = [displays[bar.task].chance_at(bar.position) for bar in bars.itertuples()]
 
     with style.print_style():
         figure = Figure(figsize=(style.WIDTH, 3), dpi=300)
@@ -66,8 +73,10 @@ def draw_bars(summary: pd.DataFrame, tasks: list[TaskDisplay], *, title: str, en
             shown = bars[bars["position"].isin(panel)]
             shown = shown.assign(x=shown["position"].map(centres) + shown["offset"]).sort_values("x")
             inches_per_bar = PLOT_WIDTH / (per_panel * pitch)
-            _draw_accuracies(axes, shown, inches_per_bar)
-            _draw_chance(axes, shown, len(panel) * pitch)
+            _mark_empty(axes, shown[shown["accuracy"].isna()])
+            if len(scored := shown.dropna(subset="accuracy")):
+                _draw_accuracies(axes, scored, inches_per_bar)
+                _draw_chance(axes, scored, len(panel) * pitch)
             _frame(axes, filled=len(panel) * pitch, length=per_panel * pitch)
             _number_layers(axes, shown, inches_per_bar)
             for position, centre in centres.items():
@@ -110,7 +119,6 @@ def _arrange_cluster(summary: pd.DataFrame, tasks: list[TaskDisplay], encoder_na
                         "colour": colour.rgb,
                         "hatch": HATCHES[i % len(HATCHES)],
                         "hatch_colour": "white" if colour.lightness < 55 else style.INK,
-                        "chance": task.chance,
                         "offset": offset,
                     }
                 )
@@ -148,8 +156,14 @@ def _legends(cluster: pd.DataFrame, tasks: list[TaskDisplay]) -> list[list[tuple
         (key("white", HATCHES[i % len(HATCHES)]), task.feature) for i, task in enumerate(tasks)
     ]
     chances = ", ".join(dict.fromkeys(f"{task.chance:.3g}%" for task in tasks))
-    marks.append((Line2D([], [], color=style.INK, linewidth=0.7, linestyle=DASHES), f"chance ({chances})"))
+    label = "chance at each word" if any(task.sizes for task in tasks) else f"chance ({chances})"
+    marks.append((Line2D([], [], color=style.INK, linewidth=0.7, linestyle=DASHES), label))
     return [encoders, marks]
+
+
+def _mark_empty(axes: Axes, bars: pd.DataFrame) -> None:
+    for x in bars["x"]:
+        _annotate(axes, "no sentence", x, 0, (0, 2), size=SMALL_TYPE, rotation=90, va="bottom")
 
 
 def _draw_accuracies(axes: Axes, bars: pd.DataFrame, inches_per_bar: float) -> None:
@@ -227,6 +241,8 @@ def _label_word(
     _annotate(axes, word, centre, 0, (0, -drop), weight="bold" if targets else "normal")
     drop += 10 * (word.count("\n") + 1)
     name = style.wrap(position, inches, SMALL_TYPE)
+    if all(task.sizes for task in tasks):
+        name += "\n" + style.wrap("n=" + ", ".join(str(task.sizes[position][0]) for task in tasks), inches, SMALL_TYPE)
     _annotate(axes, name, centre, 0, (0, -drop), size=SMALL_TYPE, color="#555555")
     if targets:
         axes.axvspan(centre - pitch / 2, centre + pitch / 2, color=TARGET_SHADE, linewidth=0, zorder=0)

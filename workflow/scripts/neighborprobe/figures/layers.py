@@ -1,5 +1,7 @@
 """Heat maps of accuracy by layer and position."""
 
+from dataclasses import replace
+
 import pandas as pd
 import seaborn as sns
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -17,6 +19,9 @@ ROW_HEIGHT, NARROWEST_COLUMN, PANEL_MARGIN = 0.14, 0.22, 0.35
 def draw_layers(subject: Subject) -> Figure:
     (shown,) = subject.tasks
     task = describe_task(shown.table, shown.feature, shown.target)
+    if shown.real_text:
+        # One real sentence's words are not typical of their positions.
+        task = replace(task, positions={position: position for position in task.positions})
     return draw_layer_maps(subject.summary(), task, title=subject.title, encoder_names=subject.encoder_names)
 
 

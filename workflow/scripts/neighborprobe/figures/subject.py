@@ -16,6 +16,8 @@ class ShownTask(NamedTuple):
     feature: str
     target: str | None
     telling: list[str]  # the positions whose word may give the label away
+    real_text: bool = False
+    offsets: dict[str, int] | None = None  # of the positions within its reach, from the target
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from neighborprobe.analysis.units import Task
 from neighborprobe.figures.bars import TaskDisplay, draw_bars
 from neighborprobe.figures.fonts import legible
 from neighborprobe.figures.subject import Subject
-from neighborprobe.formats.sentences import Sentences, read_sentences
+from neighborprobe.formats.sentences import read_sentences
 
 
 def describe_task(table: str | Path, feature: str, target: str | None) -> TaskDisplay:
-    """The first sentence gives the example words."""
-    return _describe(Path(table).stem, feature, read_sentences(table), target, example=0)
+    """The first sentence of those with the most positions gives the example words."""
+    task = Task(read_sentences(table), [])
+    return _describe(Path(table).stem, feature, task, target, example=int(task.sentences.present.sum(axis=1).argmax()))
 
 
 def draw_features(subject: Subject) -> Figure:
@@ -35,15 +36,17 @@ def draw_conditions(
 ) -> Figure:
     """The paper's figure for one task's rows of conditions.tsv, with conditions in place of features."""
     conditions = [
-        _describe(name, name or "none", part.sentences, target, example=int(part.in_test.argmax()))
+        _describe(name, name or "none", part, target, int((part.in_test * part.sentences.present.sum(axis=1)).argmax()))
         for name, part in condition_tasks(task).items()
     ]
     return draw_bars(rows.assign(task=rows.condition.fillna("")), conditions, title=title, encoder_names=encoder_names)
 
 
-def _describe(name: str, feature: str, sentences: Sentences, target: str | None, example: int) -> TaskDisplay:
+def _describe(name: str, feature: str, task: Task, target: str | None, example: int) -> TaskDisplay:
     """Chance is the share of the commonest test label."""
-    probed = zip(sentences.positions, sentences.probed_words(example), strict=True)
+    positions = task.sentences.positions
+    probed = zip(positions, task.sentences.probed_words(example), strict=True)
     words = {position: legible(word, instead=f"[{position}]") for position, word in probed}
-    chance = majority_share(sentences.column("label")[sentences.column("split") == "test"])
-    return TaskDisplay(name, feature, words, target, chance)
+    tested = {} if task.sentences.present.all() else {position: task.at(position).test_labels for position in positions}
+    sizes = {position: (len(labels), majority_share(labels)) for position, labels in tested.items()}
+    return TaskDisplay(name, feature, words, target, majority_share(task.test_labels), sizes)

@@ -16,6 +16,7 @@ NAME_COLUMNS: tuple[str, ...] = (
 FURTHER_NAME_COLUMNS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("expected", "foil"): ("expected", "foil", "pair"),
     ("file", "row"): ("form",),
+    ("trained_on", "task"): ("trained_on",),
 }
 
 

@@ -15,6 +15,8 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.files import check_format, warn_of_damage, whole_file
 
 FORMAT_VERSION = 1
+# Of a store that has NaN where a sentence lacks a position, so that an older release refuses it.
+GAPPED_VERSION = 2
 # HDF5 leaves the start of the file to us. It holds a checksum of the rest, which is tested before HDF5 sees the file:
 # on some damage, HDF5 never returns.
 HEADER_BYTES = 512
@@ -24,17 +26,27 @@ Write = Callable[[NDArray[np.int64], NDArray[np.float32]], None]
 
 @contextmanager
 def create_store(
-    path: str | Path, positions: list[str], shape: tuple[int, int], attributes: Mapping[str, Any]
+    path: str | Path,
+    positions: list[str],
+    shape: tuple[int, int],
+    attributes: Mapping[str, Any],
+    present: NDArray[np.bool_] | None = None,
 ) -> Iterator[Write]:
-    """Yield a function that takes row numbers and their vectors, of shape (rows, positions, width)."""
+    """Yield a function that takes row numbers and their vectors, of shape (rows, positions, width).
+
+    `present` has shape (sentences, positions), and is false where a sentence lacks the word.
+    """
     written = np.zeros(shape[0], dtype=bool)
+    missing = None if present is None or present.all() else ~present
     with _new_file(path) as file:
-        file.attrs.update({"format_version": FORMAT_VERSION, **attributes})
+        file.attrs.update({"format_version": FORMAT_VERSION if missing is None else GAPPED_VERSION, **attributes})
         datasets = [file.create_dataset(position, shape, dtype="float32") for position in positions]
 
         def write(rows: NDArray[np.int64], vectors: NDArray[np.float32]) -> None:
             if not np.isfinite(vectors).all():
                 raise InputError(f"The encoder gave infinite or missing values for {path}. Try `precision: float32`.")
+            if missing is not None:
+                vectors = np.where(missing[rows, :, None], np.float32("nan"), vectors)
             order = np.argsort(rows)
             for i, dataset in enumerate(datasets):
                 dataset[rows[order]] = vectors[order, i]
@@ -84,7 +96,7 @@ def _open(path: str | Path) -> Iterator[h5py.File]:
     except OSError as error:
         raise damaged from error
     with file:
-        check_format(path, file.attrs.get("format_version"), FORMAT_VERSION)
+        check_format(path, file.attrs.get("format_version"), GAPPED_VERSION)
         yield file
 
 

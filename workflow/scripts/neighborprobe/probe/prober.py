@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats import runs, store
 from neighborprobe.formats.files import derive_seed, file_digest, fingerprint, loaded_versions
 from neighborprobe.formats.sentences import Sentences, read_sentences
+from neighborprobe.formats.weights import has_weights, write_weights
 
 if TYPE_CHECKING:
     from neighborprobe.probe.adaptive import TrainingRecipe
@@ -27,7 +29,10 @@ RUNS_PER_CHUNK = {"cpu": 10, "cuda": 50}
 
 @dataclass(frozen=True)
 class Prober:
-    """`training` comes from `Config.probe_settings`, and `code` is a digest of the code that trains."""
+    """`training` comes from `Config.probe_settings`, and `code` is a digest of the code that trains.
+
+    The probes' weights are saved at the `kept_positions`.
+    """
 
     classifier: str
     training: dict[str, Any]
@@ -35,6 +40,7 @@ class Prober:
     device: str
     code: str
     only_position: str | None = None
+    kept_positions: tuple[str, ...] = ()
 
     def update_runs(self, table: str | Path, vectors: Path, numbers: list[int], folder: Path) -> list[Path]:
         """Make sure of `{folder}/run-{n}.json` for each of `numbers`, and return those paths."""
@@ -52,6 +58,9 @@ class Prober:
                 "fingerprint": digest,
             }
         stale = {path: run for path, run in wanted.items() if not runs.is_current(path, str(run["fingerprint"]))}
+        if self.kept_positions:
+            finished = {path: runs.read_run(path) for path in wanted if path not in stale}
+            stale |= {path: wanted[path] for path in self._recover_weights(read_sentences(table), vectors, finished)}
         if stale:
             self._train(read_sentences(table), vectors, source, stale)
         logger.info(f"{folder}: trained {len(stale)} runs, kept {len(wanted) - len(stale)}")
@@ -85,37 +94,89 @@ class Prober:
         return train_probes(vectors, labels, classes=classes, seeds=seeds, recipe=recipe, **self.settings)
 
     def _train(self, sentences: Sentences, vectors: Path, source: dict[str, Any], stale: dict[Path, Any]) -> None:
-        in_train = sentences.column("split") == "train"
         names, labels = np.unique(sentences.column("label"), return_inverse=True)
+        tested = labels[sentences.column("split") != "train"]
         embeddings = {key: source[key] for key in ("model", "revision", "pooling", "precision", "context")}
         common = {
+            "format_version": runs.FORMAT_VERSION if sentences.present.all() else runs.GAPPED_VERSION,
             "settings": self.settings,
             "embeddings": embeddings | {"settings": json.loads(source["settings"])},
             "versions": json.loads(source.get("versions", "{}")) | loaded_versions(),
             "labels": names.tolist(),
         }
         positions = [self.only_position] if self.only_position else sentences.positions
-        takes_minutes = (self.settings["device"], self.training["schedule"]) == ("cpu", "authors")
-        paths, size = list(stale), 1 if takes_minutes else RUNS_PER_CHUNK[self.settings["device"]]
         title = f"{source['encoder']} layer {source['layer']} {vectors.stem}"
         recipes: dict[str, TrainingRecipe | None] = {}
-        with tqdm(total=len(paths) * len(positions), desc=title, unit="probe") as bar:
-            for start in range(0, len(paths), size):
+        with tqdm(total=len(stale) * len(positions), desc=title, unit="probe") as bar:
+            for paths in self._chunks(list(stale)):
                 chunk = {
                     path: stale[path] | common | {"accuracy": {}, "steps": {}, "whitening": {}, "predictions": {}}
-                    for path in paths[start : start + size]
+                    for path in paths
                 }
                 for position in positions:
-                    inputs = store.read_vectors(vectors, position)
-                    seeds = [derive_seed(run["seed"], position) for run in chunk.values()]
-                    probes = self.fit(inputs[in_train], labels[in_train], len(names), seeds, recipes.get(position))
+                    probes, answers = self._fit_position(sentences, vectors, position, chunk, recipes.get(position))
                     recipes[position] = probes.recipe
-                    predictions = probes.predict(inputs[~in_train])
-                    for run, guesses, steps in zip(chunk.values(), predictions, probes.steps, strict=True):
-                        run["accuracy"][position] = 100 * int((guesses == labels[~in_train]).sum()) / len(guesses)
+                    for run, guesses, steps in zip(chunk.values(), answers, probes.steps, strict=True):
+                        run["accuracy"][position] = runs.score(guesses, tested)
                         run["steps"][position] = steps
                         run["whitening"][position] = probes.recipe.whitening if probes.recipe else 0.0
                         run["predictions"][position] = runs.pack_predictions(guesses)
+                    if position in self.kept_positions:
+                        for (path, run), weights in zip(chunk.items(), probes.weights(), strict=True):
+                            write_weights(path, run, position, weights)
                     bar.update(len(chunk))
                 for path, run in chunk.items():
                     runs.write_run(path, run)
+
+    def _recover_weights(self, sentences: Sentences, vectors: Path, finished: dict[Path, Any]) -> list[Path]:
+        """Repeat from their seeds the probes whose weights were not kept. Returns the runs that came out otherwise."""
+        differing = set()
+        for position in self.kept_positions:
+            recipe = None
+            for paths in self._chunks([path for path, run in finished.items() if not has_weights(path, run, position)]):
+                chunk = {path: finished[path] for path in paths}
+                probes, answers = self._fit_position(sentences, vectors, position, chunk, recipe)
+                recipe = probes.recipe
+                for (path, run), guesses, weights in zip(chunk.items(), answers, probes.weights(), strict=True):
+                    if np.array_equal(guesses, runs.predicted_numbers(run, position)):
+                        write_weights(path, run, position, weights)
+                    else:
+                        differing.add(path)
+                logger.info(f"{paths[0].parent}: repeated {len(paths)} probes at '{position}' for their weights")
+        if differing:
+            logger.warning(
+                f"{min(differing).parent}: {len(differing)} runs do not repeat on this machine or device, and transfer "
+                "needs their weights. They are trained again, so their accuracies may change a little."
+            )
+        return sorted(differing)
+
+    def _chunks(self, paths: list[Path]) -> Iterator[list[Path]]:
+        if paths:
+            takes_minutes = (self.settings["device"], self.training["schedule"]) == ("cpu", "authors")
+            size = 1 if takes_minutes else RUNS_PER_CHUNK[self.settings["device"]]
+            yield from (paths[start : start + size] for start in range(0, len(paths), size))
+
+    def _fit_position(
+        self,
+        sentences: Sentences,
+        vectors: Path,
+        position: str,
+        chunk: dict[Path, Any],
+        recipe: "TrainingRecipe | None",
+    ) -> tuple["Probes", np.ndarray]:
+        """The probes of some runs, and their answers, of shape (runs, test sentences)."""
+        in_train = sentences.column("split") == "train"
+        present = sentences.present[:, sentences.positions.index(position)]
+        train, test = present & in_train, present & ~in_train
+        if not (train.any() and test.any()):
+            split = "test" if train.any() else "training"
+            raise InputError(
+                f"{sentences.source}: no {split} sentence has a word at '{position}'. Remove the position."
+            )
+        names, labels = np.unique(sentences.column("label"), return_inverse=True)
+        inputs = store.read_vectors(vectors, position)
+        seeds = [derive_seed(run["seed"], position) for run in chunk.values()]
+        probes = self.fit(inputs[train], labels[train], len(names), seeds, recipe)
+        answers = np.full((len(seeds), len(labels)), runs.NO_ANSWER)
+        answers[:, test] = probes.predict(inputs[test])
+        return probes, answers[:, ~in_train]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neighborprobe.formats.weights import Weights
 from neighborprobe.probe.adaptive import TrainingRecipe, recipes_for, train_adaptive
 from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
@@ -47,6 +48,17 @@ class Probes:
     def predict(self, vectors: np.ndarray) -> np.ndarray:
         """The likeliest class, (runs, n)."""
         return self.log_probabilities(vectors).argmax(-1)
+
+    def weights(self) -> Iterator[Weights]:
+        """Each run's, with the whitening multiplied into the first layer."""
+        for group in self.groups:
+            for first, *later in zip(*group.layers, strict=True):
+                centre = torch.zeros(self.width)
+                if self.whitening:
+                    product = self.whitening.matrix.double() @ first[:-1].double()
+                    centre, first = self.whitening.mean, torch.cat([product.float(), first[-1:]])
+                layers = [layer.cpu().numpy() for layer in (first, *later)]
+                yield Weights(centre.cpu().numpy(), layers, group.relu_on_logits)
 
 
 def train_probes(

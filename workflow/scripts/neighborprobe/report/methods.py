@@ -16,7 +16,9 @@ SCHEDULES = {
 POOLINGS = {"last": "last piece", "first": "first piece", "mean": "mean over pieces", "word": "whole words"}
 
 
-def write_methods(evidence: Evidence, generated: list[str], seed: int, word_intervals: bool) -> str:
+def write_methods(
+    evidence: Evidence, generated: list[str], seed: int, word_intervals: bool, has_gains: bool = False
+) -> str:
     runs = evidence.runs
     sizes = {(int((~task.in_test).sum()), int(task.in_test.sum())) for task in evidence.tasks.values()}
     own = [name for name in evidence.tasks if name not in generated]
@@ -34,10 +36,15 @@ def write_methods(evidence: Evidence, generated: list[str], seed: int, word_inte
         f"{SCHEDULES[settings['schedule']]} "
         f"({_listed(_distinct('{precision} on {device}'.format(**run['settings']) for run in runs))}).",
         f"All runs are reported, and their seeds derive from seed {seed}.",
-        "Intervals in the figures are 95% percentile bootstraps over runs.",
+        f"Intervals {'of accuracies ' * has_gains}in the figures are 95% percentile bootstraps over runs.",
         word_intervals
         and "Intervals over words are 95% Bayesian bootstraps over runs and groups of near-duplicate test lemmas "
         "(contexts in identity tasks), with one more group that is wholly right or wholly wrong.",
+        has_gains
+        and "A gain is the accuracy less that of the same probe on the model's context-free vectors of the same words, "
+        "with Newcombe's paired 95% interval over runs and test lemmas.",
+        not all(task.sentences.present.all() for task in evidence.tasks.values())
+        and "At each position, probes were trained and tested on the sentences that have a word there.",
         versions and f"We used {_listed(sorted(versions))}.",
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)

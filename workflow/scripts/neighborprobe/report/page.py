@@ -9,11 +9,12 @@ import jinja2
 
 from neighborprobe.analysis.controls import blind_positions, why_no_controls
 from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.summary import Cell
+from neighborprobe.analysis.summary import CELL, Cell
 from neighborprobe.formats.cells import read_rows
 from neighborprobe.formats.files import whole_file
 
 HARDEST_WORDS = 3
+GAIN_COLUMNS = (*CELL, "gain", "gain_ci_low", "gain_ci_high", "accuracy", "baseline_accuracy", "chance", "sentences")
 
 
 def write_report(
@@ -23,9 +24,12 @@ def write_report(
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
+    rows = {name: _read(table) for name, table in tables.items()}
     page = environment.get_template("page.html").render(
         figures={caption: base64.b64encode(Path(png).read_bytes()).decode() for caption, png in figures.items()},
-        tables={name: _read(table) for name, table in tables.items()},
+        tables=rows,
+        gains=[{key: row[key] for key in GAIN_COLUMNS} for row in rows["summary"] if row.get("gain")],
+        real_text=[name for name, task in evidence.tasks.items() if task.real_text],
         hardest=_hardest_words(evidence),
         without_intervals=evidence.tasks_without_intervals(),
         no_controls=why_no_controls(evidence.tasks.values(), {run["embeddings"]["context"] for run in evidence.runs}),

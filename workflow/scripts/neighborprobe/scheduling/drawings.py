@@ -53,16 +53,18 @@ class Drawings:
         kind, name, tasks, classifier = self[path]
         plan, config, figure = self.plan, self.plan.config, FIGURE_KINDS[kind]
         title = config.figure_titles.get(name, name)
+        encoders = figure.encoders(plan) | (plan.baseline_titles(tasks) if kind == BARS else {})
         return {
             "title": f"{title} ({classifier})" if len(config.classifiers) > 1 else title,
             "tasks": [
                 {"name": task, "table": str(table), "feature": config.feature(task), "target": config.target(task)}
                 | {"telling": config.telling_positions(task)}
+                | {"real_text": config.is_real_text(task), "offsets": config.offsets(task)}
                 for task, table in zip(tasks, plan.sentence_tables(tasks), strict=True)
             ],
             "classifier": classifier,
-            "encoder_names": figure.encoders(plan),
-            "receipts": list(map(str, plan.probe_receipts(tasks, [classifier], figure.encoders(plan)))),
+            "encoder_names": encoders,
+            "receipts": list(map(str, plan.probe_receipts(tasks, [classifier], encoders))),
             "tables": {table: str(plan.tables[table]) for table in figure.tables},
         }
 

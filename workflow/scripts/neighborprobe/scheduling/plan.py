@@ -6,8 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from neighborprobe.config import Config
-from neighborprobe.config.baselines import encoders_to_run, mapped_encoders, plan_baselines
+from neighborprobe.config.baselines import (
+    encoders_to_run,
+    gain_baselines,
+    limited_encoders,
+    mapped_encoders,
+    plan_baselines,
+)
 from neighborprobe.config.encoders import EncoderDefinition
+from neighborprobe.config.transfer import routes
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS, EncoderKind
 from neighborprobe.replication.ladder import ladder
@@ -29,6 +36,13 @@ class Plan:
         self.encoders = encoders_to_run(config)
         self.mapped_encoders = mapped_encoders(config)
         self.baselines = plan_baselines(config)
+        self.gain_baselines = gain_baselines(config)
+        self.limited_encoders = limited_encoders(config)
+        self.real_text = list(filter(config.is_real_text, config.tasks))
+        self.routes = routes(config)
+        self.transfer_tasks = list(
+            dict.fromkeys(task for route in self.routes for task in (route.source, route.target))
+        )
         self.task_files = {task: task_files(config, task) for task in config.tasks}
         self.recipes = {task: config.recipe(task).model_dump() for task in config.generated_tasks}
         self.datasets = [task for task in config.tasks if task in config.datasets]
@@ -80,18 +94,51 @@ class Plan:
         return name if name in self.config.encoders else self.base_encoder(name.rpartition("+")[0])
 
     def stored_layers(self, encoder: str) -> dict[str, Any]:
-        """The `layers` of an encoder and of each of its baselines."""
-        return {name: each.layers for name, each in self.encoders.items() if self.base_encoder(name) == encoder}
+        """The `layers` of an encoder and of each of its baselines but the context-free one."""
+        own = (name for name in self.encoders if self.base_encoder(name) == encoder)
+        return {name: self.encoders[name].layers for name in own if name not in self.context_free_stores(encoder)}
+
+    def context_free_stores(self, encoder: str) -> dict[str, tuple[list[str], int]]:
+        """The encoder's context-free baseline, if that has stores of its own: its tasks, and their unchecked words."""
+        players = {own.get(encoder, encoder) for own in self.gain_baselines.values()} - {encoder}
+        return {player: (self.tasks_of(player), self.unchecked_words(player)) for player in players}
+
+    def tasks_of(self, encoder: str) -> list[str]:
+        return self.limited_encoders.get(encoder, self.config.tasks)
+
+    @cached_property
+    def with_gain_baselines(self) -> list[str]:
+        """The selected encoders, and their context-free baselines if any task needs those."""
+        players = (player for own in self.gain_baselines.values() for player in own.values())
+        return list(dict.fromkeys([*self.config.encoders, *players]))
+
+    def baseline_titles(self, tasks: list[str]) -> dict[str, str]:
+        """Of the context-free baselines, if all these tasks are judged by their gain."""
+        players = self.with_gain_baselines if self.gain_baselines.keys() >= set(tasks) else []
+        return {name: str(self.encoders[name].title) for name in players if name not in self.config.encoders}
+
+    def kept_positions(self, task: str, encoder: str, classifier: str) -> list[str]:
+        """Where the probes' weights are saved, because a transfer takes them."""
+        if encoder not in self.with_gain_baselines or classifier not in self.config.classifiers:
+            return []
+        own = (route for route in self.routes if route.source == task and route.target in self.tasks_of(encoder))
+        return sorted({position for route in own for position in route.positions})
+
+    @property
+    def transfer_stores(self) -> list[Path]:
+        pairs = ((route.target, encoder) for route in self.routes for encoder in self.with_gain_baselines)
+        return sorted(
+            {self.embedding_receipt(task, encoder) for task, encoder in pairs if task in self.tasks_of(encoder)}
+        )
 
     @cached_property
     def checked_tasks(self) -> list[str]:
         """The tasks whose sentences each encoder is shown beforehand. For the others, their words are enough."""
         return list(dict.fromkeys(self.datasets + self.treebanks + self.predicting_tasks))
 
-    @property
-    def unchecked_words(self) -> int:
+    def unchecked_words(self, encoder: str) -> int:
         """How many words are probed in the other tasks."""
-        tasks, sizes = set(self.recipes) - set(self.checked_tasks), self.config.sentences
+        tasks, sizes = set(self.tasks_of(encoder)) - set(self.checked_tasks), self.config.sentences
         return sum(len(self.config.positions(task)) for task in tasks) * (sizes.train + sizes.test)
 
     def telling(self, tasks: Iterable[str]) -> dict[str, list[str]]:
@@ -112,7 +159,8 @@ class Plan:
         return self.out / f"receipts/weights/{self.base_encoder(encoder)}.json"
 
     def embedding_receipt(self, task: str, encoder: str) -> Path:
-        batch = self.figure_of[task] if encoder in self.encoders else f"only+{task}"
+        runs_on_all = encoder in self.encoders and encoder not in self.limited_encoders
+        batch = self.figure_of[task] if runs_on_all else f"only+{task}"
         return self.out / f"receipts/embed/{encoder}/{batch}.json"
 
     def probe_receipts(
@@ -123,6 +171,7 @@ class Plan:
             self.out / f"receipts/{stage}/{task}/{encoder}/{classifier}.json"
             for task in tasks
             for encoder in encoders or self.config.encoders
+            if task in self.limited_encoders.get(encoder, [task])
             for classifier in classifiers or self.config.classifiers
         ]
 
@@ -133,7 +182,7 @@ class Plan:
         tables = (
             ("comparisons", analysis.comparisons, with_baselines),
             ("chance", analysis.chance_test, selected),
-            ("conditions", analysis.conditions, selected),
+            ("conditions", analysis.conditions, self.with_gain_baselines),
             ("baselines", analysis.baselines, with_baselines),
         )
         return {name: encoders for name, is_wanted, encoders in tables if is_wanted}
@@ -173,13 +222,28 @@ class Plan:
         replication = ["comparison", "ablation", "claims"] if self.config.release else []
         behavior = ["behavior", "behavior_conditions"] if self.predicting_tasks else []
         effects = ["use", "interventions"] if self.config.interventions.methods and self.language_models else []
-        names = ["summary", *behavior, *effects, *self.analyses, *self.config.analysis.measures, *replication]
+        transfer = ["transfer"] if self.routes else []
+        names = [
+            "summary",
+            *transfer,
+            *behavior,
+            *effects,
+            *self.analyses,
+            *self.config.analysis.measures,
+            *replication,
+        ]
         checks = {name: self.out / f"checks/{name}.tsv" for name in ("controls", "audit")}
         if self.counted_tasks:
             checks["matches"] = self.out / "checks/matches.tsv"
+        if transfer:
+            checks["transfer_sentences"] = self.out / "checks/transfer.tsv"
         if effects:
             checks["intervention_controls"] = self.out / "checks/interventions.tsv"
         return {name: self.out / f"{name}.tsv" for name in names} | checks
+
+    @property
+    def transfer_checks(self) -> list[Path]:
+        return [self.tables["transfer_sentences"]] if self.routes else []
 
     @property
     def logs_of_checks(self) -> list[Path]:

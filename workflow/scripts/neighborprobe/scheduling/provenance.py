@@ -109,7 +109,7 @@ class Provenance:
             return fingerprint(words, self._encoder(wildcards["encoder"]))
         if script == "audit_sentences":
             telling = self.plan.telling(self.config.figures[wildcards["figure"]])
-            return fingerprint(words, telling, list(map(self._encoder, self.config.encoders)))
+            return fingerprint(words, telling, self.plan.real_text, list(map(self._encoder, self.config.encoders)))
         if script == "check_disk":
             return fingerprint(list(map(str, self.all_clearances)))
         return self._whole_config

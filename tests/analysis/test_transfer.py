@@ -1,0 +1,137 @@
+"""Real probes on planted vectors, from stores to transfer.tsv."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from planted import make_task
+
+from neighborprobe.analysis.transfer import Transfer, tabulate_transfers
+from neighborprobe.config import load_config
+from neighborprobe.errors import InputError
+from neighborprobe.formats import runs, store
+from neighborprobe.formats.files import file_digest
+from neighborprobe.formats.sentences import write_sentences
+from neighborprobe.formats.weights import read_weights, weights_file
+from neighborprobe.probe.prober import Prober
+from neighborprobe.scheduling.plan import Plan
+
+POSITIONS = ["noun", "other"]
+# They sort the other way round.
+LABELS = {"a": "z", "b": "y"}
+
+
+def numbered(labels, lemma):
+    return make_task([("train" if i < 60 else "test", labels[i % 2], lemma(i), f"c{i}") for i in range(120)])
+
+
+SOURCE = numbered("ab", lambda i: f"w{i}")
+# Its first ten test words are training words of the source, and every third sentence lacks the other word.
+TARGET = numbered("zy", lambda i: f"W{i - 60}" if 60 <= i < 70 else f"v{i}")
+TARGET.sentences.indices[::3, 1] = -1
+TASKS = {"source": SOURCE, "target": TARGET}
+
+
+def prober(classifier="linear", kept=(), **training):
+    settings = load_config({"training": training}).probe_settings(classifier)
+    return Prober(classifier, settings, 0, "cpu", "code", kept_positions=kept)
+
+
+def embed(folder, name, signs):
+    """The label lies along the first axis, with a sign for each position."""
+    table, path, sentences = folder / f"{name}.tsv", folder / f"{name}.h5", TASKS[name].sentences
+    write_sentences(sentences, table)
+    vectors = np.random.default_rng(0).normal(size=(120, 2, 6)).astype(np.float32) + 5
+    vectors[..., 0] += np.outer(np.arange(120) % 2, signs)
+    facts = dict.fromkeys(["encoder", "model", "revision", "pooling", "precision", "context", "fingerprint"], "e")
+    facts |= {"layer": 1, "settings": "{}", "sentences_sha256": file_digest(table)}
+    with store.create_store(path, POSITIONS, (120, 6), facts, sentences.present) as write:
+        write(np.arange(120), vectors)
+    return table, path
+
+
+def test_a_missing_word_has_no_vector_and_no_answer(tmp_path):
+    table, vectors = embed(tmp_path, "target", [30, 30])
+    assert np.isnan(store.read_vectors(vectors, "other")).all(axis=1).tolist() == [i % 3 == 0 for i in range(120)]
+    (run,) = map(runs.read_run, prober().update_runs(table, vectors, [0], tmp_path))
+    assert (runs.predicted_numbers(run, "other") == runs.NO_ANSWER).tolist() == [i % 3 == 0 for i in range(60)]
+    assert run["accuracy"] == {"noun": 100, "other": 100}
+    assert run["format_version"] == store.read_attributes(vectors)["format_version"] == 2
+    assert not (tmp_path / "weights").exists()
+
+
+def test_the_source_s_probes_answer_for_unseen_words(tmp_path):
+    source, target = embed(tmp_path, "source", [30, 30]), embed(tmp_path, "target", [30, -30])
+    files = prober(kept=POSITIONS).update_runs(*source, [0, 1], tmp_path / "source")
+    files += prober().update_runs(*target, [0, 1], tmp_path / "target")
+    transfer = Transfer("source", "target", LABELS, POSITIONS, TASKS)
+    table = tabulate_transfers([transfer], files, [target[1]], {})
+    columns = ["sentences", "left_out", "accuracy", "source_accuracy", "drop", "own_accuracy", "gap"]
+    assert table[columns].to_numpy().tolist() == [[50, 10, 100, 100, 0, 100, 0], [34, 6, 0, 100, 100, 100, 100]]
+    assert table.drop_ci_low[0] < 0 < table.drop_ci_high[0] and 80 < table.drop_ci_low[1] < 100
+    assert (transfer.check()["seen_lemma"], transfer.check()["labels"]) == (10, "a = z, b = y")
+
+
+@pytest.mark.parametrize(
+    ("classifier", "training"), [("mlp20x3", {}), ("linear", {"schedule": "minibatch", "relu_on_logits": True})]
+)
+def test_weights_that_are_wanted_later_are_those_of_the_finished_runs(tmp_path, caplog, classifier, training):
+    table, vectors = embed(tmp_path, "source", [1, 1])
+    (path,) = prober(classifier, **training).update_runs(table, vectors, [0], tmp_path)
+    written, run, keeping = path.stat().st_mtime_ns, runs.read_run(path), prober(classifier, ["other"], **training)
+    with caplog.at_level(logging.INFO, "neighborprobe"):
+        keeping.update_runs(table, vectors, [0], tmp_path)
+        keeping.update_runs(table, vectors, [0], tmp_path)
+    assert caplog.text.count("repeated 1 probes") == 1 and path.stat().st_mtime_ns == written
+    answers = read_weights(path, run, "other").predict(store.read_vectors(vectors, "other")[60:])
+    assert answers.tolist() == runs.predicted_numbers(run, "other").tolist()
+
+
+def test_a_run_that_does_not_repeat_is_replaced_aloud(tmp_path, caplog):
+    table, vectors = embed(tmp_path, "source", [30, 30])
+    keeping = prober(kept=["noun"])
+    (path,) = keeping.update_runs(table, vectors, [0], tmp_path)
+    run = runs.read_run(path)
+    runs.write_run(path, runs.with_answers(run, dict.fromkeys(POSITIONS, np.zeros(60)), SOURCE.labels[60:]))
+    keeping.update_runs(table, vectors, [0], tmp_path)
+    assert runs.read_run(path) == run and "do not repeat" in caplog.text
+    weights_file(path, "noun").write_bytes(weights_file(path, "noun").read_bytes()[:-99])
+    with pytest.raises(InputError, match="damaged"):
+        read_weights(path, run, "noun")
+
+
+@pytest.mark.parametrize("labels", [{}, {"a": "z", "b": "z"}, {"z": "a", "y": "b"}])
+def test_labels_must_pair_up(labels):
+    with pytest.raises(InputError, match="source has the labels a, b, and target has y, z"):
+        Transfer("source", "target", labels, POSITIONS, TASKS).check()
+
+
+def test_a_target_that_was_wholly_seen_is_refused():
+    columns = SOURCE.sentences.columns | {"split": SOURCE.sentences.columns["split"][::-1]}
+    tasks = TASKS | {"target": replace(SOURCE, sentences=replace(SOURCE.sentences, columns=columns))}
+    with pytest.raises(InputError, match="each test sentence of target"):
+        Transfer("source", "target", {}, POSITIONS, tasks).check()
+
+
+def plan(tmp_path, **analysis):
+    (tmp_path / "own.conllu").touch()
+    words = {"subject": {"upos": "NOUN"}}
+    treebank = {"file": str(tmp_path / "own.conllu"), "words": words, "target": "subject", "label": "Number"}
+    tasks = ["subject_number", "verb_tense", "own"]
+    return Plan(load_config({"tasks": tasks, "treebanks": {"own": treebank}, "analysis": analysis}))
+
+
+def test_only_what_a_gain_or_transfer_needs_is_planned(tmp_path):
+    plain = plan(tmp_path)
+    players = {"bert": "bert+static", "elmo": "elmo+layer0", "gpt": "gpt+static"}
+    assert plain.gain_baselines == {"own": players}
+    assert plain.limited_encoders == {player: ["own"] for player in players.values()}
+    assert plain.encoder_settings("gpt+static").items() >= {"kind": "input_embeddings", "pooling": "mean"}.items()
+    assert plain.kept_positions("subject_number", "bert", "mlp1024") == []
+    assert plan(tmp_path, baselines=["context_free"]).limited_encoders == {}
+    moving = plan(tmp_path, transfer=[{"train": "subject_number", "test": "own"}])
+    assert moving.tasks_of("bert+static") == ["subject_number", "own"]
+    assert [moving.kept_positions(task, "bert", "mlp1024") for task in moving.config.tasks] == [["subject"], [], []]
+    with pytest.raises(InputError, match="must be listed under `tasks`"):
+        plan(tmp_path, transfer=[{"train": "object_number", "test": "own"}])

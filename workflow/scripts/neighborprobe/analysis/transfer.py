@@ -1,0 +1,169 @@
+"""The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from neighborprobe.analysis.gain import Baselines, summary_with_gains
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.summary import CELL, Cell
+from neighborprobe.analysis.units import Task
+from neighborprobe.errors import InputError
+from neighborprobe.formats import store
+from neighborprobe.formats.runs import NO_ANSWER, read_run, with_answers
+from neighborprobe.formats.weights import read_weights
+from neighborprobe.stimuli.families import Codes
+
+# The store of each task, encoder and layer.
+Stores = Mapping[tuple[str, str, int], Path]
+# Sets the target's own probes apart from the transferred ones. No classifier's name has a space.
+OWN = "own "
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The fields of a `config.transfer.Route`, and the tasks by name."""
+
+    source: str
+    target: str
+    labels: Mapping[str, str]
+    positions: list[str]
+    tasks: dict[str, Task]
+
+    @cached_property
+    def label_numbers(self) -> Codes:
+        """The target's number for each label of the source."""
+        ours, theirs = (self.tasks[name].label_names.tolist() for name in (self.source, self.target))
+        renamed = [self.labels.get(label, label) for label in ours]
+        if sorted(renamed) != theirs or not set(self.labels) <= set(ours):
+            raise InputError(
+                f"Config: analysis.transfer: {self.source} has the labels {_some(ours)}, and {self.target} has "
+                f"{_some(theirs)}. Pair them one to one under `labels`, with those of {self.source} as keys."
+            )
+        return np.searchsorted(theirs, renamed)
+
+    @cached_property
+    def _seen(self) -> dict[str, NDArray[np.bool_]]:
+        """For each reason: the target's test sentences that the source's training gives away."""
+        source, target = self.tasks[self.source], self.tasks[self.target]
+        trained, tested = np.flatnonzero(~source.in_test), np.flatnonzero(target.in_test)
+        texts = {source.sentences.texts[row].casefold() for row in trained}
+        # In an identity task the word is the label.
+        words = (
+            set()
+            if source.has_targets and source.is_identity
+            else set().union(*(_target_word(source, row) for row in trained))
+        )
+        by_word = np.array([not words.isdisjoint(_target_word(target, row)) for row in tested])
+        by_text = np.array([target.sentences.texts[row].casefold() in texts for row in tested])
+        return {"seen_lemma": by_word, "seen_sentence": by_text & ~by_word}
+
+    @cached_property
+    def kept(self) -> NDArray[np.bool_]:
+        """Which of the target's test sentences count."""
+        kept = ~np.any(list(self._seen.values()), axis=0)
+        if not kept.any():
+            raise InputError(
+                f"Config: analysis.transfer: each test sentence of {self.target}, or its target word, is in the "
+                f"training set of {self.source}. Give the two tasks different words."
+            )
+        return np.asarray(kept)
+
+    def check(self) -> dict[str, Any]:
+        """Refuse what cannot work, or give the row of checks/transfer.tsv."""
+        target = self.tasks[self.target]
+        pairs = zip(self.tasks[self.source].label_names, target.label_names[self.label_numbers], strict=True)
+        return {
+            "trained_on": self.source,
+            "task": self.target,
+            "positions": ", ".join(self.positions),
+            "labels": ", ".join(f"{ours} = {theirs}" for ours, theirs in pairs),
+            "test_sentences": len(self.kept),
+            **{reason: int(rows.sum()) for reason, rows in self._seen.items()},
+            "kept": int(self.kept.sum()),
+            "note": self._caveat,
+        }
+
+    @property
+    def _caveat(self) -> str | None:
+        unnamed = [name for name in (self.source, self.target) if not self.tasks[name].has_targets]
+        return f"{unnamed[0]} names no target word, so test lemmas may have been seen" if unnamed else None
+
+    def tabulate(self, runs: Mapping[Path, dict[str, Any]], stores: Stores, baselines: Baselines) -> pd.DataFrame:
+        """`runs` has those of both tasks by file, with the runs of the target's baselines on both."""
+        target = self.tasks[self.target]
+        probed = {run["encoder"] for run in runs.values() if run["task"] == self.target}
+        sources = {path: run for path, run in runs.items() if run["task"] == self.source and run["encoder"] in probed}
+        moved = self._answered(sources, stores)
+        own = [run | {"classifier": OWN + run["classifier"]} for run in runs.values() if run["task"] == self.target]
+        at_home = Evidence(sources.values(), self.tasks)
+        alone, beside = (Evidence(each, self.tasks).within(self.target, self.kept) for each in (moved, moved + own))
+        alone.counts_sentences = True
+        table = summary_with_gains(alone, baselines)
+        rows = []
+        for cell in map(Cell._make, table[CELL].itertuples(index=False)):
+            gap = beside.difference(cell._replace(classifier=OWN + cell.classifier), cell)
+            rows.append(
+                {"left_out": int((target.has(cell.position)[target.in_test] & ~self.kept).sum())}
+                | _drop(at_home, cell._replace(task=self.source), alone, cell)
+                | {"own_accuracy": alone.accuracy(cell) + gap.points}
+                | {"gap": gap.points, "gap_ci_low": gap.low, "gap_ci_high": gap.high}
+                | {"note": self._caveat or gap.note or at_home.obstacle(cell._replace(task=self.source))}
+            )
+        table.insert(0, "trained_on", self.source)
+        return table.join(pd.DataFrame(rows))
+
+    def _answered(self, runs: Mapping[Path, dict[str, Any]], stores: Stores) -> list[dict[str, Any]]:
+        """The source's runs, as if they were the target's."""
+        target = self.tasks[self.target]
+        layers: dict[Path, list[Path]] = {}
+        for path, run in runs.items():
+            layers.setdefault(stores[self.target, run["encoder"], run["layer"]], []).append(path)
+        answers = {path: {name: np.full(len(self.kept), NO_ANSWER) for name in self.positions} for path in runs}
+        for vectors, paths in layers.items():
+            for position in self.positions:
+                rows = target.has(position)[target.in_test]
+                inputs = store.read_vectors(vectors, position)[target.in_test][rows]
+                for path in paths:
+                    guesses = read_weights(path, runs[path], position).predict(inputs)
+                    answers[path][position][rows] = self.label_numbers[guesses]
+        labels = target.labels[target.in_test]
+        return [with_answers(run | {"task": self.target}, answers[path], labels) for path, run in runs.items()]
+
+
+def _target_word(task: Task, row: int) -> set[str]:
+    """Its lemma and its form, since one task may know the lemma and the other only the form."""
+    table = task.sentences
+    form = table.probed_words(row)[table.positions.index(task.telling[0])] if task.telling else ""
+    return {table.columns["target_lemma"][row].casefold(), form.casefold()} - {""}
+
+
+def _drop(at_home: Evidence, before: Cell, abroad: Evidence, after: Cell) -> dict[str, float]:
+    """Newcombe's interval for two samples, since the tasks have different test sentences."""
+    first, second = at_home.accuracy(before), abroad.accuracy(after)
+    (low, high), (other_low, other_high) = at_home.interval(before), abroad.interval(after)
+    return {
+        "source_accuracy": first,
+        "drop": first - second,
+        "drop_ci_low": first - second - np.hypot(first - low, other_high - second),
+        "drop_ci_high": first - second + np.hypot(high - first, second - other_low),
+    }
+
+
+def _some(labels: list[str]) -> str:
+    return ", ".join(labels[:6]) + f" and {len(labels) - 6} more" * (len(labels) > 6)
+
+
+def tabulate_transfers(
+    transfers: Iterable[Transfer], run_files: Iterable[Path], store_files: Iterable[Path], baselines: Baselines
+) -> pd.DataFrame:
+    runs = {path: read_run(path) for path in run_files}
+    attributes = {path: store.read_attributes(path) for path in store_files}
+    stores = {(path.stem, own["encoder"], own["layer"]): path for path, own in attributes.items()}
+    return pd.concat([transfer.tabulate(runs, stores, baselines) for transfer in transfers], ignore_index=True)

@@ -47,7 +47,7 @@ training:
 analysis:                 # docs/measures.md says which measure answers which question
   word_intervals: true    # word_ci_low and word_ci_high in summary.tsv
   folds: null             # a number of lemma folds, such as 5
-  comparisons: []         # such as [{encoder: [bert, gpt]}, {layer: [12, 6]}, {position: [subject, verb]}]
+  comparisons: []         # such as [{encoder: [bert, gpt], layer: [8, 12]}, {condition: [match, mismatch]}]
   chance_test: false
   conditions: false       # accuracy for each template, or each value of a dataset's `condition` column
   baselines: []           # majority | random_weights | layer0 | context_free

@@ -97,7 +97,7 @@ rule analyze_predictions:
         real_text=PLAN.real_text,
         baselines=PLAN.gain_baselines,
         word_intervals=CONFIG.analysis.word_intervals,
-        comparisons=[comparison.terms for comparison in CONFIG.analysis.comparisons],
+        comparisons=fixed(PLAN.comparisons.get("comparisons")),
         plan=PLAN.baselines,
         seal=sealed("analyze_predictions"),
     script:

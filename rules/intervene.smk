@@ -132,3 +132,29 @@ rule judge_use:
         seal=sealed("judge_use"),
     script:
         "../workflow/scripts/judge_use.py"
+
+
+EXAMINED_BY = {"behavior": "behavior", "intervention": "intervene"}
+
+
+rule compare_models:
+    input:
+        lambda wildcards: PLAN.examination_receipts(EXAMINED_BY[wildcards.compared]),
+        sentences=PLAN.sentence_tables(PLAN.predicting_tasks),
+        config=RESULTS.config_file,
+    output:
+        table=OUT / "{compared}_comparisons.tsv",
+    log:
+        OUT / "logs/{compared}_comparisons.log",
+    wildcard_constraints:
+        compared=one_of(EXAMINED_BY),
+    localrule: True
+    conda:
+        TABLES
+    params:
+        cells=lambda wildcards: PLAN.examinations(EXAMINED_BY[wildcards.compared]),
+        telling=PLAN.telling(PLAN.predicting_tasks),
+        comparisons=lambda wildcards: PLAN.comparisons[f"{wildcards.compared}_comparisons"],
+        seal=sealed("compare_models"),
+    script:
+        "../workflow/scripts/compare_models.py"

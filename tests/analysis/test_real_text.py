@@ -72,7 +72,7 @@ def test_two_positions_are_compared_on_the_sentences_that_have_both():
     answers = {"noun": np.where(HAS_OTHER, labels, 1 - labels), "other": np.where(HAS_OTHER, labels, NO_ANSWER)}
     run = with_answers(runs("model", 1, 0)[0], answers, labels)
     (row,) = Evidence([run], {"task": TASK}).compare([("position", "noun", "other")]).itertuples()
-    assert (run["accuracy"], row.difference, row.sentences) == ({"noun": 75, "other": 100}, 0, 150)
+    assert (run["accuracy"], row.difference, row.first_sentences) == ({"noun": 75, "other": 100}, 0, 150)
 
 
 def test_chance_is_that_of_the_sentences_that_have_the_word(evidence):

@@ -37,7 +37,7 @@ def tabulate_behavior(
         record = record or Behavior(np.full(len(task.sentences), np.nan, dtype=np.float32), [NO_HEAD])
         for note in record.notes:
             logger.warning(f"{name}, {encoder}: {note}")
-        conditions = np.array(task.sentences.columns.get("condition", ["all"] * len(task.sentences)))[task.in_test]
+        conditions = task.conditions[task.in_test]
         whole.append(cell | _score(record, intervals[name], np.ones(len(conditions), dtype=bool), record.notes))
         by_condition += [
             cell | {"condition": each} | _score(record, intervals[name], conditions == each, [])

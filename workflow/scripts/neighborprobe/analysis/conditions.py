@@ -13,8 +13,7 @@ from neighborprobe.analysis.units import Task
 
 def _conditions(task: Task) -> dict[str, NDArray[np.bool_]]:
     """The rows of each tested condition."""
-    conditions = np.array(task.sentences.columns.get("condition", ["all"] * len(task.sentences)))
-    return {name: conditions == name for name in dict.fromkeys(conditions[task.in_test].tolist())}
+    return {name: task.conditions == name for name in dict.fromkeys(task.conditions[task.in_test].tolist())}
 
 
 def condition_tasks(task: Task) -> dict[str, Task]:

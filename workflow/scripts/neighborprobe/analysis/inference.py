@@ -1,14 +1,15 @@
 """Tables computed from the runs' saved predictions. Nothing is trained here."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import stats
 
+from neighborprobe.analysis.comparisons import Levels, Scores, tabulate_comparisons
+from neighborprobe.analysis.contrasts import Sample
+from neighborprobe.analysis.intervals import Interval, Mask
 from neighborprobe.analysis.resampling import LEVEL, WordBootstrap, WordPermutations, holm
 from neighborprobe.analysis.stats import chance_range, majority_share, p_above_chance
 from neighborprobe.analysis.summary import CELL, Cell, group_by_cell, summarize
@@ -24,12 +25,18 @@ class Difference(NamedTuple):
     points: float
     low: float
     high: float
-    sentences: int
     note: str | None
 
 
-class Evidence:
-    """The runs of some cells, and the tasks that they answered."""
+class Evidence(Scores):
+    """The runs of some cells, and the tasks that they answered.
+
+    `rows` marks some of a task's test sentences, and by default all that have the cell's word.
+    """
+
+    tasks: dict[str, Task]
+    cells: dict[Cell, list[dict[str, Any]]]
+    keys, verb = CELL, "probed"
 
     def __init__(self, runs: Iterable[dict[str, Any]], tasks: dict[str, Task]) -> None:
         self.runs, self.tasks = list(runs), tasks
@@ -38,39 +45,36 @@ class Evidence:
         self.counts_sentences = any(task.real_text or not task.sentences.present.all() for task in tasks.values())
         self._bootstraps: dict[tuple[str, bytes], WordBootstrap] = {}
 
-    def _bootstrap(self, name: str, *positions: str) -> WordBootstrap:
-        """Over the sentences of a task that have these positions."""
-        rows = self.tasks[name].has(*positions)
+    def _tested(self, name: str, *positions: str) -> Mask:
+        return np.asarray(self.tasks[name].has(*positions)[self.tasks[name].in_test])
+
+    def scored(self, cell: Cell) -> Mask:
+        return self._tested(cell.task, cell.position)
+
+    def _bootstrap(self, name: str, rows: Mask) -> WordBootstrap:
         if (key := (name, rows.tobytes())) not in self._bootstraps:
-            self._bootstraps[key] = WordBootstrap(self.tasks[name].part(rows), derive_seed(name))
+            self._bootstraps[key] = WordBootstrap(self.tasks[name].tested_on(rows), derive_seed(name))
         return self._bootstraps[key]
 
     def task_at(self, cell: Cell) -> Task:
-        """The task without the sentences that lack the cell's word."""
-        return self._bootstrap(cell.task, cell.position).task
+        """The task without the test sentences that lack the cell's word."""
+        return self._bootstrap(cell.task, self.scored(cell)).task
 
-    def predictions(self, cell: Cell, *others: str) -> Codes:
-        """Label numbers, of shape (runs, test sentences that have the cell's position and the `others`)."""
-        task = self.tasks[cell.task]
+    def predictions(self, cell: Cell, rows: Mask | None = None) -> Codes:
+        """Label numbers, of shape (runs, rows)."""
         answers = np.array([predicted_numbers(run, cell.position) for run in self.cells[cell]])
-        return answers.compress(task.has(cell.position, *others)[task.in_test], axis=1)
+        return answers.compress(self.scored(cell) if rows is None else rows, axis=1)
 
-    def correct(self, cell: Cell, *others: str) -> np.ndarray:
-        task = self._bootstrap(cell.task, cell.position, *others).task
-        return np.asarray(self.predictions(cell, *others) == task.labels[task.in_test])
+    def correct(self, cell: Cell, rows: Mask | None = None) -> np.ndarray:
+        task, rows = self.tasks[cell.task], self.scored(cell) if rows is None else rows
+        return np.asarray(self.predictions(cell, rows) == task.labels[task.in_test][rows])
 
     def accuracy(self, cell: Cell) -> float:
         return float(np.mean([run["accuracy"][cell.position] for run in self.cells[cell]]))
 
-    def obstacle(self, cell: Cell) -> str | None:
-        """Why the cell has no interval over words, if it has none."""
-        return self._bootstrap(cell.task, cell.position).obstacle
-
-    def within(self, name: str, kept: NDArray[np.bool_]) -> "Evidence":
+    def within(self, name: str, kept: Mask) -> "Evidence":
         """The runs of one task, scored on those of its test sentences that are `kept`."""
         task = self.tasks[name]
-        rows = ~task.in_test
-        rows[task.in_test] = kept
         labels = task.labels[task.in_test][kept]
         runs = [
             with_answers(
@@ -79,22 +83,22 @@ class Evidence:
             for run in self.runs
             if run["task"] == name
         ]
-        narrowed = Evidence(runs, {name: task.part(rows)})
+        narrowed = Evidence(runs, {name: task.tested_on(kept)})
         narrowed.counts_sentences = self.counts_sentences
         return narrowed
 
     def tasks_without_intervals(self) -> dict[str, str]:
         """The tasks, or single positions of them, that allow no interval over words, each with the reason."""
-        reasons = {name: self._bootstrap(name).obstacle for name in self.tasks}
+        reasons = {name: self._bootstrap(name, self._tested(name)).obstacle for name in self.tasks}
         for name in [name for name, reason in reasons.items() if not reason]:
             for position in self.tasks[name].sentences.positions:
-                reasons[f"{name} at '{position}'"] = self._bootstrap(name, position).obstacle
+                reasons[f"{name} at '{position}'"] = self._bootstrap(name, self._tested(name, position)).obstacle
         return {place: reason for place, reason in reasons.items() if reason}
 
     def summary(self, word_intervals: bool = True) -> pd.DataFrame:
         table = summarize(self.runs)
         if word_intervals:
-            intervals = [self.interval(cell) for cell in self.cells]
+            intervals = [self._interval(cell, self.scored(cell)) for cell in self.cells]
             table[["word_ci_low", "word_ci_high"]] = np.reshape(intervals, (-1, 2))
         return table.assign(**self.sizes()) if self.counts_sentences else table
 
@@ -103,61 +107,42 @@ class Evidence:
         labels = [self.task_at(cell).test_labels for cell in self.cells]
         return {"sentences": list(map(len, labels)), "chance": list(map(majority_share, labels))}
 
-    def _is_fixed(self, cell: Cell, *others: str) -> bool:
-        bootstrap = self._bootstrap(cell.task, cell.position, *others)
-        return bootstrap.is_at_chance_by_design(self.predictions(cell, *others))
+    def _is_fixed(self, cell: Cell, rows: Mask) -> bool:
+        return self._bootstrap(cell.task, rows).is_at_chance_by_design(self.predictions(cell, rows))
 
-    def interval(self, cell: Cell, *others: str) -> tuple[float, float]:
-        """Over words and runs."""
-        bootstrap, correct = self._bootstrap(cell.task, cell.position, *others), self.correct(cell, *others)
+    def _interval(self, cell: Cell, rows: Mask) -> tuple[float, float]:
+        bootstrap, correct = self._bootstrap(cell.task, rows), self.correct(cell, rows)
         if bootstrap.obstacle:
             return np.nan, np.nan
-        if self._is_fixed(cell, *others):
+        if self._is_fixed(cell, rows):
             return 100 * correct.mean(axis=1).min(), 100 * correct.mean(axis=1).max()
         return bootstrap.interval(bootstrap.draws(correct, derive_seed(cell)))
 
+    def sample(self, cell: Cell, rows: Mask) -> Sample:
+        values, obstacle = 100.0 * self.correct(cell, rows), self._bootstrap(cell.task, rows).obstacle
+        if not obstacle and self._is_fixed(cell, rows):
+            # What one word of a matched set gains, another loses, so the choice of words cannot move the mean.
+            values = np.broadcast_to(values.mean(axis=1, keepdims=True), values.shape)
+        interval = Interval(*self._interval(cell, rows), obstacle)
+        return Sample(self.tasks[cell.task], rows, values, interval, 100 / max(values.size, 1), probes=cell)
+
+    def paired_limits(self, first: Cell, second: Cell, rows: Mask) -> tuple[float, float]:
+        bootstrap = self._bootstrap(first.task, rows)
+        if bootstrap.obstacle or self._is_fixed(first, rows) or self._is_fixed(second, rows):
+            (low, high), (other_low, other_high) = self._interval(first, rows), self._interval(second, rows)
+            return low - other_high, high - other_low
+        return bootstrap.difference(self.correct(first, rows), self.correct(second, rows), derive_seed(first, second))
+
     def difference(self, first: Cell, second: Cell) -> Difference:
         """First minus second, with its paired interval over words. Both are cells of one task."""
-        cells, both = (first, second), (first.position, second.position)
-        bootstrap = self._bootstrap(first.task, *both)
-        ours, theirs = (self.correct(cell, *both) for cell in cells)
-        if bootstrap.obstacle or any(self._is_fixed(cell, *both) for cell in cells):
-            (low, high), (other_low, other_high) = (self.interval(cell, *both) for cell in cells)
-            low, high = low - other_high, high - other_low
-        else:
-            low, high = bootstrap.difference(ours, theirs, derive_seed(first, second))
-        points = 100 * (ours.mean() - theirs.mean()) if ours.size else np.nan
-        return Difference(points, low, high, ours.shape[1], bootstrap.obstacle)
+        rows = self.scored(first) & self.scored(second)
+        points = 100 * (self.correct(first, rows).mean() - self.correct(second, rows).mean()) if rows.any() else np.nan
+        return Difference(points, *self.paired_limits(first, second, rows), self._bootstrap(first.task, rows).obstacle)
 
-    def compare(self, comparisons: list[tuple[str, Any, Any]]) -> pd.DataFrame:
-        """For each (factor, first, second): first minus second, wherever the two differ in nothing else."""
-        rows: list[dict[str, Any]] = []
-        for factor, *levels in comparisons:
-            named: dict[str, Any] = {"factor": factor, "first": str(levels[0]), "second": str(levels[1])}
-            pairs = list(self._pairs(factor, levels))
-            for first, second in pairs:
-                row = named | {
-                    key: str(a) if a == b else f"{a} - {b}" for key, a, b in zip(CELL, first, second, strict=True)
-                }
-                found = "difference", "word_ci_low", "word_ci_high", "sentences", "note"
-                rows.append(row | dict(zip(found, self.difference(first, second), strict=True)))
-            if not pairs:
-                rows.append(named | {"note": f"no task was probed with both as its {factor}"})
-        columns = ["factor", "first", "second", *CELL, "difference", "word_ci_low", "word_ci_high", "note"]
-        return self._table(rows, columns)
-
-    def _table(self, rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
-        if not self.counts_sentences:
-            return pd.DataFrame(rows, columns=columns)
-        return pd.DataFrame(rows, columns=[*columns, "sentences"]).astype({"sentences": "Int64"})
-
-    def _pairs(self, factor: str, levels: list[Any]) -> Iterator[tuple[Cell, Cell]]:
-        ignored = {"encoder", "layer"} if factor == "encoder" else {factor}
-        found: dict[tuple[Any, ...], dict[Any, Cell]] = defaultdict(dict)
-        # Two encoders are compared at the deepest layer probed in each, which comes last.
-        for cell in self.cells:
-            found[tuple(getattr(cell, key) for key in CELL if key not in ignored)][getattr(cell, factor)] = cell
-        return ((cells[levels[0]], cells[levels[1]]) for cells in found.values() if set(levels) <= cells.keys())
+    def compare(self, comparisons: Iterable[Levels | tuple[str, Any, Any]]) -> pd.DataFrame:
+        """The table of these comparisons. One of a single key may be given as (key, first, second)."""
+        levels = [each if isinstance(each, Mapping) else {each[0]: each[1:]} for each in comparisons]
+        return tabulate_comparisons(self, levels)
 
     def test_against_chance(self) -> pd.DataFrame:
         """A cell is `above_chance` if it passes Holm's correction, and the sanity check would not call it at chance."""
@@ -167,7 +152,7 @@ class Evidence:
         }
         rows = [self._against_chance(cell, tests[cell.task, cell.position]) for cell in self.cells]
         columns = [*CELL, "accuracy", "p", "p_holm", "p_fdr", "note", "chance", "chance_high"]
-        table = self._table(rows, columns).astype({"note": object})
+        table = pd.DataFrame(rows, columns=columns + ["sentences"] * self.counts_sentences).astype({"note": object})
         if (tested := table.p.notna()).any():
             table.loc[tested, "p_holm"] = holm(table.p[tested].to_numpy())
             table.loc[tested, "p_fdr"] = stats.false_discovery_control(table.p[tested].to_numpy())
@@ -197,7 +182,7 @@ class Evidence:
         test = pd.DataFrame(task.sentences.columns | {"sentence": task.sentences.texts})[task.in_test]
         hits = np.full((len(cells), len(test)), np.nan)
         for own, cell in zip(hits, cells, strict=True):
-            own[task.has(cell.position)[task.in_test]] = self.correct(cell).mean(axis=0)
+            own[self.scored(cell)] = self.correct(cell).mean(axis=0)
         test["error"] = 100 - 100 * pd.DataFrame(hits).mean().to_numpy()
         words = test.sort_values("error", ascending=False, kind="stable").groupby(["target_lemma", "label"])
         table = words.agg(error=("error", "mean"), example=("sentence", "first")).reset_index()

@@ -76,7 +76,7 @@ class WordIntervals:
             members, own = np.flatnonzero(rows), np.flatnonzero(task.in_test)[rows]
             units = codes((task.units if task.has_targets else task.pairs)[own])
             if whole_pairs:
-                taken, units = _whole_pairs(units, codes(task.pairs[own]), task.labels[own])
+                taken, units = with_whole_pairs(units, codes(task.pairs[own]), task.labels[own])
                 members = members[taken]
             self._kept[key] = members, UnitBootstrap(units, self.seed)
         if len(self._kept[key][1].sizes) == 1:
@@ -89,7 +89,7 @@ def _around_mean(values: Floats, margins: Floats, members: Codes) -> Floats:
     return np.asarray(values.mean(-1) + margins * len(members) / values.shape[-1])
 
 
-def _whole_pairs(units: Codes, pairs: Codes, labels: Codes) -> tuple[Codes, Codes]:
+def with_whole_pairs(units: Codes, pairs: Codes, labels: Codes) -> tuple[Codes, Codes]:
     """Rows and their units. If pairs chain most words together, a row counts once for each word of its pair."""
     if (families := join_partners(units, pairs, labels)) is not None:
         return np.arange(len(units)), families

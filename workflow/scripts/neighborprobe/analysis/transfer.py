@@ -1,7 +1,7 @@
 """The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from neighborprobe.analysis.contrasts import Contrasts
 from neighborprobe.analysis.gain import Baselines, summary_with_gains
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.summary import CELL, Cell
@@ -106,15 +107,19 @@ class Transfer:
         alone, beside = (Evidence(each, self.tasks).within(self.target, self.kept) for each in (moved, moved + own))
         alone.counts_sentences = True
         table = summary_with_gains(alone, baselines)
-        rows = []
+        rows, contrasts = [], Contrasts()
         for cell in map(Cell._make, table[CELL].itertuples(index=False)):
+            source = cell._replace(task=self.source)
+            before, after = at_home.sample(source, at_home.scored(source)), alone.sample(cell, alone.scored(cell))
+            drop = contrasts(before, replace(after, probes=source))
             gap = beside.difference(cell._replace(classifier=OWN + cell.classifier), cell)
             rows.append(
                 {"left_out": int((target.has(cell.position)[target.in_test] & ~self.kept).sum())}
-                | _drop(at_home, cell._replace(task=self.source), alone, cell)
-                | {"own_accuracy": alone.accuracy(cell) + gap.points}
+                | {"source_accuracy": before.mean}
+                | {"drop": drop.difference, "drop_ci_low": drop.low, "drop_ci_high": drop.high}
+                | {"own_accuracy": after.mean + gap.points}
                 | {"gap": gap.points, "gap_ci_low": gap.low, "gap_ci_high": gap.high}
-                | {"note": self._caveat or gap.note or at_home.obstacle(cell._replace(task=self.source))}
+                | {"note": self._caveat or gap.note or drop.note}
             )
         table.insert(0, "trained_on", self.source)
         return table.join(pd.DataFrame(rows))
@@ -142,18 +147,6 @@ def _target_word(task: Task, row: int) -> set[str]:
     table = task.sentences
     form = table.probed_words(row)[table.positions.index(task.telling[0])] if task.telling else ""
     return {table.columns["target_lemma"][row].casefold(), form.casefold()} - {""}
-
-
-def _drop(at_home: Evidence, before: Cell, abroad: Evidence, after: Cell) -> dict[str, float]:
-    """Newcombe's interval for two samples, since the tasks have different test sentences."""
-    first, second = at_home.accuracy(before), abroad.accuracy(after)
-    (low, high), (other_low, other_high) = at_home.interval(before), abroad.interval(after)
-    return {
-        "source_accuracy": first,
-        "drop": first - second,
-        "drop_ci_low": first - second - np.hypot(first - low, other_high - second),
-        "drop_ci_high": first - second + np.hypot(high - first, second - other_low),
-    }
 
 
 def _some(labels: list[str]) -> str:

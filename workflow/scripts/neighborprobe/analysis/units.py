@@ -42,6 +42,12 @@ class Task:
     def at(self, *positions: str) -> "Task":
         return self.part(self.has(*positions))
 
+    def tested_on(self, kept: NDArray[np.bool_]) -> "Task":
+        """With all training sentences, and those test sentences that are `kept`."""
+        rows = ~self.in_test
+        rows[self.in_test] = kept
+        return self.part(rows)
+
     @cached_property
     def in_test(self) -> NDArray[np.bool_]:
         return np.asarray(self.sentences.column("split") == "test")
@@ -57,6 +63,10 @@ class Task:
     @cached_property
     def test_labels(self) -> NDArray[np.str_]:
         return self.label_names[self.labels[self.in_test]]
+
+    @cached_property
+    def conditions(self) -> NDArray[np.str_]:
+        return np.array(self.sentences.columns.get("condition", ["all"] * len(self.sentences)), dtype=str)
 
     @cached_property
     def has_targets(self) -> bool:

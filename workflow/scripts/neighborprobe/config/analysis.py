@@ -2,31 +2,52 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, create_model, model_validator
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
-from neighborprobe.config.fields import Count, Index, Name, Section, Selection
+from neighborprobe.config.fields import Count, Index, Item, Name, Section, Selection
 from neighborprobe.extensions import MEASURES
 
 
+# The first side's value and the second's, or one for both.
+Sides = Annotated[
+    tuple[Item, ...],
+    Field(min_length=1, max_length=2),
+    BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value),
+]
+
+
 class Comparison(Section):
-    encoder: tuple[Name, Name] | None = None
-    """Two encoders, each at the deepest layer probed."""
-    layer: tuple[Index, Index] | None = None
-    """Two layers."""
-    position: tuple[Name, Name] | None = None
-    """Two positions."""
+    """A key takes two values, the first side's and the second's, or one value, which keeps the comparison to it."""
+
+    task: Sides[Name] | None = None
+    """Selected tasks."""
+    condition: Sides[str] | None = None
+    """Templates of a task, or values of its `condition` column."""
+    encoder: Sides[Name] | None = None
+    """Encoders or baselines. Without `layer`, two are each taken at the deepest layer probed."""
+    layer: Sides[Index] | None = None
+    """Layers. Behavior has none, and passes over this key."""
+    classifier: Sides[Name] | None = None
+    """Classifiers. The comparison is then of probes only."""
+    position: Sides[Name] | None = None
+    """Positions. Behavior has none, and passes over this key."""
+    method: Sides[Name] | None = None
+    """Methods of intervention. The comparison is then of effects only."""
 
     @model_validator(mode="after")
     def check(self) -> "Comparison":
-        if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError("a comparison names one of encoder, layer and position, with two values")
+        if not any(len(values) == 2 for values in self.levels.values()):
+            raise ValueError("give at least one key two values, as in {encoder: [bert, gpt]}")
         return self
 
     @property
+    def levels(self) -> dict[str, list[Any]]:
+        return {key: list(values) for key, values in self.model_dump(exclude_none=True).items()}
+
+    @property
     def terms(self) -> tuple[str, Any, Any]:
-        """The factor, and its first and second level."""
-        ((factor, (first, second)),) = self.model_dump(exclude_none=True).items()
-        return factor, first, second
+        """The first key that has two values, and those."""
+        return next((key, values[0], values[1]) for key, values in self.levels.items() if len(values) == 2)
 
 
 class Transfer(Section):
@@ -50,7 +71,8 @@ class _DeclaredAnalysis(Section):
     folds: Annotated[Count, Field(ge=2)] | None
     """A number of lemma folds, such as 5, for `folds.tsv`."""
     comparisons: list[Comparison]
-    """Paired differences, such as `[{encoder: [bert, gpt]}]`, in `comparisons.tsv`."""
+    """Differences with intervals and p-values, such as `[{encoder: [bert, gpt]}]`, in `comparisons.tsv`, and for
+    behavior and effects in `behavior_comparisons.tsv` and `intervention_comparisons.tsv`."""
     chance_test: bool
     """A permutation test of each cell, in `chance.tsv`."""
     conditions: bool

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from neighborprobe.config.baselines import encoders_to_run
+from neighborprobe.config.comparisons import check_comparisons
 from neighborprobe.config.encoders import inherited_settings
 from neighborprobe.config.experiment import Config
 from neighborprobe.config.fields import unknown
@@ -77,20 +77,9 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
                 f"Config: {', '.join(tasks)} share the figure '{figure}' but not their positions. "
                 "Give them different `figure` names."
             )
-    _check_comparisons(config)
+    check_comparisons(config)
     _check_replication(config)
     return config
-
-
-def _check_comparisons(config: Config) -> None:
-    known = {
-        "encoder": list(encoders_to_run(config)),
-        "position": sorted({position for task in config.tasks for position in config.positions(task)}),
-    }
-    for factor, *levels in (comparison.terms for comparison in config.analysis.comparisons):
-        for level in levels:
-            if factor in known and level not in known[factor]:
-                raise InputError(f"Config: analysis.comparisons: {unknown(factor, level, known[factor])}")
 
 
 def _check_replication(config: Config) -> None:

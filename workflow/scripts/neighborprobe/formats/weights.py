@@ -1,4 +1,4 @@
-"""The weights of one run's probe at one position, which are kept only for transfer to other tasks."""
+"""The weights of one run's probe at one position, which are kept only where something needs them."""
 
 import zipfile
 from contextlib import suppress
@@ -19,13 +19,16 @@ class Weights(NamedTuple):
     layers: list[NDArray[np.float32]]  # each (inputs + 1, outputs), with the bias as its last row
     relu_on_logits: bool
 
-    def predict(self, vectors: NDArray[np.float32]) -> NDArray[np.int64]:
+    def logits(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
         values = vectors - self.centre
         for layer in self.layers:
             values = values @ layer[:-1] + layer[-1]
             if layer is not self.layers[-1] or self.relu_on_logits:
                 values = np.maximum(values, 0)
-        return np.asarray(values.argmax(axis=-1))
+        return np.asarray(values)
+
+    def predict(self, vectors: NDArray[np.float32]) -> NDArray[np.int64]:
+        return np.asarray(self.logits(vectors).argmax(axis=-1))
 
 
 def weights_file(run_file: Path, position: str) -> Path:

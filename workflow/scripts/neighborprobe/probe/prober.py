@@ -114,7 +114,7 @@ class Prober:
                     for path in paths
                 }
                 for position in positions:
-                    probes, answers = self._fit_position(sentences, vectors, position, chunk, recipes.get(position))
+                    probes, answers = self.fit_position(sentences, vectors, position, chunk, recipes.get(position))
                     recipes[position] = probes.recipe
                     for run, guesses, steps in zip(chunk.values(), answers, probes.steps, strict=True):
                         run["accuracy"][position] = runs.score(guesses, tested)
@@ -135,7 +135,7 @@ class Prober:
             recipe = None
             for paths in self._chunks([path for path, run in finished.items() if not has_weights(path, run, position)]):
                 chunk = {path: finished[path] for path in paths}
-                probes, answers = self._fit_position(sentences, vectors, position, chunk, recipe)
+                probes, answers = self.fit_position(sentences, vectors, position, chunk, recipe)
                 recipe = probes.recipe
                 for (path, run), guesses, weights in zip(chunk.items(), answers, probes.weights(), strict=True):
                     if np.array_equal(guesses, runs.predicted_numbers(run, position)):
@@ -156,7 +156,7 @@ class Prober:
             size = 1 if takes_minutes else RUNS_PER_CHUNK[self.settings["device"]]
             yield from (paths[start : start + size] for start in range(0, len(paths), size))
 
-    def _fit_position(
+    def fit_position(
         self,
         sentences: Sentences,
         vectors: Path,

@@ -13,6 +13,7 @@ from neighborprobe.config.baselines import (
     mapped_encoders,
     plan_baselines,
 )
+from neighborprobe.config.comparisons import plan_comparisons
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.transfer import routes
 from neighborprobe.errors import InputError
@@ -54,6 +55,7 @@ class Plan:
             name for name in config.encoders if ENCODER_KINDS[config.encoder_definitions[name].kind].has_head
         ]
         self._check_interventions()
+        self.comparisons = plan_comparisons(config, self.predicting_tasks, self.language_models)
         self.ladders = {encoder: ladder(config, encoder) for encoder in config.encoders if config.release}
         self.figure_of = {task: figure for figure, tasks in config.figures.items() for task in tasks}
         # The tasks that one job embeds. A variant is wanted for single cells, so it goes task by task.
@@ -180,7 +182,7 @@ class Plan:
         """The tables that come from saved predictions, and the encoders whose runs each reads."""
         analysis, selected, with_baselines = self.config.analysis, self.config.encoders, list(self.encoders)
         tables = (
-            ("comparisons", analysis.comparisons, with_baselines),
+            ("comparisons", "comparisons" in self.comparisons, with_baselines),
             ("chance", analysis.chance_test, selected),
             ("conditions", analysis.conditions, self.with_gain_baselines),
             ("baselines", analysis.baselines, with_baselines),
@@ -228,6 +230,7 @@ class Plan:
             *transfer,
             *behavior,
             *effects,
+            *(name for name in self.comparisons if name != "comparisons"),
             *self.analyses,
             *self.config.analysis.measures,
             *replication,
@@ -255,6 +258,7 @@ class Plan:
             *(f"audit/{figure}" for figure in config.figures),
             "summary",
             *(name for name in ("behavior", "interventions") if name in self.tables),
+            *self.comparisons,
             *(f"controls/{figure}/{name}" for figure in config.figures for name in config.classifiers),
         ]
         return [self.out / f"logs/{name}.log" for name in names]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted import make_task
 
 from neighborprobe.analysis.audit import audit
 from neighborprobe.analysis.conditions import accuracy_by_condition
@@ -15,12 +14,13 @@ from neighborprobe.figures.gain import draw_gains
 from neighborprobe.figures.subject import ShownTask
 from neighborprobe.figures.tasks import draw_conditions
 from neighborprobe.formats.runs import NO_ANSWER, with_answers
+from planted import make_task
 
 BASELINES = {"task": {"model": "model+static"}}
 
 
 def real_task():
-    """The other word's ending gives the label away. Of 200 test sentences, 50 of label a and 100 of b have that word."""
+    """The other word's ending gives the label away. 50 test sentences of label a and 100 of b have that word."""
     rows = [("train" if i < 200 else "test", "ab"[i % 2], f"noun{i}", f"verb{i}" + "st"[i % 2]) for i in range(400)]
     task = make_task(rows)
     task.sentences.indices[::4, 1] = -1

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted import make_task
 
 from neighborprobe.analysis.transfer import Transfer, tabulate_transfers
 from neighborprobe.config import load_config
@@ -16,6 +15,7 @@ from neighborprobe.formats.sentences import write_sentences
 from neighborprobe.formats.weights import read_weights, weights_file
 from neighborprobe.probe.prober import Prober
 from neighborprobe.scheduling.plan import Plan
+from planted import make_task
 
 POSITIONS = ["noun", "other"]
 # They sort the other way round.
@@ -43,7 +43,7 @@ def embed(folder, name, signs):
     table, path, sentences = folder / f"{name}.tsv", folder / f"{name}.h5", TASKS[name].sentences
     write_sentences(sentences, table)
     vectors = np.random.default_rng(0).normal(size=(120, 2, 6)).astype(np.float32) + 5
-    vectors[..., 0] += np.outer(np.arange(120) % 2, signs)
+    vectors[..., 0] += np.outer(np.arange(120) % 2 - 0.5, signs)
     facts = dict.fromkeys(["encoder", "model", "revision", "pooling", "precision", "context", "fingerprint"], "e")
     facts |= {"layer": 1, "settings": "{}", "sentences_sha256": file_digest(table)}
     with store.create_store(path, POSITIONS, (120, 6), facts, sentences.present) as write:

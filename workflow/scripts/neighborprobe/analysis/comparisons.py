@@ -106,7 +106,9 @@ def _row(scores: Scores, contrasts: Contrasts, cells: tuple[Any, Any], condition
     }
     row |= {"first_sentences": int(rows[0].sum()), "second_sentences": int(rows[1].sum())}
     if not all(each.any() for each in rows):
-        return row | {"note": "no test sentence has a value on both sides" if same_sentences else "one side has no value"}
+        return row | {
+            "note": "no test sentence has a value on both sides" if same_sentences else "one side has no value"
+        }
     first, second = map(scores.sample, cells, rows)
     found = contrasts(first, second)
     if same_sentences and (limits := scores.paired_limits(*cells, rows[0])):
@@ -116,7 +118,7 @@ def _row(scores: Scores, contrasts: Contrasts, cells: tuple[Any, Any], condition
 
 def _results(found: Contrast) -> dict[str, Any]:
     is_fragile = found.p < LEVEL and found.low <= 0 <= found.high
-    row = found._asdict() | {"note": "; ".join(filter(None, [found.note, FRAGILE * is_fragile])) or None}
+    row = found._asdict() | {"note": "; ".join(filter(None, [found.note, is_fragile and FRAGILE])) or None}
     return row | {"word_ci_low": found.low, "word_ci_high": found.high}
 
 

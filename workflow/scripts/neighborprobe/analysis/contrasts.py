@@ -86,7 +86,7 @@ class Pairing:
         )
 
     def _shares(self, side: int, values: Floats) -> Floats:
-        """How far each unit moves each run's mean: (runs, units). A unit pulls the mean toward itself, hence the root."""
+        """How far each unit moves each run's mean: (runs, units). The root undoes its pull on that mean."""
         totals = (self._members[side] @ (values - values.mean(axis=1, keepdims=True)).T).T
         return np.asarray(totals / values.shape[1] / np.sqrt(1 - self._weights[side]))
 

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 from neighborprobe.config.fields import Count, Index, Item, Name, Section, Selection
 from neighborprobe.extensions import MEASURES
 
-
 # The first side's value and the second's, or one for both.
 Sides = Annotated[
     tuple[Item, ...],

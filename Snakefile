@@ -38,7 +38,7 @@ report: "rules/captions/workflow.rst"
 rule all:
     default_target: True
     input:
-        OUT / "report.html",
+        [OUT / "report.html"] if CONFIG.probed_tasks else [],
         *PLAN.tables.values(),
         DRAWINGS.files,
         PLAN.behavior_lists,

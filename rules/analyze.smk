@@ -59,8 +59,8 @@ rule gather_checks:
 
 rule summarize_runs:
     input:
-        sentences=PLAN.sentence_tables(CONFIG.tasks),
-        receipts=PLAN.probe_receipts(CONFIG.tasks, encoders=PLAN.with_gain_baselines),
+        sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
+        receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
         checks=[PLAN.tables["controls"], PLAN.tables["audit"]],
         config=RESULTS.config_file,
     output:
@@ -71,7 +71,7 @@ rule summarize_runs:
     conda:
         TABLES
     params:
-        telling=PLAN.telling(CONFIG.tasks),
+        telling=PLAN.telling(CONFIG.probed_tasks),
         real_text=PLAN.real_text,
         baselines=PLAN.gain_baselines,
         word_intervals=CONFIG.analysis.word_intervals,
@@ -82,8 +82,8 @@ rule summarize_runs:
 
 rule analyze_predictions:
     input:
-        sentences=PLAN.sentence_tables(CONFIG.tasks),
-        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.tasks, encoders=PLAN.analyses[wildcards.analysis]),
+        sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
+        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.analyses[wildcards.analysis]),
         config=RESULTS.config_file,
     output:
         table=OUT / "{analysis}.tsv",
@@ -93,7 +93,7 @@ rule analyze_predictions:
     conda:
         TABLES
     params:
-        telling=PLAN.telling(CONFIG.tasks),
+        telling=PLAN.telling(CONFIG.probed_tasks),
         real_text=PLAN.real_text,
         baselines=PLAN.gain_baselines,
         word_intervals=CONFIG.analysis.word_intervals,
@@ -131,7 +131,7 @@ rule take_measure:
 
 rule tabulate_measure:
     input:
-        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.tasks, stage=wildcards.measure),
+        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.probed_tasks, stage=wildcards.measure),
         config=RESULTS.config_file,
     output:
         table=OUT / "{measure}.tsv",

@@ -34,7 +34,7 @@ OUT = PLAN.out
 RESULTS = ResultsFolder(OUT)
 CORES = usable_cores(workflow.resource_settings.cores)
 # Two jobs at once keep the cores busy while one of them loads its model.
-MODEL_THREADS = max(1, CORES // min(2, len(CONFIG.figures) * len(PLAN.encoders)))
+MODEL_THREADS = max(1, CORES // max(1, min(2, len(CONFIG.figures) * len(PLAN.encoders))))
 INTERVENTION_THREADS = max(1, CORES // max(1, min(2, len(PLAN.examination_receipts("intervene")))))
 TABLES = str(environment_path("tables"))
 TORCH = str(environment_path("torch", CUDA))

@@ -97,7 +97,7 @@ rule tabulate_behavior:
 rule tabulate_effects:
     input:
         PLAN.examination_receipts("intervene"),
-        sentences=PLAN.sentence_tables(PLAN.predicting_tasks),
+        sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
         config=RESULTS.config_file,
     output:
         table=report(OUT / "interventions.tsv", caption="captions/interventions.rst", category="Tables"),
@@ -109,7 +109,7 @@ rule tabulate_effects:
         TABLES
     params:
         cells=fixed(PLAN.examinations("intervene")),
-        telling=PLAN.telling(PLAN.predicting_tasks),
+        telling=PLAN.telling(PLAN.intervened_tasks),
         seal=sealed("tabulate_effects"),
     script:
         "../workflow/scripts/tabulate_effects.py"
@@ -117,8 +117,8 @@ rule tabulate_effects:
 
 rule judge_use:
     input:
-        sentences=PLAN.sentence_tables(PLAN.predicting_tasks),
-        receipts=PLAN.probe_receipts(PLAN.predicting_tasks, encoders=PLAN.language_models),
+        sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
+        receipts=PLAN.probe_receipts(PLAN.intervened_tasks, encoders=PLAN.language_models),
         effects=OUT / "interventions.tsv",
     output:
         table=OUT / "use.tsv",
@@ -128,7 +128,7 @@ rule judge_use:
     conda:
         TABLES
     params:
-        telling=PLAN.telling(PLAN.predicting_tasks),
+        telling=PLAN.telling(PLAN.intervened_tasks),
         seal=sealed("judge_use"),
     script:
         "../workflow/scripts/judge_use.py"

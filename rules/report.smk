@@ -32,8 +32,8 @@ rule write_report:
     input:
         *PLAN.tables.values(),
         *DRAWINGS.files,
-        sentences=PLAN.sentence_tables(CONFIG.tasks),
-        receipts=PLAN.probe_receipts(CONFIG.tasks, encoders=PLAN.with_gain_baselines),
+        sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
+        receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
         config=RESULTS.config_file,
     output:
         page=OUT / "report.html",
@@ -45,7 +45,7 @@ rule write_report:
     params:
         figures=fixed(DRAWINGS.in_report),
         tables=fixed({name: str(path) for name, path in PLAN.tables.items()}),
-        telling=PLAN.telling(CONFIG.tasks),
+        telling=PLAN.telling(CONFIG.probed_tasks),
         real_text=PLAN.real_text,
         has_gains=bool(PLAN.gain_baselines),
         encoders=CONFIG.encoders,

@@ -1,4 +1,4 @@
-# In: the lexicon, a dataset's files or a treebank. Out: sentences/{task}.tsv.
+# In: the lexicon, a dataset's files or a treebank. Out: sentences/{task}.tsv and checks/matches/{task}.tsv.
 
 
 rule check_lexicon:
@@ -49,8 +49,10 @@ rule import_dataset:
     input:
         RESULTS.owner_file,
         lambda wildcards: PLAN.user_files([wildcards.task]),
+        unreadable=lambda wildcards: PLAN.unreadable_lists(wildcards.task),
     output:
         sentences=OUT / "sentences/{task}.tsv",
+        tally=OUT / "checks/matches/{task}.tsv" if CONFIG.skip_unreadable else [],
     log:
         OUT / "logs/sentences/{task}.log",
     wildcard_constraints:
@@ -71,6 +73,7 @@ rule search_treebank:
     input:
         RESULTS.owner_file,
         lambda wildcards: PLAN.user_files([wildcards.task]),
+        unreadable=lambda wildcards: PLAN.unreadable_lists(wildcards.task),
     output:
         sentences=OUT / "sentences/{task}.tsv",
         tally=OUT / "checks/matches/{task}.tsv",
@@ -88,3 +91,49 @@ rule search_treebank:
         seal=sealed("search_treebank"),
     script:
         "../workflow/scripts/search_treebank.py"
+
+
+rule list_candidates:
+    """With `skip_unreadable`: a task's rows before any is left out."""
+    input:
+        RESULTS.owner_file,
+        lambda wildcards: PLAN.user_files([wildcards.task]),
+    output:
+        candidates=OUT / "checks/candidates/{task}.tsv",
+    log:
+        OUT / "logs/candidates/{task}.log",
+    wildcard_constraints:
+        task=one_of(PLAN.counted_tasks),
+    priority: 3 * EARLY
+    localrule: True
+    conda:
+        TABLES
+    params:
+        is_treebank=lambda wildcards: wildcards.task in CONFIG.treebanks,
+        source=lambda wildcards: (CONFIG.datasets | CONFIG.treebanks)[wildcards.task].source,
+        seed=CONFIG.seed,
+        seal=sealed("list_candidates"),
+    script:
+        "../workflow/scripts/list_candidates.py"
+
+
+rule screen_candidates:
+    input:
+        weights=weights_receipt,
+        candidates=rules.list_candidates.output.candidates,
+    output:
+        rows=OUT / "checks/unreadable/{task}/{encoder}.json",
+    log:
+        OUT / "logs/screen/{task}/{encoder}.log",
+    priority: EARLY
+    conda:
+        encoder_environment
+    threads: MODEL_THREADS
+    resources:
+        gpu=encoder_gpus,
+        torch_device=CONFIG.device,
+    params:
+        definition=encoder_settings,
+        seal=sealed("screen_candidates"),
+    script:
+        "../workflow/scripts/screen_candidates.py"

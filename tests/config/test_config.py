@@ -52,7 +52,7 @@ def test_ready_configs_load_and_keep_out_of_the_papers_folder(path):
             {"templates": {"simple": {"text": "{det1} {subject}-{verb} {det2} {object}"}}},
             "between {subject} and {verb}",
         ),
-        ({"datasets": {"mine": DATASET | {"positions": {"noun": -1}}}}, "noun.*-1"),
+        ({"datasets": {"mine": DATASET | {"positions": {"noun": -1.5}}}}, "noun.*-1.5"),
         ({"datasets": {"mine": DATASET | {"test": None}}}, "both `train` and `test`"),
         ({"task_definitions": {"verb_tense": {"target": "verbs"}}}, "verb_tense: .*Did you mean 'verb'"),
         ({"task_definitions": {"verb_tense": {"template": "simpel"}}}, "Did you mean 'simple'"),

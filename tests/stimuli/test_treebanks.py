@@ -129,9 +129,15 @@ def test_every_match_is_kept_or_counted(tmp_path):
     search = Search(treebank(tmp_path, train=train, test=both_numbers(NOUNS[4:6]) + clause("baker", True, "sat")))
     sentences = search.choose(0)
     assert counts(search) == {
-        **{"sentences": 18, "target words": 18, "train": 8, "test": 4},
-        **{"it repeats another row": 1, "a word has no characters of its own": 1, "the labels are balanced": 1},
-        **{"the target has no Number": 1, "the target has several values of Number": 1},
+        "sentences": 18,
+        "target words": 18,
+        "train": 8,
+        "test": 4,
+        "it repeats another row": 1,
+        "a word has no characters of its own": 1,
+        "the labels are balanced": 1,
+        "the target has no Number": 1,
+        "the target has several values of Number": 1,
         "the lemma of subject is on the other side": 1,
     }
     assert sides(sentences, sentences.columns["target_lemma"]) == [set(NOUNS[:4]), set(NOUNS[4:6])]

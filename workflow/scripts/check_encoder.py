@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from neighborprobe.encoders.opening import open_encoder, select_layers
+from neighborprobe.encoders.opening import open_for_checks, select_layers
 from neighborprobe.encoders.preflight import check_vocabulary, store_bytes
 from neighborprobe.formats.files import read_json, write_json
 from neighborprobe.formats.sentences import read_sentences
@@ -8,11 +8,8 @@ from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     name, params = snakemake.wildcards.encoder, snakemake.params
-    # `prepare` may be run on a login node, which lacks the GPU and perhaps its precision.
-    precision = "float32" if params.definition.get("precision") == "float32" else "auto"
-    device = "cpu" if snakemake.resources.torch_device == "cpu" else "auto"
-    paths = read_json(snakemake.input.weights)["paths"]
-    encoder = open_encoder(params.definition | paths | {"precision": precision}, device)
+    definition = params.definition | read_json(snakemake.input.weights)["paths"]
+    encoder = open_for_checks(definition, snakemake.resources.torch_device)
     datasets = [read_sentences(table) for table in snakemake.input.datasets]
     probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
     layers = {player: select_layers(encoder, wish, name) for player, wish in params.layers.items()}

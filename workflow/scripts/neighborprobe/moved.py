@@ -17,6 +17,8 @@ MOVED = {
     "config.inputs": "scheduling.inputs",
     "config.ladder": "replication.ladder",
     "config.provenance": "scheduling.fingerprints",
+    "config.tasks:Dataset": "config.datasets",
+    "config.tasks:IndexOrColumn": "config.datasets",
     "config.tasks:Recipe": "config.tasks:SentenceRecipe",
     "config:ROOT": "formats.places",
     "config:Recipe": "config.tasks:SentenceRecipe",

@@ -33,14 +33,14 @@ def gain_baselines(config: Config) -> dict[str, dict[str, str]]:
     planned = {name: _plan("context_free", name, config) for name in config.encoders}
     players = {name: plan["encoder"] for name, plan in planned.items() if "encoder" in plan}
     everywhere = "context_free" in config.analysis.baselines
-    return {task: players for task in config.tasks if players and (everywhere or config.is_real_text(task))}
+    return {task: players for task in config.probed_tasks if players and (everywhere or config.is_real_text(task))}
 
 
 def limited_encoders(config: Config) -> dict[str, list[str]]:
     """The baselines that run only where a gain needs them, each with those tasks."""
     judged = gain_baselines(config)
     sources = {entry.train for entry in config.analysis.transfer if judged.keys() & entry.test}
-    tasks = [task for task in config.tasks if task in judged or task in sources]
+    tasks = [task for task in config.probed_tasks if task in judged or task in sources]
     asked = {plan.get("encoder") for plans in plan_baselines(config).values() for plan in plans.values()}
     players = (player for own in judged.values() for player in own.values())
     return {player: tasks for player in players if player not in asked and player not in config.encoders}

@@ -20,10 +20,10 @@ TABLES = {
 def check_comparisons(config: Config) -> None:
     methods = config.interventions.methods
     known: Levels = {
-        "task": config.tasks,
+        "task": config.probed_tasks,
         "encoder": list(encoders_to_run(config)),
         "classifier": config.classifiers,
-        "position": sorted({position for task in config.tasks for position in config.positions(task)}),
+        "position": sorted({position for task in config.probed_tasks for position in config.positions(task)}),
         "method": [*methods, *["das_control"] * ("das" in methods)],
     }
     for levels in (comparison.levels for comparison in config.analysis.comparisons):
@@ -31,7 +31,7 @@ def check_comparisons(config: Config) -> None:
             raise InputError("Config: analysis.comparisons: a `method` is named, but `interventions.methods` is empty.")
         _refuse_unknown(levels, known)
         # The conditions of other tasks are known only once their files are read.
-        if set(tasks := levels.get("task", config.tasks)) <= set(config.generated_tasks):
+        if set(tasks := levels.get("task", config.probed_tasks)) <= set(config.generated_tasks):
             recipes = list(map(config.recipe, tasks))
             names = [name for each in recipes for name in (each.test_templates if len(each.templates) > 1 else ["all"])]
             _refuse_unknown(levels, {"condition": list(dict.fromkeys(names))})

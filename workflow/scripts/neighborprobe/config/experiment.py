@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from neighborprobe.config.analysis import Analysis
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precision, Section, Selection, unknown
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.protocols import Replication
-from neighborprobe.config.tasks import Dataset, SentenceRecipe, Sizes, TaskDefinition, Template
+from neighborprobe.config.tasks import SentenceRecipe, Sizes, TaskDefinition, Template
 from neighborprobe.config.treebanks import Treebank
+from neighborprobe.formats.layout import neighbours
 
 # Widths of the hidden layers. The first that is selected goes into the paper's figures.
 CLASSIFIERS = {"mlp1024": (1024,), "mlp20x3": (20, 20, 20), "mlp1024x3": (1024, 1024, 1024), "linear": ()}
@@ -104,15 +106,20 @@ class Config(Section):
         """Selected tasks that come from the lexicon. A dataset or treebank takes the place of a task of its name."""
         return [task for task in self.tasks if task not in self.datasets and task not in self.treebanks]
 
+    @property
+    def probed_tasks(self) -> list[str]:
+        """The selected tasks, less the datasets that serve behavior alone."""
+        return [task for task in self.tasks if task not in self.datasets or self.datasets[task].is_probed]
+
     def is_real_text(self, task: str) -> bool:
         """Whether the task has no matched sentences, so that other words may give the label away."""
         return task in self.treebanks or (task in self.datasets and self.datasets[task].real_text)
 
     def offsets(self, task: str) -> dict[str, int]:
-        """The positions within a treebank's `reach` from left to right, with the target at 0. Empty without one."""
-        if (treebank := self.treebanks.get(task)) is None or not treebank.reach:
+        """The positions within the task's `reach` from left to right, with the target at 0. Empty without one."""
+        if (entry := self.treebanks.get(task) or self.datasets.get(task)) is None or not entry.reach:
             return {}
-        return dict(sorted((treebank.neighbours | {treebank.target: 0}).items(), key=lambda each: each[1]))
+        return dict(sorted((neighbours(entry.reach) | {str(entry.target): 0}).items(), key=lambda each: each[1]))
 
     def recipe(self, task: str) -> SentenceRecipe:
         definition = self.task_definitions[task]
@@ -151,7 +158,7 @@ class Config(Section):
     def positions(self, task: str) -> list[str]:
         if task in self.treebanks:
             return self.treebanks[task].positions
-        return list(self.datasets[task].layout.positions) if task in self.datasets else self.recipe(task).positions
+        return self.datasets[task].layout.names if task in self.datasets else self.recipe(task).positions
 
     def target(self, task: str) -> str | None:
         if task in self.treebanks:
@@ -183,7 +190,7 @@ class Config(Section):
         """The selected tasks of each figure, in the order of their definitions."""
         figures: dict[str, list[str]] = {}
         for task in self.task_definitions | self.datasets | self.treebanks:
-            if task in self.tasks:
+            if task in self.probed_tasks:
                 figures.setdefault(self._inherited(task, "figure"), []).append(task)
         return figures
 

@@ -1,17 +1,13 @@
-"""The entries of `templates`, `task_definitions` and `datasets`."""
+"""The entries of `templates` and `task_definitions`."""
 
-import os
 import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, model_validator
 
-from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Section, Selection, Several, unknown
+from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Several, unknown
 from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
-from neighborprobe.formats.causalgym import find_layout, read_examples
-from neighborprobe.formats.layout import Layout
 
-IndexOrColumn = Annotated[Index | Annotated[str, Field(pattern=r"[^\d\s.+-]")], Field(union_mode="left_to_right")]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # Positions are columns of the sentence table, beside these. Importing them would load numpy into every rule.
@@ -149,77 +145,6 @@ class TaskDefinition(Section):
                     f"`predicts` sets {', '.join(words)} against each other, so a foil would be the expected word. "
                     "Give each label a word of its own"
                 )
-
-
-class Dataset(Section):
-    train: str | None = None
-    """A file with the columns `sentence` and `label`, or with no header and just those two."""
-    test: str | None = None
-    """Another such file."""
-    file: str | None = None
-    """One file in place of `train` and `test`. It follows its `split` column, or else is split about 80:20 by target
-    word. Near-duplicates, pairs and the rows of one sentence stay together."""
-    format: Literal["table", "causalgym"] = "table"
-    """`causalgym` reads that benchmark's JSON files, and needs neither `positions` nor `target`."""
-    where: dict[str, Selection[str]] = {}
-    """With `format: causalgym`, the rows to take, as in `{task: agr_gender}`."""
-    positions: dict[Name, IndexOrColumn] = {}
-    """A name for each probed word, and its index or the column that holds the index. For CausalGym, the index
-    is a region's, and by default all are probed as `region0`, `region1` and so on."""
-    index_from: Annotated[Index, Field(le=1)] = 0
-    """The index of a sentence's first word, 0 or 1, in `positions` and in the columns that it names."""
-    columns: Selection[str] | None = None
-    """The names of the columns, for files without a header."""
-    quoted: bool | None = None
-    """`true` if quotes only enclose cells, `false` if they belong to the text. By default, a file with tabs is read in
-    the way that it shows, and refused if it could be either."""
-    target: Name | None = None
-    """The position whose word decides the label. The sanity check and most measures need it."""
-    reveals_label: list[Name] = []
-    """Other positions whose word may give the label away, such as an agreeing determiner."""
-    real_text: bool = False
-    """Says that the sentences are not matched, so that results are given as for a treebank."""
-    feature: str | None = None
-    """The legend's text."""
-    figure: Name | None = None
-    """A figure to share with tasks of the same positions."""
-
-    @property
-    def files(self) -> list[str]:
-        return [path for path in (self.train, self.test, self.file) if path]
-
-    @property
-    def source(self) -> dict[str, Any]:
-        """The arguments of `load_dataset`."""
-        paths = {key: os.path.expanduser(path) for key in ("train", "test", "file") if (path := getattr(self, key))}
-        return paths | self.model_dump(exclude={"train", "test", "file", "real_text", "feature", "figure"})
-
-    @property
-    def layout(self) -> Layout:
-        """The positions and the target. CausalGym's follow from its files."""
-        given = Layout(self.positions, self.target, self.reveals_label)
-        if self.format == "table":
-            return given
-        paths = map(os.path.expanduser, self.files)
-        return find_layout([example for path in paths for example in read_examples(path, self.where)], given)
-
-    @model_validator(mode="after")
-    def check(self) -> "Dataset":
-        if self.files not in ([self.train, self.test], [self.file]):
-            raise ValueError("give both `train` and `test`, or one `file`")
-        if self.format == "table" and not self.positions:
-            raise ValueError("positions: name at least 1 word to probe, as in `{subject: 1}`")
-        if self.format == "table" and self.where:
-            raise ValueError("`where` needs `format: causalgym`")
-        if self.format != "table" and (self.index_from or self.columns or self.quoted is not None):
-            raise ValueError("`index_from`, `columns` and `quoted` are for tables, not for `format: causalgym`")
-        if self.index_from and 0 in self.positions.values():
-            raise ValueError("`positions` has the index 0, but `index_from` is 1")
-        for name in [self.target, *self.reveals_label] if self.positions else ():
-            if name is not None and name not in self.positions:
-                raise ValueError(unknown("position", name, self.positions))
-        check_position_names(list(self.positions))
-        return self
 
 
 class SentenceRecipe(Section):

@@ -27,8 +27,8 @@ def routes(config: Config) -> list[Route]:
 
 def _shared_positions(config: Config, source: str, target: str) -> list[str]:
     for task in (source, target):
-        if task not in config.tasks:
-            cause = unknown("task", task, config.tasks)
+        if task not in config.probed_tasks:
+            cause = unknown("task", task, config.probed_tasks)
             raise InputError(f"Config: analysis.transfer: both tasks must be listed under `tasks`, but {cause}")
     ours, theirs = config.positions(source), config.positions(target)
     if not (shared := [position for position in theirs if position in ours]):

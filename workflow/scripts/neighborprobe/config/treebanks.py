@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Subset, unknown
 from neighborprobe.config.tasks import Sizes, check_position_names
+from neighborprobe.formats.layout import neighbours
 
 Steps = Annotated[int, Field(strict=True)]
 # YAML reads the Yes of `Poss: Yes` as true.
@@ -113,9 +114,7 @@ class Treebank(Section):
 
     @property
     def neighbours(self) -> dict[str, int]:
-        """The positions that `reach` adds, with their offsets from the target."""
-        steps = range(1, (self.reach or 0) + 1)
-        return {f"before{n}": -n for n in reversed(steps)} | {f"after{n}": n for n in steps}
+        return neighbours(self.reach)
 
     @property
     def positions(self) -> list[str]:

@@ -15,6 +15,12 @@ def open_encoder(settings: dict[str, Any], device: str = "auto") -> Encoder:
     return encoder(**{key: value for key, value in (settings | {"device": device}).items() if key in taken})
 
 
+def open_for_checks(settings: dict[str, Any], device: str) -> Encoder:
+    """`prepare` may be run on a login node, which lacks the GPU and perhaps its precision."""
+    precision = "float32" if settings.get("precision") == "float32" else "auto"
+    return open_encoder(settings | {"precision": precision}, "cpu" if device == "cpu" else "auto")
+
+
 def select_layers(encoder: Encoder, wish: list[int] | str, name: str) -> list[int]:
     """Resolve a definition's `layers`."""
     if isinstance(wish, str):

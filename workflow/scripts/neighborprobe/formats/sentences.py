@@ -85,7 +85,7 @@ class Sentences:
         ]
 
     def _given_span(self, row: int, position: str) -> Span | None:
-        if (column := self.columns.get(f"{position}_span")) is None:
+        if (column := self.columns.get(f"{position}_span")) is None or not column[row]:
             return None
         start, end = column[row].split(":")
         return int(start), int(end)
@@ -128,5 +128,6 @@ def read_sentences(path: str | Path) -> Sentences:
     header, *rows = read_rows(path)
     table = {name: [row[i] for row in rows] for i, name in enumerate(header)}
     positions = list(takewhile(lambda name: name not in TRAILING_COLUMNS, header[len(LEADING_COLUMNS) :]))
-    indices = np.array([[int(cell or MISSING) for cell in table.pop(name)] for name in positions], dtype=np.int64).T
+    cells = [[int(cell or MISSING) for cell in table.pop(name)] for name in positions]
+    indices = np.array(cells, dtype=np.int64).reshape(len(positions), len(rows)).T
     return Sentences(table.pop("sentence"), positions, indices, table, str(path))

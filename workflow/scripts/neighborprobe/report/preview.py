@@ -50,10 +50,12 @@ def preview(config: Config, task: str) -> str:
         lines += ["", *(f"  {count:9,}  {outcome}: {reason}" for outcome, reason, count, _ in tally)]
     labels, splits = sentences.columns["label"], sentences.column("split")
     width = max(map(len, labels))
-    for split in ("train", "test"):
+    for split in ("train", "test") if sentences.positions else ("test",):
         rows = np.flatnonzero(splits == split)
         lines.append(f"\n  {split}, {len(rows):,} sentences")
         lines += [f"    {labels[row]:{width}}  {_shown(sentences, row)}" for row in rows[:SHOWN_FOR_EACH_SPLIT]]
+    if not sentences.positions:
+        return "\n".join([f"{task}: it has no `positions`, so it serves behavior alone", *lines[1:]])
     lines.append("\n  audit")
     findings = audit(task, Task(sentences, config.telling_positions(task)), {})
     return "\n".join(lines + [f"    {row.severity:7}  {row.finding}" for row in findings.itertuples()])

@@ -22,7 +22,7 @@ class Drawings:
         self.plan, config = plan, plan.config
         self.drawings: dict[str, Drawing] = {}
         for kind, figure in FIGURE_KINDS.items():
-            single = {task: [task] for task in config.tasks if figure.is_wanted(plan, task)}
+            single = {task: [task] for task in config.probed_tasks if figure.is_wanted(plan, task)}
             for name, tasks in (config.figures if kind == BARS else single).items():
                 for classifier in config.classifiers:
                     path = config.figure_file(name, classifier)

@@ -39,7 +39,7 @@ class Plan:
         self.baselines = plan_baselines(config)
         self.gain_baselines = gain_baselines(config)
         self.limited_encoders = limited_encoders(config)
-        self.real_text = list(filter(config.is_real_text, config.tasks))
+        self.real_text = list(filter(config.is_real_text, config.probed_tasks))
         self.routes = routes(config)
         self.transfer_tasks = list(
             dict.fromkeys(task for route in self.routes for task in (route.source, route.target))
@@ -51,6 +51,7 @@ class Plan:
         # The tasks that may leave out rows, and count them.
         self.counted_tasks = self.treebanks + self.datasets * config.skip_unreadable
         self.predicting_tasks = [task for task in config.tasks if has_expected_words(config, task)]
+        self.intervened_tasks = [task for task in self.predicting_tasks if task in config.probed_tasks]
         self.language_models = [
             name for name in config.encoders if ENCODER_KINDS[config.encoder_definitions[name].kind].has_head
         ]
@@ -62,6 +63,13 @@ class Plan:
         self.batches = config.figures | {f"only+{task}": [task] for task in config.tasks}
 
     def _check_interventions(self) -> None:
+        for task in sorted(set(self.config.tasks) - {*self.config.probed_tasks, *self.predicting_tasks}):
+            raise InputError(
+                f"Config: datasets.{task}.positions: name at least 1 word to probe, as in `{{subject: 1}}`. For "
+                "behavior alone, name the columns `expected` and `foil`."
+            )
+        if self.config.interventions.methods and self.predicting_tasks and not self.intervened_tasks:
+            raise InputError(f"Config: interventions: they need `positions`, which {self.predicting_tasks[0]} lacks.")
         if self.config.interventions.methods and not self.predicting_tasks:
             raise InputError(
                 "Config: interventions: no selected task has expected words. Give one `predicts`, give a dataset the "
@@ -106,7 +114,7 @@ class Plan:
         return {player: (self.tasks_of(player), self.unchecked_words(player)) for player in players}
 
     def tasks_of(self, encoder: str) -> list[str]:
-        return self.limited_encoders.get(encoder, self.config.tasks)
+        return self.limited_encoders.get(encoder, self.config.probed_tasks)
 
     @cached_property
     def with_gain_baselines(self) -> list[str]:
@@ -157,6 +165,11 @@ class Plan:
     def sentence_tables(self, tasks: Iterable[str]) -> list[Path]:
         return [self.out / f"sentences/{task}.tsv" for task in tasks]
 
+    def unreadable_lists(self, task: str) -> list[Path]:
+        """With `skip_unreadable`, the rows that each encoder refuses. Its baselines read what it reads."""
+        encoders = self.config.encoders if self.config.skip_unreadable else []
+        return [self.out / f"checks/unreadable/{task}/{encoder}.json" for encoder in encoders]
+
     def weights_receipt(self, encoder: str) -> Path:
         return self.out / f"receipts/weights/{self.base_encoder(encoder)}.json"
 
@@ -197,7 +210,7 @@ class Plan:
                 name,
                 str(self.out / f"receipts/{stage}/{task}/{name}.json") if name in self.language_models else None,
             )
-            for task in self.predicting_tasks
+            for task in (self.predicting_tasks if stage == "behavior" else self.intervened_tasks)
             for name in self.config.encoders
         ]
 
@@ -236,6 +249,8 @@ class Plan:
             *replication,
         ]
         checks = {name: self.out / f"checks/{name}.tsv" for name in ("controls", "audit")}
+        if not self.config.probed_tasks:
+            names, checks = behavior, {}
         if self.counted_tasks:
             checks["matches"] = self.out / "checks/matches.tsv"
         if transfer:

@@ -36,7 +36,8 @@ class Provenance:
             for name in self.config.encoders
         }
         self._digest = cache(self._input_digest)
-        self._sentences = cache(self._sentence_settings)
+        self._candidates = cache(self._sentence_settings)
+        self._sentences = cache(self._readable_settings)
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -83,7 +84,7 @@ class Provenance:
         return [path for encoder in self.plan.definitions for path in self.clearances(encoder, self.config.tasks)]
 
     def _code(self, script: str, wildcards: Wildcards) -> str:
-        if script in ("check_encoder", "embed_sentences"):
+        if script in ("check_encoder", "embed_sentences", "screen_candidates"):
             kind = self.plan.kind(wildcards["encoder"])
             return job_digest(kind.environment, script, kind.code)
         if script == "train_probes":
@@ -101,6 +102,10 @@ class Provenance:
             return None
         if script in ("generate_sentences", "import_dataset", "search_treebank"):
             return self._sentences(wildcards["task"])
+        if script == "list_candidates":
+            return self._candidates(wildcards["task"])
+        if script == "screen_candidates":
+            return fingerprint(self._candidates(wildcards["task"]), self._encoder(wildcards["encoder"]))
         words = list(map(self._sentences, self.plan.recipes))
         if script == "check_lexicon":
             return fingerprint(words)
@@ -120,6 +125,16 @@ class Provenance:
 
     def _encoder(self, name: str) -> str:
         return fingerprint(self.plan.encoder_settings(name), self.weight_stamps[self.plan.base_encoder(name)])
+
+    def _readable_settings(self, task: str) -> str:
+        """With `skip_unreadable`, the encoders decide too which rows a dataset or treebank keeps."""
+        config = self.config
+        if not config.skip_unreadable or (task not in config.datasets and task not in config.treebanks):
+            return self._candidates(task)
+        readers = [
+            (self._encoder(name), self._code("screen_candidates", {"encoder": name})) for name in config.encoders
+        ]
+        return fingerprint(self._candidates(task), readers)
 
     def _sentence_settings(self, task: str) -> str:
         """Also of a task that is defined but not selected."""

@@ -42,24 +42,38 @@ class NamedWord(NamedTuple):
 
 def standard_names(names: Collection[str]) -> dict[str, str]:
     """Known columns under other spellings: "target lemma", or R's "target.lemma"."""
-    spellings = {re.sub("[ .-]", "_", name): name for name in names}
+    spellings = {underscored(name): name for name in names}
     return {spellings[known]: known for known in KNOWN if known in spellings and known not in names}
+
+
+def underscored(name: str) -> str:
+    return re.sub("[ .-]", "_", name)
+
+
+def own_name(name: str, taken: Collection[str]) -> str:
+    return own_name(f"own_{name}", taken) if name in taken else name
+
+
+def carried_names(columns: Sequence[str], positions: Sequence[str]) -> dict[str, str]:
+    """Each column's name in the sentence table, where some names mean something to later stages."""
+    taken = {*KNOWN, "shared_context", "verbatim", *positions, *(f"{name}_span" for name in positions)} - {"word"}
+    return {name: own_name(name, {*taken, *columns}) if name in taken else name for name in columns}
 
 
 def report_unused(path: str, unused: Iterable[str], used: Collection[str]) -> None:
     """Overlooking a column of lemmas, say, would put a lemma's forms on both sides of the split."""
     meanings = {other: known for known, others in KNOWN.items() if known not in used for other in (known, *others)}
-    for name in unused:
+    for name in (name for name in unused if not name.startswith("own_")):
         parts = [name, *re.findall(r"[^\W\d_]+", name)[::-1]]
         similar = [meanings[near] for part in parts for near in difflib.get_close_matches(part, meanings, 1, 0.75)]
         if name in ("pair", "foil"):
             logger.warning(f"{path}: the column {name!r} is not used, since there is no column 'expected'.")
         elif name.endswith("_span"):
-            logger.warning(f"{path}: the column {name!r} is not used. A probed word is found by its index.")
+            logger.warning(f"{path}: the column {name!r} is not used, since it has no start:end of a position.")
         elif similar and name != similar[0]:
-            logger.warning(f"{path}: the column {name!r} is not used. If it is the {similar[0]!r}, call it that.")
+            logger.warning(f"{path}: the column {name!r} is not used. If it is meant, set `{similar[0]}: {name}`.")
         else:
-            logger.info(f"{path}: the column {name!r} is not used.")
+            logger.info(f"{path}: the column {name!r} is only carried into the sentence table.")
 
 
 def names_the_target(path: str, column: str, rows: Sequence[NamedWord], target: str, index_from: int) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from neighborprobe.config.fields import MAX_LABELS
 from neighborprobe.errors import InputError
 from neighborprobe.formats.causalgym import find_layout, read_examples
-from neighborprobe.formats.layout import Layout
+from neighborprobe.formats.layout import Layout, Reading
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.causalgym import causalgym_rows
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
-from neighborprobe.stimuli.rows import Row, to_sentences
+from neighborprobe.stimuli.rows import Row, check_positions_occur, to_sentences
 from neighborprobe.stimuli.spelling import likeness
 from neighborprobe.stimuli.splits import assign_split, split_single_file
 from neighborprobe.stimuli.table_rows import TableReader
@@ -25,38 +25,50 @@ def load_dataset(
     test: str | None = None,
     file: str | None = None,
     seed: int = 0,
-    format: str = "table",
+    format: str | None = None,
     where: Mapping[str, Sequence[str]] | None = None,
     columns: Sequence[str] | None = None,
     index_from: int = 0,
     quoted: bool | None = None,
+    sheet: str | None = None,
+    names: Mapping[str, str] | None = None,
+    optional: Sequence[str] = (),
+    reach: int | None = None,
 ) -> Sentences:
     """Load every row of `train` and `test`, or of a single `file`, in the files' order.
 
     The arguments are those of a checked `Dataset` of the config.
-    `positions` maps a name to a word's index, or to the column that holds one for each row.
+    `positions` maps a name to a word's index, or to the column that holds an index or a span for each row.
     A single file is split by its `split` column or, if it has none, by target word.
+    Without `train` and `positions`, the rows serve behavior alone, and need no split.
     """
-    layout = Layout(positions or {}, target, list(reveals_label))
-    paths = [file] if file else [str(train), str(test)]
+    layout = Layout(positions or {}, target, list(reveals_label), optional, reach)
+    sides = {split: path for split, path in (("train", train), ("test", test), ("", file)) if path}
+    paths = list(sides.values())
     if format == "causalgym":
         examples = [read_examples(path, where or {}) for path in paths]
         layout = find_layout([example for each in examples for example in each], layout)
         files = causalgym_rows(examples, layout)
     else:
-        files = [TableReader(path, layout, index_from).read(columns, quoted) for path in paths]
-    rows = files[0] if file else assign_split(files[0], "train") + assign_split(files[1], "test")
+        reading = Reading(format, columns, quoted, sheet, names or {})
+        files = [TableReader(path, layout, index_from, reading).read() for path in paths]
+    rows = [row for side, own in zip(sides, files, strict=True) for row in (assign_split(own, side) if side else own)]
     check_expected_words(rows)
-    _check_label_count(rows, paths[0])
+    is_probed = bool(layout.positions or train)
+    if is_probed:
+        _check_label_count(rows, paths[0])
     # A slip in a label would otherwise be reported as a label with too few words.
-    for column in ("label", "condition", "target_group"):
+    for column in (*["label"] * is_probed, "condition", "target_group"):
         _check_spelling(rows, column)
     rows = _settle_groups(rows)
     if file:
-        rows = split_single_file(file, rows, layout.target, seed)
+        rows = split_single_file(file, rows, layout.target, seed) if is_probed else assign_split(rows, "test")
     rows = checked_pairs(rows)
-    _check_labels(rows, paths[0])
-    return to_sentences(rows, list(layout.positions))
+    sentences = to_sentences(rows, layout.names)
+    if is_probed:
+        _check_labels(rows, paths[0])
+        check_positions_occur(sentences, " and ".join(paths))
+    return sentences
 
 
 def _settle_groups(rows: list[Row]) -> list[Row]:

@@ -1,10 +1,12 @@
 """Find users' files. A dry run imports this, so it needs no pandas."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from neighborprobe.config import Config
 from neighborprobe.errors import InputError
+from neighborprobe.formats.layout import Reading
+from neighborprobe.stimuli.json_lines import first_keys
 from neighborprobe.stimuli.tables import column_name, find_header, peek, read_lines
 
 
@@ -29,22 +31,28 @@ def has_expected_words(config: Config, task: str) -> bool:
     dataset = config.datasets[task]
     if dataset.format == "causalgym":
         return True
-    if dataset.columns:
-        return expects_words([], index_columns(dataset.positions), dataset.columns)
     try:
-        lines = read_lines(Path(dataset.files[0]).expanduser())
+        return expects_words(Path(dataset.files[0]).expanduser(), dataset.reading, index_columns(dataset.positions))
     except InputError:
         # The file is yet to be fetched, or its import will say what is wrong with it.
-        return False
-    return expects_words(lines, index_columns(dataset.positions))
+        return not dataset.positions
 
 
 def index_columns(positions: Mapping[str, int | str]) -> list[str]:
     return list(dict.fromkeys(column_name(source) for source in positions.values() if isinstance(source, str)))
 
 
-def expects_words(lines: list[str], indices: list[str], columns: Sequence[str] | None = None) -> bool:
-    """Whether a dataset's header has a column of expected words. One that holds a position's index is none."""
-    if not columns and (found := find_header(lines, ["sentence", *indices])):
-        columns = peek(lines[found[0] - 1], found[1])
-    return "expected" in map(column_name, columns or ()) and "expected" not in indices
+def expects_words(path: str | Path, reading: Reading, indices: list[str]) -> bool:
+    """Whether a dataset's file has a column of expected words. One that is chosen for something else is none."""
+    names = {ours: column_name(theirs) for ours, theirs in reading.names.items()}
+    if names.keys() & {"expected", "foil"}:
+        return True
+    columns, kind = reading.columns, reading.format_of(path)
+    # A dry run has no library for workbooks, so for those the config must say it.
+    if not columns and kind == "jsonl":
+        columns = first_keys(path)
+    elif not columns and kind == "table":
+        lines = read_lines(path)
+        if found := find_header(lines, [names.get("sentence", "sentence"), *indices]):
+            columns = peek(lines[found[0] - 1], found[1])
+    return "expected" in map(column_name, columns or ()) and "expected" not in [*indices, *names.values()]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.causalgym import Layout
+from neighborprobe.formats.layout import Layout, Reading
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
 from neighborprobe.stimuli.rows import to_sentences
@@ -28,7 +28,7 @@ def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: 
         path = str(Path(folder, "table.csv"))
         frame.to_csv(path, index=False)
         try:
-            rows = TableReader(path, Layout(dict(positions), target, []), 0).read(None, True)
+            rows = TableReader(path, Layout(dict(positions), target, []), 0, Reading(quoted=True)).read()
             rows = [replace(row, split=row.split or "test") for row in rows]
             for row in rows:
                 if row.split not in ("train", "test"):

@@ -26,7 +26,7 @@ class Row:
     expected: str | None = None
     foil: str | None = None
     pair: str | None = None
-    further: dict[str, str] = field(default_factory=dict)  # the same columns for every row
+    further: dict[str, str] = field(default_factory=dict)  # spans, and the user's own columns
 
 
 def to_sentences(rows: Sequence[Row], positions: Sequence[str]) -> Sentences:
@@ -38,7 +38,8 @@ def to_sentences(rows: Sequence[Row], positions: Sequence[str]) -> Sentences:
     }
     if any(row.is_phrase for row in rows):
         columns["shared_context"] = [row.context for row in rows]
-    columns |= {name: [row.further[name] for row in rows] for name in rows[0].further}
+    further = dict.fromkeys(name for row in rows for name in row.further)
+    columns |= {name: [row.further.get(name, "") for row in rows] for name in further}
     indices = np.array([row.indices for row in rows], dtype=np.int64)
     return Sentences([row.sentence for row in rows], list(positions), indices, columns)
 

@@ -15,6 +15,23 @@ def clean_text(text: str) -> str:
     return " ".join(filter(None, words))
 
 
+class _Cleaned(str):
+    written: str
+
+
+def cleaned(text: str) -> str:
+    """`clean_text`, from which `as_written` gets the text back: a user's spans count its characters."""
+    if (clean := clean_text(text)) == text:
+        return text
+    cell = _Cleaned(clean)
+    cell.written = text
+    return cell
+
+
+def as_written(cell: str) -> str:
+    return cell.written if isinstance(cell, _Cleaned) else cell
+
+
 def plain(name: str) -> str:
     """The name of a column, class or group, in which case, width and invisible characters do not count."""
     if not (name.isascii() and name.isprintable()):

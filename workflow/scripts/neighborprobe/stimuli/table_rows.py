@@ -2,23 +2,23 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import pandas as pd
-
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import blank_fault, even_blanks
-from neighborprobe.formats.layout import Layout
-from neighborprobe.formats.sentences import words_of
-from neighborprobe.stimuli.columns import NamedWord, holds_word_groups, names_the_target, report_unused, standard_names
+from neighborprobe.formats.layout import Layout, Reading, neighbours
+from neighborprobe.formats.sentences import MISSING, Span, span_cell, word_index, words_of
+from neighborprobe.stimuli.columns import NamedWord, carried_names, holds_word_groups, names_the_target, report_unused
+from neighborprobe.stimuli.dataset_tables import check_suffix, read_dataset_table
 from neighborprobe.stimuli.families import context_of
 from neighborprobe.stimuli.files import expects_words, index_columns
 from neighborprobe.stimuli.progress import progress
 from neighborprobe.stimuli.rows import Row
-from neighborprobe.stimuli.spelling import plain
-from neighborprobe.stimuli.tables import column_name, read_lines, read_table
+from neighborprobe.stimuli.spans import Marked, check_spans
+from neighborprobe.stimuli.spelling import clean_text, plain
+from neighborprobe.stimuli.word_places import NO_VALUE, Locator
 
 logger = logging.getLogger(__name__)
 
@@ -31,121 +31,123 @@ class _Record(NamedTuple):
     line: int
     cells: Cells
     words: list[str]
-    indices: dict[str, int]  # from 0, and not yet known to lie within the sentence
+    indices: dict[str, int]
+    spans: dict[str, Span]
 
 
 class TableReader:
-    def __init__(self, path: str, layout: Layout, index_from: int) -> None:
-        self.path, self.index_from = path, index_from
-        self.target, self.revealing = layout.target, layout.reveals_label
-        self.positions = {name: column_name(i) if isinstance(i, str) else i for name, i in layout.positions.items()}
-        self.index_columns = index_columns(self.positions)
+    def __init__(self, path: str, layout: Layout, index_from: int, reading: Reading) -> None:
+        self.path, self.layout, self.index_from, self.target = path, layout, index_from, layout.target
+        check_suffix(path, reading)
+        indices = index_columns(layout.positions)
+        self.expects = expects_words(path, reading, indices)
+        self.required = ["sentence", *(["expected", "foil"] if self.expects else ["label"])]
+        self.table, self.indexing = read_dataset_table(path, reading, self.required, indices)
+        self.locator = Locator(layout, index_from, self.table, self.indexing)
+        if self.expects:
+            self._check_layout()
 
-    def read(self, columns: Sequence[str] | None, quoted: bool | None) -> list[Row]:
-        expects = expects_words(read_lines(self.path), self.index_columns, columns)
-        required = ["sentence", *(["expected", "foil"] if expects else ["label"])]
-        table = self._read_table(required, columns, quoted)
-        # A column that holds an index means nothing else, whatever its name.
-        offered = [name for name in table if name not in self.index_columns]
-        known = ["label", "target_lemma", "target_group", "split", "condition", *["pair"] * expects]
-        used = {name: name for name in required + [name for name in offered if name in known]}
-        records = [
-            self._locate(line, dict(zip(table.columns, cells, strict=True)), expects)
-            for line, cells in progress(zip(table.index, table.to_numpy().tolist(), strict=True), self.path, len(table))
-        ]
+    def _check_layout(self) -> None:
+        for name in sorted({"expected", "foil", "pair"} & set(self.layout.positions)):
+            raise InputError(f"{self.path} has expected words, so no position can be called {name!r}. Rename it.")
+        if self.layout.optional or self.layout.reach:
+            raise InputError(
+                f"{self.path} has expected words, so each row needs every position. Remove `optional` and `reach`."
+            )
+
+    def read(self) -> list[Row]:
+        offered = [name for name in self.table if name not in self.locator.span_columns.values()]
+        known = ["label", "target_lemma", "target_group", "split", "condition", *["pair"] * self.expects]
+        used = {name: name for name in self.required + [name for name in offered if name in known]}
+        records = self._records()
+        self._check_spans(records)
         checked = [name for name in ("word", "target_lemma", "lemma") if name in offered and self._subject]
         if "lemma" in checked and ("target_lemma" in used or not self.target):
             checked.remove("lemma")
         about_target = [name for name in checked if self._names_the_target(name, records)]
         if "lemma" in about_target:
             used["target_lemma"] = "lemma"
-        rows = [self._row(record, used) for record in progress(records, self.path, len(records))]
+        carried = carried_names([name for name in offered if name not in used], self.layout.names)
+        rows = [self._row(record, used, carried) for record in progress(records, self.path, len(records))]
         if "group" in offered and "target_group" not in used:
-            rows = self._with_groups(rows, list(table["group"]))
+            rows = self._with_groups(rows, list(self.table["group"]))
             checked.append("group")
         unused = [name for name in offered if name not in [*used, *checked]]
-        report_unused(self.path, unused, [*used, *about_target])
+        # Pairs serve only swaps, which need positions.
+        report_unused(self.path, unused, [*used, *about_target, *["pair"] * (not self.layout.positions)])
         return rows
 
     @property
     def _subject(self) -> str | None:
         """The position that a column of words would be about."""
-        return self.target or (next(iter(self.positions)) if len(self.positions) == 1 else None)
+        return self.target or (next(iter(self.layout.positions)) if len(self.layout.positions) == 1 else None)
 
-    def _read_table(self, required: list[str], columns: Sequence[str] | None, quoted: bool | None) -> pd.DataFrame:
-        expects, needed = "expected" in required, required + self.index_columns
-        for name in needed if columns else ():
-            if name not in map(column_name, columns or ()):
-                raise InputError(f"{self.path}: its `columns` do not include {name!r}. Add or rename one.")
-        for name in sorted({"expected", "foil", "pair"} & set(self.positions)) if expects else ():
-            raise InputError(f"{self.path} has expected words, so no position can be called {name!r}. Rename it.")
-        table = read_table(
-            self.path, needed, headerless=needed == ["sentence", "label"], columns=columns, quoted=quoted
+    def _records(self) -> list[_Record]:
+        own, indexing = (
+            [dict(zip(names, cells, strict=True)) for names in [list(table)] for cells in table.to_numpy().tolist()]
+            for table in (self.table, self.indexing)
         )
-        if table.empty:
-            raise InputError(f"{self.path} has a header but no sentences.")
-        if not table.attrs["has_header"]:
-            labels = table["label" if "label" in table else "expected"]
-            _check_first_row(f"{self.path}, row {table.index[0]}", list(table["sentence"]), list(labels))
-        return table.rename(columns=standard_names([name for name in table if name not in self.index_columns]))
+        rows = zip(self.table.index, own, indexing, strict=True)
+        return [self._record(*row) for row in progress(rows, self.path, len(own))]
 
-    def _locate(self, line: int, cells: Cells, expects: bool) -> _Record:
+    def _record(self, line: int, cells: Cells, indexing: Cells) -> _Record:
         place = f"{self.path}, row {line}"
-        for column in ("sentence", "expected", "foil", "label") if expects else ("sentence", "label"):
+        for column in (*self.required, "label"):
             if cells.get(column) == "":
                 raise InputError(
                     f"{place}: the {column}{' word' * (column == 'expected')} is empty. Fill it in or delete the row."
                 )
             if SPREADSHEET_ERROR.fullmatch(cells.get(column, "")):
                 raise InputError(f"{place}: the {column} is {cells[column]}, a formula's error. Correct it.")
-        if expects:
-            cells["sentence"] = even_blanks(cells["sentence"])
-            if fault := blank_fault(cells["sentence"]):
-                raise InputError(f"{place}: {fault}.")
-        indices = {
-            name: (source if isinstance(source, int) else self._parse_index(place, source, cells)) - self.index_from
-            for name, source in self.positions.items()
-        }
-        return _Record(line, cells, words_of(cells["sentence"].lower()), indices)
+        sentence = self._clean(cells["sentence"]) if self.expects else cells["sentence"]
+        if self.expects and (fault := blank_fault(sentence)):
+            raise InputError(f"{place}: {fault}.")
+        places = self.locator.locate(place, cells["sentence"], cells | indexing, self._clean)
+        return _Record(line, cells | {"sentence": str(sentence)}, words_of(sentence.lower()), *places)
 
-    def _parse_index(self, place: str, column: str, cells: Cells) -> int:
-        # Spreadsheets write 3 as 3.0, 3.00 or 3,00. With three zeros it might be three thousand.
-        if match := re.fullmatch(r"(\d{1,9})([.,]00?)?", cells[column]):
-            return int(match[1])
-        # numpy.savetxt writes 12 as 1.200e+01, but 1E+01 may have been rounded.
-        match = re.fullmatch(r"(\d)(?:\.(\d+))?[eE]\+?0?(\d)", cells[column])
-        if match and len(match[2] or "") >= int(match[3]) and float(match[0]).is_integer():
-            return int(float(match[0]))
-        raise InputError(
-            f"{place}: column {column!r} has {cells[column][:40]!r}. "
-            f"Give the word's index, a whole number counted from {self.index_from}."
-        )
+    def _clean(self, text: str) -> str:
+        return even_blanks(clean_text(text)) if self.expects else clean_text(text)
+
+    def _check_spans(self, records: list[_Record]) -> None:
+        for name, column in self.locator.span_columns.items():
+            marked = [
+                Marked(line, cells["sentence"], spans[name], cells.get("word", "") if name == self._subject else "")
+                for line, cells, _, _, spans in records
+                if name in spans
+            ]
+            check_spans(self.path, column, marked)
 
     def _names_the_target(self, column: str, records: list[_Record]) -> bool:
-        filled = [record for record in records if record.cells[column] not in ("", "NA")]
-        rows = [NamedWord(line, words, indices, cells[column].lower()) for line, cells, words, indices in filled]
-        return names_the_target(self.path, column, rows, str(self._subject), self.index_from)
+        subject, rows = str(self._subject), []
+        for record in (record for record in records if record.cells[column] not in NO_VALUE):
+            words = record.words
+            if subject in record.spans:
+                words = [*words]
+                words[record.indices[subject]] = _word(record, subject)
+            rows.append(NamedWord(record.line, words, record.indices, record.cells[column].lower()))
+        return names_the_target(self.path, column, rows, subject, self.index_from)
 
-    def _row(self, record: _Record, used: Mapping[str, str]) -> Row:
-        """`used` gives the file's name for each column that counts."""
-        place, (_, given, words, indices) = f"{self.path}, row {record.line}", record
+    def _row(self, record: _Record, used: Mapping[str, str], carried: Mapping[str, str]) -> Row:
+        """`used` gives the file's name for each column that counts, and `carried` our name for each other."""
+        place, (_, given, words, indices, spans) = f"{self.path}, row {record.line}", record
         cells = {name: given[column] for name, column in used.items()}
-        for name, index in indices.items():
-            if not 0 <= index < len(words):
-                raise InputError(f"{place}: {self._outside(name, index, len(words), cells['sentence'])}")
-        target_word = "" if self.target is None else words[indices[self.target]]
+        self.locator.check_within(place, indices, cells["sentence"])
+        target_word = "" if self.target is None else _word(record, self.target)
         for column in ("target_lemma", "target_group", "pair"):
             if cells.get(column) == "NA" and target_word != "na":
                 raise InputError(f"{place}: the {column} 'NA' may mean no value. Name it, or leave the cell empty.")
         lemma = cells.get("target_lemma", "").lower() or target_word
-        phrase = range(0) if self.target is None else _target_span(words, indices[self.target], lemma)
+        phrase = range(0) if self.target is None else _target_words(record, self.target, lemma)
+        around = [(phrase[0] if step < 0 else phrase[-1]) + step for step in neighbours(self.layout.reach).values()]
+        revealing = [indices[name] for name in self.layout.reveals_label if name in indices]
         return Row(
             place=place,
             sentence=cells["sentence"],
             label=cells.get("label") or cells["expected"],
-            indices=list(indices.values()),
+            indices=[indices.get(name, MISSING) for name in self.layout.positions]
+            + [index if 0 <= index < len(words) else MISSING for index in around],
             target_lemma=lemma,
-            context=context_of(cells["sentence"], {*phrase, *(indices[name] for name in self.revealing)}),
+            context=context_of(cells["sentence"], {*phrase, *revealing}),
             is_phrase=len(phrase) > 1,
             split=plain(cells["split"]) if "split" in cells else None,
             condition=cells.get("condition"),
@@ -153,16 +155,8 @@ class TableReader:
             expected=cells.get("expected"),
             foil=cells.get("foil"),
             pair=cells.get("pair"),
-        )
-
-    def _outside(self, name: str, index: int, count: int, sentence: str) -> str:
-        if index < 0:
-            return f"position {name!r} is word 0, but `index_from` is 1. Correct one of them."
-        hint = ", or set `index_from: 1` if the indices count from 1" if index == count and not self.index_from else ""
-        first = self.index_from
-        return (
-            f"position {name!r} is word {index + first}, past the end of {sentence[:80]!r}. Words count from "
-            f"{first}, so its last is {count - 1 + first}. Correct the position or the sentence{hint}."
+            further={f"{name}_span": span_cell(spans.get(name)) for name in self.locator.span_columns}
+            | {ours: given[column] for column, ours in carried.items()},
         )
 
     def _with_groups(self, rows: list[Row], cells: list[str]) -> list[Row]:
@@ -175,18 +169,16 @@ class TableReader:
         return rows
 
 
-def _check_first_row(place: str, sentences: list[str], labels: list[str]) -> None:
-    """Keep a header in other words ("text,class") from becoming a sentence with a label of its own."""
-    lengths = [len(sentence.split()) for sentence in sentences]
-    if lengths[0] < min(lengths[1:], default=0) and labels[0] and labels[0] not in labels[1:]:
-        raise InputError(
-            f"{place}: {sentences[0]!r} and {labels[0]!r} look like a header. "
-            "Make the first row a header that names the columns 'sentence' and 'label'."
-        )
+def _word(record: _Record, position: str) -> str:
+    if span := record.spans.get(position):
+        return record.cells["sentence"][slice(*span)].lower()
+    return record.words[record.indices[position]]
 
 
-def _target_span(words: list[str], index: int, lemma: str) -> range:
-    """The target's word, and before it those that its lemma has too: "police officers" for "police officer"."""
-    leading = words_of(lemma)[:-1]
+def _target_words(record: _Record, target: str, lemma: str) -> range:
+    """Those of its span, or its word and before it those that its lemma has too: "police officers"."""
+    index, leading = record.indices[target], words_of(lemma)[:-1]
+    if span := record.spans.get(target):
+        return range(word_index(record.cells["sentence"], (span[0], span[0] + 1)), index + 1)
     start = index - len(leading)
-    return range(start if start >= 0 and words[start:index] == leading else index, index + 1)
+    return range(start if start >= 0 and record.words[start:index] == leading else index, index + 1)

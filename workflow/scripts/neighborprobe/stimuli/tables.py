@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Final
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.quotes import doubled_quotes, quotes_enclose_cells
 from neighborprobe.stimuli.spelling import clean_text as clean_text
-from neighborprobe.stimuli.spelling import plain
+from neighborprobe.stimuli.spelling import cleaned, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,15 +35,17 @@ def read_table(
     headerless: bool = False,
     columns: Sequence[str] | None = None,
     quoted: bool | None = None,
+    lines: list[str] | None = None,
 ) -> "pd.DataFrame":
     """Read a table of strings, with lower-case column names and the file's line numbers as its index.
 
     The header is the first line that names every `required` column. With `headerless`, a file may instead
     have no header and exactly those columns, in that order; or else the given `columns`.
     `attrs["has_header"]` tells which it was. `quoted` says whether quotes enclose cells, where the file does not.
+    `lines` stand in for those of a file that is not text.
     """
     required = [column_name(name) for name in columns or required]
-    lines = read_lines(path)
+    lines = lines or read_lines(path)
     if found := find_header(lines, required):
         header_line, delimiter = found
         if len(peek(lines[header_line - 1], delimiter)) == 1:
@@ -58,7 +60,7 @@ def read_table(
             _check_may_lack_header(path, lines, required, headerless)
         delimiter = _delimiter_without_header(path, lines, required)
         header, rows = required, _split_rows(path, lines, delimiter, None, quoted)
-    table = _tabulate(path, header, rows, delimiter)
+    table = tabulate(path, header, rows, delimiter)
     table.attrs["has_header"] = found is not None
     return table
 
@@ -67,8 +69,7 @@ def column_name(name: str) -> str:
     return plain(clean_text(name))
 
 
-def read_lines(path: str | Path) -> list[str]:
-    remedy = 'Save it as "CSV UTF-8" (in R: fileEncoding = "UTF-8").'
+def read_lines(path: str | Path, remedy: str = 'Save it as "CSV UTF-8" (in R: fileEncoding = "UTF-8").') -> list[str]:
     try:
         if Path(path).stat().st_size > MAX_MEGABYTES * 10**6:
             raise InputError(f"{path} is larger than the limit of {MAX_MEGABYTES} MB. Use fewer rows.")
@@ -178,7 +179,7 @@ def _split_rows(
                     f"{path}, row {number}: a quote opens here and runs on to row "
                     f"{first + reader.line_num - 1}, which would merge those rows. {remedy}"
                 )
-            cells = [cell and clean_text(cell) for cell in cells]
+            cells = [cell and cleaned(cell) for cell in cells]
             if any(cells):
                 rows[number] = cells
             number = first + reader.line_num
@@ -228,7 +229,7 @@ def _has_bare_row_names(path: str | Path, header: list[str], rows: Rows, require
     return True
 
 
-def _tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) -> "pd.DataFrame":
+def tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) -> "pd.DataFrame":
     # Not at the top, since a dry run looks at headers and need not have pandas.
     import pandas as pd
 

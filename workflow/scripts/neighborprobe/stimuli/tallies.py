@@ -1,10 +1,13 @@
 """How many rows a task found, and how many it left out for which reason."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from neighborprobe.formats.cells import write_rows
+
+logger = logging.getLogger(__name__)
 
 OUTCOMES = ("searched", "matched", "dropped", "kept")
 UNREADABLE = "an encoder cannot read it"
@@ -29,4 +32,6 @@ class Tally:
             yield *key, self.counts[key], self.examples.get(key, "")
 
     def write(self, task: str, path: str | Path) -> None:
+        if count := self.counts["dropped", UNREADABLE]:
+            logger.warning(f"{task}: `skip_unreadable` left out {count:,} of its rows. {path} has an example.")
         write_rows(path, ["task", "outcome", "reason", "count", "example"], ((task, *row) for row in self))

@@ -1,6 +1,6 @@
 """The sentences of a CoNLL-U file, one at a time, with each word's characters in the untokenized text.
 
-The conllu library parses the fields. Lines are split here, because it gives no line numbers and accepts missing columns.
+The conllu library parses the fields. Lines are split here, since it gives no line numbers and accepts missing columns.
 """
 
 import gzip

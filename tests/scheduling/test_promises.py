@@ -143,6 +143,15 @@ def test_runs_from_two_folders_into_one_outdir_each_get_their_own_settings(study
     assert "Nothing to be done" in study.run(SUMMARY)
 
 
+def test_results_put_back_from_a_backup_are_looked_over(study, finished):
+    (name,) = run_files("subject_number", "mine", [0])
+    study.run(SUMMARY, training={"schedule": "minibatch"})
+    shutil.rmtree(study.out)
+    shutil.copytree(finished[1] / "results", study.out)
+    study.run(SUMMARY)
+    assert json.loads((study.out / name).read_text())["settings"]["schedule"] == "minibatch"
+
+
 def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     folder = study.out / "probes/subject_number/mine/layer-0/mlp1024"
     process = study.start(SUMMARY, runs=400)

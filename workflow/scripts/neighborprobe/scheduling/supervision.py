@@ -53,7 +53,22 @@ class ResultsFolder:
     @cached_property
     def is_claimed(self) -> bool:
         """Whether Snakemake's records in this working folder describe these results."""
-        return TOKEN.exists() and self.owner_file.exists() and self.owner_file.read_text().split()[:1] == [self.owner]
+        try:
+            here, there = (path.read_text() for path in self._run_marks)
+            return here == there and self.owner_file.read_text().split()[:1] == [self.owner]
+        except FileNotFoundError:
+            return False
+
+    @property
+    def _run_marks(self) -> tuple[Path, Path]:
+        return TOKEN.with_name(f"neighborprobe-run-{self.owner}"), self.path / "receipts/last-run"
+
+    def _mark_run(self) -> None:
+        """The marks differ once the results, or Snakemake's records, are put back from a backup."""
+        mark = uuid.uuid4().hex
+        for path in self._run_marks:
+            with whole_file(path) as partial:
+                partial.write_text(mark)
 
     def claim(self) -> None:
         if not TOKEN.exists():
@@ -62,6 +77,7 @@ class ResultsFolder:
         # Every stage depends on this file. Snakemake compares its content, so that must be new.
         with whole_file(self.owner_file) as partial:
             partial.write_text(f"{self.owner} {uuid.uuid4().hex}\n")
+        self._mark_run()
 
     @cached_property
     def newer_input(self) -> list[str]:
@@ -109,6 +125,8 @@ class ResultsFolder:
         self._lock = self._try_lock()
         if self._lock is None:
             raise InputError(f"Another run is using {self.path}. Wait for it, or set another `outdir`.")
+        if self.is_claimed:
+            self._mark_run()
         if self._repairs:
             write_json(self._repairs_file, self._repairs)
         for part in ("sentences", "embeddings", "probes", "measures", "effects"):

@@ -19,8 +19,10 @@ def table(text, *indices, expected="is", **columns):
 
 
 def read(own, sentences, context, **settings):
-    (each,) = Aligner(own, **settings).tokenize(sentences, context)
-    return " ".join(own.convert_ids_to_tokens(each.ids)), [place for (place,) in each.places], each.answer
+    aligner = Aligner(own, **settings)
+    (each,) = aligner.tokenize(sentences, context)
+    (answer,) = aligner.answer_places(sentences, [each], context)
+    return " ".join(own.convert_ids_to_tokens(each.ids)), [place for (place,) in each.places], answer
 
 
 @pytest.mark.parametrize(

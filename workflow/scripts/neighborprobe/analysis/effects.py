@@ -24,7 +24,8 @@ COLUMNS = [
 def tabulate_effects(name: str, task: Task, encoder: str, records: Iterable[Effects]) -> pd.DataFrame:
     """A row for each layer, position and method. `log_odds` is the mean before the intervention."""
     intervals = WordIntervals(task, derive_seed(name))
-    rows, notes = [], set()
+    rows: list[dict[str, Any]] = []
+    notes = set()
     for record in records:
         rows += _cells(record, intervals)
         for note in record.notes:

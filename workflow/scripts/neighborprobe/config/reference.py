@@ -93,7 +93,8 @@ def _values(field: Schema) -> str:
         return ", ".join(f"`{value}`" for value in field.get("enum") or [field["const"]])
     if field.get("type") == "array":
         return f"list of {_values(field['items'])}" if "enum" in field.get("items", {}) else "list"
-    name = TYPES.get(field.get("type", "object"), field.get("type", ""))
+    kind: str = field.get("type", "object")
+    name = TYPES.get(kind, kind)
     bounds = {"from": field.get("ge", field.get("minimum")), "to": field.get("le", field.get("maximum"))}
     return name + "".join(f" {word} {bound:,}" for word, bound in bounds.items() if bound is not None)
 

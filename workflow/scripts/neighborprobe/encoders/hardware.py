@@ -37,7 +37,8 @@ def has_bfloat16(device: torch.device) -> bool:
     if private_check := getattr(torch.cpu, "_is_avx512_bf16_supported", None):
         return private_check()
     # Later releases have a public list in its place. Without either, float32 is the safe choice.
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16"))
 
 
 def choose_precision(wish: str, device: torch.device) -> str:

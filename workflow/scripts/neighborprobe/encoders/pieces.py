@@ -20,15 +20,11 @@ Reading = Literal["mask", "next"] | None
 
 
 class Tokenized(NamedTuple):
-    """A sentence's token ids and, for each position, the places of the tokens whose mean is its vector.
-
-    `answer` is the place at which the expected word is predicted: the mask, or the last token before the blank.
-    """
+    """A sentence's token ids and, for each position, the places of the tokens whose mean is its vector."""
 
     ids: tuple[int, ...]
     places: list[list[int]]
     row: int
-    answer: int | None = None
 
 
 class Aligner:
@@ -59,7 +55,7 @@ class Aligner:
 
     def tokenize(self, sentences: Sentences, context: Context = "both") -> list[Tokenized]:
         """`context` is the model's. It decides how a table with expected words is read, and matters for no other."""
-        prompts, reading = self._prompts(sentences, context)
+        prompts, reading = self._prompts(sentences, context), self._reading(sentences, context)
         verbatim = "verbatim" in sentences.columns
         tokenized: list[Tokenized] = []
         parted: dict[int, str] = {}
@@ -82,6 +78,11 @@ class Aligner:
                 f"its neighbour. The model reads them with a space between ({examples})."
             )
         return tokenized
+
+    def answer_places(self, sentences: Sentences, tokenized: list[Tokenized], context: Context) -> list[int | None]:
+        """Where each row's expected word is predicted: at the mask, or at the last token before the blank."""
+        reading = self._reading(sentences, context)
+        return [self._answer(list(each.ids), reading) for each in tokenized]
 
     def piece_ids(self, words: list[str]) -> list[tuple[int, ...]]:
         """The tokens of each word after another word; none if it cannot be read."""
@@ -113,18 +114,24 @@ class Aligner:
                 first = added.index(0) if 0 in added else min(1, len(ids))
                 yield Encoding(text, ids, offsets, range(first, first + added.count(0)))
 
-    def _prompts(self, sentences: Sentences, context: Context) -> tuple[list[blanks.Prompt], Reading]:
-        """What the model is shown of each row, and where it answers."""
-        rows = range(len(sentences))
-        if blanks.predicts(sentences):
-            if context == "left":
-                return [blanks.up_to_blank(sentences, row, "a left-to-right model") for row in rows], "next"
-            if context == "both" and self.tokenizer.mask_token_id is not None:
-                return [blanks.masked(sentences, row, self.tokenizer.mask_token) for row in rows], "mask"
-            if context == "both":
-                sentences = blanks.cut_at_blanks(sentences, "a model without a mask token")
-            blanks.refuse_probed_blanks(sentences, "a table of input embeddings")
-        return [blanks.as_written(sentences, row) for row in rows], None
+    def _reading(self, sentences: Sentences, context: Context) -> Reading:
+        if not blanks.predicts(sentences):
+            return None
+        if context == "left":
+            return "next"
+        return "mask" if context == "both" and self.tokenizer.mask_token_id is not None else None
+
+    def _prompts(self, sentences: Sentences, context: Context) -> list[blanks.Prompt]:
+        """What the model is shown of each row."""
+        rows, reading = range(len(sentences)), self._reading(sentences, context)
+        if reading == "next":
+            return [blanks.up_to_blank(sentences, row, "a left-to-right model") for row in rows]
+        if reading == "mask":
+            return [blanks.masked(sentences, row, self.tokenizer.mask_token) for row in rows]
+        if context == "both":
+            sentences = blanks.cut_at_blanks(sentences, "a model without a mask token")
+        blanks.refuse_probed_blanks(sentences, "a table of input embeddings")
+        return [blanks.as_written(sentences, row) for row in rows]
 
     def _align(
         self, sentences: Sentences, row: int, encoding: Encoding, spans: list[Span | None], reading: Reading
@@ -140,7 +147,7 @@ class Aligner:
             self._pieces(encoding, span, index, "verbatim" in sentences.columns) if span else [cast(int, answer)]
             for span, index in zip(spans, sentences.indices[row].tolist(), strict=True)
         ]
-        return Tokenized(tuple(ids), places, row, answer)
+        return Tokenized(tuple(ids), places, row)
 
     def _answer(self, ids: list[int], reading: Reading) -> int | None:
         if reading == "mask":

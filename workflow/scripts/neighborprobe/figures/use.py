@@ -1,5 +1,7 @@
 """Probe accuracy beside the effect of each intervention, layer by word."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -24,7 +26,7 @@ METHODS = {
     "erase": "erase the feature",
     "erase_random": "erase a random axis",
 }
-UNUSED = {"fill": False, "edgecolor": "#f28e00", "linewidth": 0.9, "clip_on": False}
+UNUSED: dict[str, Any] = {"fill": False, "edgecolor": "#f28e00", "linewidth": 0.9, "clip_on": False}
 # In inches.
 ROW_HEIGHT, NARROWEST_COLUMN, NARROWEST_PANEL, PANEL_MARGIN = 0.13, 0.23, 1.15, 0.25
 

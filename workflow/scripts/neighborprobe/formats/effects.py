@@ -107,7 +107,7 @@ def is_current(path: str | Path, fingerprint: str) -> bool:
 def _read(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if damaged := archive.zip.testzip():
+            if damaged := zipfile.ZipFile(file).testzip():
                 raise zipfile.BadZipFile(damaged)
             header = json.loads(str(archive["header"]))
             # An archive's own list of members has no checksum.

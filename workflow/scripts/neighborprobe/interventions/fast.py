@@ -71,7 +71,8 @@ class FastRunner:
         layer = patch.layer if patch else self.depth
         inputs = [list(clean.numbers[each.ids][layer]) for each in questions]
         patched = self._place(clean, patch, inputs) if patch else clean.states[layer][:0]
-        owners, values = [], []
+        owners: list[int] = []
+        values = []
         for batch in self._batches(clean, questions, layer, inputs):
             members, reads, numbers = zip(*batch.reads, strict=True)
             final = Slots.plan(np.array(numbers), len(clean.states[-1]), self.device)

@@ -57,7 +57,7 @@ class Intervener:
         """Make sure of `{folder}/{method}/layer-{L}.npz` at the definition's layers, and return those paths."""
         wish = self.definition["layers"]
         layers = self.examiner.selected_layers if isinstance(wish, str) else sorted(wish)
-        files = {}
+        files: dict[tuple[str, int], tuple[Path, str]] = {}
         for method in with_controls(self.settings["methods"] if methods is None else methods):
             # A method's settings start with its name.
             own = {key: value for key, value in self.settings.items() if key.split("_")[0] == method.split("_")[0]}

@@ -26,7 +26,7 @@ class Items:
         self.notes: list[str] = []
         tokenized = encoder.tokenize(sentences)
         self.prompts = [each.ids for each in tokenized]
-        self.blanks = [each.answer or 0 for each in tokenized]
+        self.blanks = [place or 0 for place in encoder.aligner.answer_places(sentences, tokenized, encoder.context)]
         self.places = np.array(
             [
                 [bag[-1] if word.strip() else NONE for bag, word in zip(each.places, words, strict=True)]
@@ -57,7 +57,7 @@ class Items:
         tokens = [(token,) for token in dict.fromkeys([*listed, *range(len(tokenizer))]) if token not in taken]
         log_odds: Questions = [()] * len(self.prompts)
         of_foil = list(log_odds)
-        for row in np.flatnonzero(self.sources != NONE):
+        for row in np.flatnonzero(self.sources != NONE).tolist():
             expected, foil = tokens[self.labels[row]], tokens[self.labels[self.sources[row]]]
             log_odds[row], of_foil[row] = self._ask(row, expected, foil), self._ask(row, foil, ())
         return log_odds, of_foil

@@ -35,7 +35,8 @@ class PlainRunner:
             kept[layer].append(hidden.flatten(0, 1).clone())
             return hidden
 
-        numbers, counter = {}, itertools.count()
+        numbers: dict[tuple[int, ...], Any] = {}
+        counter = itertools.count()
         for batch in self._batches(sequences):
             self._logits([sequences[i] for i in batch], keep)
             numbers |= {sequences[i]: [[next(counter) for _ in sequences[i]]] * len(kept) for i in batch}

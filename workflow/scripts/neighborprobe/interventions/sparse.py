@@ -111,8 +111,8 @@ class _KnownKeys(DynamicCache):
         super().__init__()
         self.owner = owner
 
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> Any:
-        return self.owner.join_keys([keys, values])
+    def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> Any:
+        return self.owner.join_keys([key_states, value_states])
 
     def get_seq_length(self, *_: Any, **__: Any) -> int:
         return self.owner.start

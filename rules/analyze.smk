@@ -61,7 +61,7 @@ rule summarize_runs:
     input:
         sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
         receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
-        checks=[PLAN.tables["controls"], PLAN.tables["audit"]],
+        checks=[OUT / "checks/controls.tsv", OUT / "checks/audit.tsv"],
         config=RESULTS.config_file,
     output:
         summary=report(OUT / "summary.tsv", caption="captions/summary.rst", category="Tables"),

@@ -13,6 +13,7 @@ PREPARING, REPORTING = "Sentences and checks", "Tables and figures"
 STAGES = {
     PREPARING: (
         *("claim_results", "save_config", "check_lexicon", "generate_sentences", "import_dataset"),
+        *("search_treebank", "list_candidates", "screen_candidates"),
         *("fetch_release", "fetch_weights", "check_encoder", "prepare", "audit_sentences"),
     ),
     "Embedding": ("embed_sentences", "embed_one_store"),

@@ -46,3 +46,16 @@ def test_a_task_without_target_words_says_what_was_resampled():
     task.sentences.columns["pair"] = [str(n // 2) for n in range(20)]
     low, _, note = WordIntervals(task, 0).accuracy(np.ones(20, bool))
     assert low == pytest.approx(100 * 0.05**0.1, abs=0.2) and "over pairs" in note
+
+
+@pytest.mark.parametrize("share", [0.5, 0.8, 1])
+def test_frames_that_many_words_share_are_no_pairs(share):
+    rng = np.random.default_rng(0)
+    cells = [(word, frame) for word in range(20) for frame in range(30) if rng.random() < share]
+    task = make_task([("test", "ab"[word % 2], f"w{word}", f"c{frame}") for word, frame in cells])
+    task.sentences.columns["pair"] = [""] * len(cells)
+    intervals, words = WordIntervals(task, 0), [word for word, _ in cells]
+    values = rng.normal(size=(300, 20))[:, words] + rng.normal(size=(300, len(cells)))
+    low, high = intervals.mean_limits(values, np.ones(len(cells), dtype=bool))
+    assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.99
+    assert intervals.accuracy(np.ones(len(cells)))[:2] == pytest.approx([86, 100], abs=1)

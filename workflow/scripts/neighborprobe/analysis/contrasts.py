@@ -143,7 +143,7 @@ def _joint_units(first: Sample, second: Sample) -> tuple[Codes, Codes, Codes]:
         task, side = sample.task, int(sample.task is not first.task)
         rows = np.flatnonzero(task.in_test)[sample.rows]
         units += [f"{side} {unit}" for unit in (task.units if task.has_targets else task.pairs)[rows]]
-        pairs += [f"{side} {pair}" for pair in task.pairs[rows]]
+        pairs += [f"{side} {pair}" for pair in task.matched_sets[rows]]
         labels += task.labels[rows].tolist()
         by_word = task.has_targets and not task.is_identity
         lemmas += [task.sentences.columns["target_lemma"][row].casefold() * by_word for row in rows]

@@ -76,7 +76,7 @@ class WordIntervals:
             members, own = np.flatnonzero(rows), np.flatnonzero(task.in_test)[rows]
             units = codes((task.units if task.has_targets else task.pairs)[own])
             if whole_pairs:
-                taken, units = with_whole_pairs(units, codes(task.pairs[own]), task.labels[own])
+                taken, units = with_whole_pairs(units, codes(task.matched_sets[own]), task.labels[own])
                 members = members[taken]
             self._kept[key] = members, UnitBootstrap(units, self.seed)
         if len(self._kept[key][1].sizes) == 1:

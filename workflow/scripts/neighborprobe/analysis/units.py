@@ -107,6 +107,14 @@ class Task:
         return codes(pair, np.where(pair == "", self.contexts, self.in_test))
 
     @cached_property
+    def matched_sets(self) -> Codes:
+        """`pairs` that have no label twice. A frame that many words share is no pair, and its rows stand alone."""
+        sets = codes(self.pairs, self.in_test)
+        cells = codes(sets, self.labels)
+        is_frame = np.isin(sets, sets[np.bincount(cells)[cells] > 1])
+        return codes(sets, np.where(is_frame, np.arange(len(sets)), -1))
+
+    @cached_property
     def linked_contexts(self) -> Codes:
         """Contexts, as one where a pair has two."""
         pairs = self.sentences.columns.get("pair")

@@ -120,6 +120,7 @@ rule judge_use:
         sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
         receipts=PLAN.probe_receipts(PLAN.intervened_tasks, encoders=PLAN.language_models),
         effects=OUT / "interventions.tsv",
+        controls=OUT / "checks/interventions.tsv",
     output:
         table=OUT / "use.tsv",
     log:

@@ -8,7 +8,7 @@ from neighborprobe.analysis.behavior import tabulate_behavior
 from neighborprobe.analysis.effects import list_effects, tabulate_controls, tabulate_effects
 from neighborprobe.analysis.units import Task
 from neighborprobe.analysis.use import judge_use
-from neighborprobe.formats.effects import Behavior, Control, Controls, Effects
+from neighborprobe.formats.effects import MEANS_LITTLE, Behavior, Control, Controls, Effects
 from neighborprobe.formats.sentences import Sentences
 
 WORDS = 20
@@ -65,13 +65,33 @@ def test_a_failed_control_is_loud(caplog):
     assert "CONTROL FAILED for t, model: `before_target`" in caplog.text
 
 
+def checked(passed, encoder="model"):
+    return tabulate_controls("t", encoder, [Controls([Control("other_word", 0, "prep", 0, 0, passed)])])
+
+
+@pytest.mark.parametrize(
+    ("notes", "controls", "reason"),
+    [
+        ([f"It is at chance, {MEANS_LITTLE}"], (True,), "at chance"),
+        ([], (False,), "control failed"),
+        ([], (False, "another"), None),
+    ],
+)
+def test_no_verdict_for_a_model_at_chance_or_after_a_failed_control(task, notes, controls, reason):
+    table = tabulate_effects("t", task, "model", [effects(notes=notes)])
+    summary = table[["task", "encoder", "layer", "position"]].assign(classifier="linear", accuracy=90, word_ci_low=70)
+    verdicts = judge_use(summary, table, checked(*controls), {"t": task})
+    assert verdicts.used.tolist() == ([pd.NA] * 2 if reason else [True, False])
+    assert reason in verdicts.note[0] if reason else verdicts.note.isna().all()
+
+
 def test_used_needs_a_real_share_of_the_preference_and_controls_never_decide(task):
     records = [effects(prep=0.3), effects(noun=-4, prep=np.nan, layer=2), effects("random", prep=4)]
     table = tabulate_effects("t", task, "model", records)
     cells = table[table.method == "whole"][["task", "encoder", "layer", "position"]]
     summary = cells.assign(classifier="linear", accuracy=90, word_ci_low=[70, 70, 45, np.nan])
-    verdicts = judge_use(summary, table, {"t": task})
+    verdicts = judge_use(summary, table, checked(True), {"t": task})
     assert verdicts.share[1] == pytest.approx(7.5)
     assert verdicts.readable.tolist() == [True, True, False, pd.NA]
     assert verdicts.used.tolist() == [True, False, False, pd.NA]
-    assert judge_use(summary, table[table.method == "random"], {"t": task}).used.isna().all()
+    assert judge_use(summary, table[table.method == "random"], checked(True), {"t": task}).used.isna().all()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from neighborprobe.analysis.controls import blind_positions
 from neighborprobe.encoders.pieces import Aligner
 from neighborprobe.encoders.preflight import check_vocabulary
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
@@ -36,7 +37,7 @@ def read(own, sentences, context, **settings):
         ("bytes", "left", "The owls  ___.", (1, 2), ("The Ġowls", [1, 1], 1)),
         ("bytes", "left", "The owls", (0,), ("The Ġowls", [0], 1)),
         ("sentencepiece", "left", "The owls ___ here.", (1,), ("▁The ▁owls", [1], 1)),
-        ("sentencepiece", "both", "The owls ___ here.", (1,), ("▁The ▁owls </s>", [1], None)),
+        ("sentencepiece", "both", "The owls ___ here.", (1, 2), ("▁The ▁owls </s>", [1, 1], None)),
     ],
 )
 def test_tokens_places_and_answer(kind, context, text, indices, expected):
@@ -59,8 +60,8 @@ def test_without_expected_words_underscores_are_text():
         ("bytes", "left", "The owls ___ here.", 3, "'p0' comes after the blank, and a left-to-right model"),
         ("bytes", "left", "___ owls", 0, "no token comes before the blank"),
         ("sentencepiece", "both", "The owls ___ here.", 3, "after the blank, and a model without a mask token"),
-        ("sentencepiece", "both", "The owls ___ here.", 2, "is the blank, for which a model without a mask token"),
-        ("wordpiece", "none", "The owls ___.", 2, "is the blank, for which a table of input embeddings"),
+        ("sentencepiece", "both", "___ here.", 0, "is the blank, and a model without a mask token has no vector"),
+        ("wordpiece", "none", "___ owls.", 0, "is the blank, and a table of input embeddings has no vector"),
         ("wordpiece", "both", "The ___ ___", 0, "has 2 blanks"),
         ("wordpiece", "both", "The [MASK] is", 0, "2 mask tokens"),
         ("wordpiece", "both", "The a___b", 1, "is part of a word"),
@@ -76,12 +77,15 @@ def test_a_span_may_not_hold_both_the_blank_and_a_word():
         read(tokenizer("wordpiece"), table("The owls ___", 0, p0_span="4:12"), "both")
 
 
-def test_verbatim_regions():
+def test_verbatim_regions(caplog):
     spans = {"p0_span": "0:13", "p1_span": "13:16", "p2_span": "16:16", "p3_span": "16:25"}
     sentences = table("<|endoftext|>The old owls", 0, 0, 0, 0, verbatim="true", **spans)
     found = read(tokenizer("bytes"), sentences, "left", bos_token=True)
     assert found == ("<|endoftext|> The Ġold Ġowls", [0, 1, 1, 3], 3)
     assert read(tokenizer("wordpiece"), table("The owls", 1, verbatim="true"), "left") == ("the owls", [1], 1)
+    assert not caplog.text
+    read(tokenizer("wordpiece"), table("<|endoftext|>The owls", 1, verbatim="true"), "both")
+    assert "reads <|endoftext|> as ordinary text" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -109,7 +113,7 @@ def test_vectors_come_from_what_the_model_is_shown(tmp_path, model_type, kind, s
     np.testing.assert_allclose(batch.vectors[3], states[:, places].detach(), atol=1e-4)
 
 
-def test_context_free_encoders_embed_the_words_around_the_blank(tmp_path):
+def test_context_free_encoders_embed_the_words_around_the_blank(tmp_path, caplog):
     save_model(tmp_path, "bert", "wordpiece")
     (tmp_path / "vectors.txt").write_text("owls 1.0\nhere 2.0\n___ 3.0\nthe 4.0\n")
     (tmp_path / "forms.tsv").write_text("file\trow\tform\n")
@@ -119,5 +123,11 @@ def test_context_free_encoders_embed_the_words_around_the_blank(tmp_path):
         assert (found.vectors[0] == plain.vectors[0]).all()
         check_vocabulary("static", encoder, tmp_path / "forms.tsv", [sentences], str(tmp_path / "record.tsv"))
         assert "owls" in (record := (tmp_path / "record.tsv").read_text()) and "___" not in record
-        with pytest.raises(InputError, match="is the blank"):
-            encoder.check(table("The owls ___ here.", 2))
+        caplog.clear()
+        (at_blank,) = encoder.embed(table("The owls ___ here.", 2, 3, p0_span="9:12"), [0])
+        assert (at_blank.vectors[0] == plain.vectors[0]).all() and "gives the word before it" in caplog.text
+
+
+def test_a_blank_after_the_target_is_no_control_cell():
+    sentences = table("The owls ___ here.", 0, 1, 2, 3)
+    assert blind_positions(sentences, "none", ["p1"]) == ["p0", "p3"]

@@ -50,6 +50,14 @@ def test_only_what_is_missing_is_computed_and_the_numbers_are_the_same(worker, t
     assert redone(second, update(worker(["das", "probe"], [1, 2], das_steps=2), tmp_path)) == das
 
 
+def test_what_will_be_missing_is_said_before_the_work(worker, tmp_path, caplog):
+    sentences = table()
+    sentences.columns["pair"][24:26] = "", ""
+    write_sentences(sentences, tmp_path / "task.tsv")
+    worker(["whole"]).update_controls(tmp_path / "task.tsv", tmp_path / "controls.npz")
+    assert "task, tiny: 2 of 40 rows are test rows without a pair" in caplog.text
+
+
 def test_a_new_seed_or_sentence_is_noticed(worker, tmp_path):
     first = update(worker(["random"]), tmp_path)
     same = worker(["random"], seed=1)

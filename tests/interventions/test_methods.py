@@ -104,3 +104,10 @@ def test_without_a_contrast_in_training_a_direction_is_not_made_up(hooked):
     assert np.isnan(mean.effect[:, 0]).all() and any("not defined at 'det' in layer 0" in note for note in mean.notes)
     # Here the swap has nothing to exchange, and the eraser nothing to remove.
     assert (mean.effect[:8, 2] == 0).all() and (erase.effect[:, 0] == 0).all()
+
+
+def test_das_does_not_depend_on_the_encoders_batch_size(hooked):
+    tasks = (examine(hooked("gpt2").folder, batch_size=size).task(table(), SETTINGS, 0) for size in (2, 64))
+    small, large = (next(task.effects(["das"], [1])).effect for task in tasks)
+    np.testing.assert_allclose(small, large, atol=1e-4)
+    assert np.abs(large).max() > 1e-3

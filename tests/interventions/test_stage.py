@@ -26,7 +26,7 @@ TABLE = pd.DataFrame(
 )
 SETTINGS = {
     "sentences": {"train": 24, "test": 8},
-    "templates": {"subject_then_verb": {"positions": ["det1", "subject", "object"]}},
+    "templates": {"subject_then_verb": {"positions": ["det1", "subject", "blank"]}},
 }
 TASK = "use_subject_number"
 

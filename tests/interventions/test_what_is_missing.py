@@ -88,4 +88,15 @@ def test_bad_input_is_refused_before_any_work(hooked):
 
 @pytest.mark.parametrize(("right", "of", "warned"), [(52, 100, True), (5, 100, True), (3, 4, True), (73, 100, False)])
 def test_a_model_near_chance_is_warned_of(right, of, warned):
-    assert bool(near_chance(np.array([1.0] * right + [-1.0] * (of - right) + [np.nan] * 50))) == warned
+    log_odds = np.array([1.0] * right + [-1.0] * (of - right) + [np.nan] * 50)
+    assert bool(near_chance(log_odds, np.arange(len(log_odds)) % 2)) == warned
+
+
+def test_always_giving_the_commonest_answer_is_chance():
+    (note,) = near_chance(np.array([1.0] * 36 + [-1.0] * 6), np.array([0] * 36 + [1] * 6))
+    assert "86% of 42 test sentences (50% as a mean over labels)" in note
+
+
+def test_an_answer_that_begins_the_other_is_noted(hooked):
+    task = examine(hooked("gpt2").folder).task(table(verbs={"singular": "is", "plural": "is here"}), SWAPS, 0)
+    assert "40 of 40 rows have an answer whose pieces begin the other's" in task.notes[0]

@@ -8,4 +8,5 @@ from neighborprobe.scheduling.jobs import job
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     tasks = load_tasks(snakemake.input.sentences, snakemake.params.telling)
     summary = Evidence(load_runs(snakemake.input.receipts), tasks).summary()
-    write_table(judge_use(summary, read_results(snakemake.input.effects), tasks), snakemake.output.table)
+    effects, controls = read_results(snakemake.input.effects), read_results(snakemake.input.controls)
+    write_table(judge_use(summary, effects, controls, tasks), snakemake.output.table)

@@ -11,6 +11,7 @@ from neighborprobe.analysis.stats import chance_range, majority_share
 from neighborprobe.analysis.summary import CELL
 from neighborprobe.analysis.units import Task
 from neighborprobe.encoders.base import Context
+from neighborprobe.encoders.blanks import words_for_blanks
 from neighborprobe.formats.sentences import Sentences
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ def blind_positions(sentences: Sentences, context: Context, telling: list[str]) 
     """Positions whose vectors cannot depend on any `telling` word, in any sentence."""
     if context == "both" or not telling:
         return []
-    indices = dict(zip(sentences.positions, sentences.indices.T, strict=True))
+    indices = dict(zip(sentences.positions, words_for_blanks(sentences).indices.T, strict=True))
 
     def is_hidden(index: NDArray[np.int64], other: NDArray[np.int64]) -> bool:
         return bool((index < other if context == "left" else index != other)[(index >= 0) & (other >= 0)].all())

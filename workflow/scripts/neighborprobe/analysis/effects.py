@@ -9,7 +9,7 @@ import pandas as pd
 
 from neighborprobe.analysis.intervals import WordIntervals
 from neighborprobe.analysis.units import Task
-from neighborprobe.formats.effects import Control, Controls, Effects
+from neighborprobe.formats.effects import MEANS_LITTLE, Control, Controls, Effects
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.sentences import Sentences
 
@@ -40,6 +40,7 @@ def _is_about_one_cell(note: str) -> bool:
 
 
 def _cells(record: Effects, intervals: WordIntervals) -> Iterator[dict[str, Any]]:
+    doubts = [note for note in record.notes if note.endswith(MEANS_LITTLE)]
     for position, effect, flipped in zip(record.positions, record.effect.T, record.flipped.T, strict=True):
         defined = ~np.isnan(effect)
         cell = {"layer": record.layer, "position": position, "method": record.method, "sentences": int(defined.sum())}
@@ -57,7 +58,7 @@ def _cells(record: Effects, intervals: WordIntervals) -> Iterator[dict[str, Any]
             "log_odds": before.mean(),
             "accuracy_before": 100 * (before > 0).mean(),
             "accuracy_after": 100 * (before > change).mean(),
-            "note": reason and f"Interval: {reason}.",
+            "note": " ".join([*doubts, *([f"Interval: {reason}."] if reason else [])]) or None,
         }
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from neighborprobe.analysis.stats import majority_share
 from neighborprobe.analysis.units import Task
+from neighborprobe.formats.effects import MEANS_LITTLE
 
 CELL = ["task", "encoder", "layer", "position"]
 # In order of preference: the method by which a cell counts as used. Controls never decide.
@@ -20,18 +21,24 @@ def full_effect(effects: pd.DataFrame) -> pd.Series:
     return effects.log_odds * effects.method.map(lambda method: 1 if method in ERASURES else 2)
 
 
-def judge_use(summary: pd.DataFrame, effects: pd.DataFrame, tasks: Mapping[str, Task]) -> pd.DataFrame:
-    """`summary` must have intervals over words. A verdict that cannot be given is empty."""
+def judge_use(
+    summary: pd.DataFrame, effects: pd.DataFrame, controls: pd.DataFrame, tasks: Mapping[str, Task]
+) -> pd.DataFrame:
+    """`summary` must have intervals over words. A verdict that cannot be given is empty, and `note` says why."""
     method = next((name for name in DECIDING if (effects.method == name).any()), None)
     deciding = effects[effects.method == method]
     full = full_effect(deciding)
     deciding = deciding.assign(share=deciding.effect / full.where(full > 0))
     table = summary[[*CELL, "classifier", "accuracy", "word_ci_low"]].merge(
-        deciding[[*CELL, "method", "effect", "ci_low", "share"]], on=CELL, how="left"
+        deciding[[*CELL, "method", "effect", "ci_low", "share", "note"]], on=CELL, how="left"
     )
+    failed = controls[~controls.passed.astype(bool)]
+    has_failed = table.set_index(["task", "encoder"]).index.isin(list(zip(failed.task, failed.encoder, strict=True)))
+    notes = table.note.astype("string").mask(has_failed, "A control failed: see checks/interventions.tsv.")
+    is_doubtful = has_failed | notes.fillna("").str.contains(MEANS_LITTLE, regex=False).astype(bool)
     chance = table.task.map({name: majority_share(task.test_labels) for name, task in tasks.items()})
     readable = (table.word_ci_low > chance).astype("boolean").mask(table.word_ci_low.isna())
     is_used = (table.ci_low > 0) & (table.share >= SMALLEST_SHARE)
-    used = is_used.astype("boolean").mask(table.ci_low.isna() | table.share.isna())
-    table = table.assign(readable=readable, share=100 * table.share, used=used)
-    return table[[*CELL, "classifier", "accuracy", "readable", "method", "effect", "share", "used"]]
+    used = is_used.astype("boolean").mask(table.ci_low.isna() | table.share.isna() | is_doubtful)
+    table = table.assign(readable=readable, share=100 * table.share, used=used, note=notes)
+    return table[[*CELL, "classifier", "accuracy", "readable", "method", "effect", "share", "used", "note"]]

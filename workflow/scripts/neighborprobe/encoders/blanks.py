@@ -1,11 +1,14 @@
 """What an encoder is shown of a sentence in which a word is to be predicted. Runs on Python 3.10."""
 
+import logging
 from dataclasses import replace
 from typing import NamedTuple
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import BLANK, blank_fault
 from neighborprobe.formats.sentences import Sentences, Span, words_of
+
+logger = logging.getLogger(__name__)
 
 
 class Prompt(NamedTuple):
@@ -86,19 +89,33 @@ def up_to_blank(sentences: Sentences, row: int, reader: str) -> Prompt:
     return Prompt(text, [span and (min(span[0], len(text)), min(span[1], len(text))) for span in spans])
 
 
-def refuse_probed_blanks(sentences: Sentences, reader: str) -> None:
-    """For an encoder that predicts no word, and so has no vector for one that is left out."""
+def words_for_blanks(sentences: Sentences, reader: str | None = None) -> Sentences:
+    """The table for an encoder that predicts no word: a position on the blank takes the word before it.
+
+    A left-to-right model does the same. If a `reader` is named, a warning says so.
+    """
+    indices, columns, moved = sentences.indices.copy(), dict(sentences.columns), set()
     for row in range(len(sentences) * predicts(sentences)):
-        if None in (spans := as_written(sentences, row).spans):
-            raise InputError(
-                f"{sentences.place(row)}: the position '{sentences.positions[spans.index(None)]}' is the blank, for "
-                f"which {reader} has no vector. Remove the position, or take that encoder out of `encoders`."
-            )
+        for i in (i for i, span in enumerate(as_written(sentences, row).spans) if span is None):
+            position = sentences.positions[i]
+            indices[row, i] = len(sentences.texts[row].partition(BLANK)[0].rpartition(" ")[0].split()) - 1
+            if reader and indices[row, i] < 0:
+                raise InputError(
+                    f"{sentences.place(row)}: the position '{position}' is the blank, and {reader} has no vector for "
+                    "it, nor a word before it. Remove the position, or take that encoder out of `encoders`."
+                )
+            if (name := f"{position}_span") in columns:
+                columns[name] = columns[name] if position in moved else list(columns[name])
+                columns[name][row] = ""
+            moved.add(position)
+    if reader and moved:
+        logger.warning(f"{sentences.source}: {reader} has no vector for the blank, and gives the word before it.")
+    return replace(sentences, indices=indices, columns=columns) if moved else sentences
 
 
 def cut_at_blanks(sentences: Sentences, reader: str) -> Sentences:
     """The table for an encoder that sees both ways but has no mask token: each text ends before its blank."""
     if not predicts(sentences):
         return sentences
-    refuse_probed_blanks(sentences, reader)
+    sentences = words_for_blanks(sentences, reader)
     return replace(sentences, texts=[up_to_blank(sentences, row, reader).text for row in range(len(sentences))])

@@ -1,6 +1,7 @@
 """From a sentence table to token ids, and the places of each probed word's pieces and of the answer."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, cast
@@ -57,6 +58,8 @@ class Aligner:
         """`context` is the model's. It decides how a table with expected words is read, and matters for no other."""
         prompts, reading = self._prompts(sentences, context), self._reading(sentences, context)
         verbatim = "verbatim" in sentences.columns
+        if verbatim:
+            self._warn_of_foreign_tokens(sentences)
         tokenized: list[Tokenized] = []
         parted: dict[int, str] = {}
         for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts], verbatim)):
@@ -78,6 +81,14 @@ class Aligner:
                 f"its neighbour. The model reads them with a space between ({examples})."
             )
         return tokenized
+
+    def _warn_of_foreign_tokens(self, sentences: Sentences) -> None:
+        written = {token for text in sentences.texts for token in re.findall(r"<\|\w+\|>", text)}
+        if foreign := sorted(written - set(self.tokenizer.get_added_vocab())):
+            logger.warning(
+                f"{sentences.source} was written for another model: {self.name} reads {foreign[0]} as ordinary text, "
+                "and gets none of its own special tokens. Write those in its place."
+            )
 
     def answer_places(self, sentences: Sentences, tokenized: list[Tokenized], context: Context) -> list[int | None]:
         """Where each row's expected word is predicted: at the mask, or at the last token before the blank."""
@@ -130,7 +141,7 @@ class Aligner:
             return [blanks.masked(sentences, row, self.tokenizer.mask_token) for row in rows]
         if context == "both":
             sentences = blanks.cut_at_blanks(sentences, "a model without a mask token")
-        blanks.refuse_probed_blanks(sentences, "a table of input embeddings")
+        sentences = blanks.words_for_blanks(sentences, "a table of input embeddings")
         return [blanks.as_written(sentences, row) for row in rows]
 
     def _align(

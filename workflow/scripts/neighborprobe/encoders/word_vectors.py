@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.encoders.base import Batch, Context
-from neighborprobe.encoders.blanks import refuse_probed_blanks
+from neighborprobe.encoders.blanks import words_for_blanks
 from neighborprobe.encoders.entries import APOSTROPHE, probed_entries
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
@@ -83,7 +83,7 @@ class WordVectorEncoder:
             yield Batch(np.arange(start, start + len(batch)), {0: np.array(batch, dtype=np.float32)})
 
     def _probed_vectors(self, sentences: Sentences) -> list[list[NDArray[np.float32]]]:
-        refuse_probed_blanks(sentences, self.name)
+        sentences = words_for_blanks(sentences, self.name)
         probed = [probed_entries(sentences, row) for row in range(len(sentences))]
         words = dict.fromkeys(chain.from_iterable(probed))
         known = self._look_up(words)

@@ -14,6 +14,8 @@ from neighborprobe.formats.files import check_format, warn_of_damage, whole_file
 
 FORMAT_VERSION = 1
 Values = NDArray[np.float32]
+# Ends the note on a model that cannot do the task.
+MEANS_LITTLE = "so effects on this task mean little."
 
 
 class Control(NamedTuple):

@@ -39,10 +39,6 @@ class Intervener:
     def examiner(self) -> Examiner:
         return Examiner(self.definition | self.weights["paths"], self.device, self.name)
 
-    def check(self, table: str | Path) -> list[str]:
-        """Raise `InputError` for a table that cannot be used, and return notes on what will be missing."""
-        return self._task(table).notes
-
     def update_behavior(self, table: str | Path, path: str | Path) -> Path:
         if not is_current(path, digest := self._fingerprint(table, "behavior")):
             self._write(path, self._task(table).behavior(), table, digest)
@@ -76,6 +72,9 @@ class Intervener:
         digest = fingerprint(str(table), file_digest(table))
         if not self._latest or self._latest[0] != digest:
             self._latest = digest, self.examiner.task(read_sentences(table), self.settings, self.seed)
+            # What will be missing is said before the work, and again with the tables.
+            for note in self._latest[1].notes:
+                logger.warning(f"{Path(table).stem}, {self.name}: {note}")
         return self._latest[1]
 
     def _fingerprint(self, table: str | Path, *parts: Any) -> str:

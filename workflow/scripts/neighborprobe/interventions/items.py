@@ -101,6 +101,9 @@ class Items:
             answers.append(None if obstacle else both)
         for obstacle, rows in unscored.items():
             self.notes += self.note_rows(rows, f"have no log-odds, since {obstacle}")
+        nested = (row for row, both in enumerate(answers) if both and all(a == b for a, b in zip(*both, strict=False)))
+        fact = "have an answer whose pieces begin the other's, so the shorter one always has the higher probability"
+        self.notes += self.note_rows(nested, fact)
         return answers
 
     def _obstacle(self, row: int, expected: Ids, foil: Ids) -> str | None:

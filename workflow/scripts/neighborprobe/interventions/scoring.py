@@ -28,12 +28,12 @@ class Scorer:
     def __init__(self, items: Items, runner: Runner) -> None:
         self.items, self.runner = items, runner
 
-    def chunks(self, pairs: Iterable[list[int]]) -> Iterator[Chunk]:
+    def chunks(self, pairs: Iterable[list[int]], most_rows: int = TOKENS_PER_CHUNK) -> Iterator[Chunk]:
         rows: list[int] = []
         longest = 0
         for pair in pairs:
             length = max(len(self.items.prompts[row]) for row in pair)
-            limit = min(self.items.encoder.batch_size, TOKENS_PER_CHUNK // max(length, longest))
+            limit = min(most_rows, TOKENS_PER_CHUNK // max(length, longest))
             if rows and len(rows) + len(pair) > limit:
                 yield self.read(rows)
                 rows, longest = [], 0

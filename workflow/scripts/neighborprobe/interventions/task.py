@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.effects import Behavior, Control, Controls, Effects, Values
+from neighborprobe.formats.effects import MEANS_LITTLE, Behavior, Control, Controls, Effects, Values
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.interventions import das, methods
@@ -76,7 +76,7 @@ class Task:
         for chunks in (self._read_training(layers), self._test_chunks if chosen else self._read(train=False)):
             for chunk in chunks:
                 log_odds[chunk.rows] = self.scorer.before(chunk, self.items.log_odds)
-        return Behavior(log_odds, self.items.notes + near_chance(log_odds[self._test_rows]))
+        return Behavior(log_odds, self.items.notes + self._near_chance(log_odds))
 
     def controls(self) -> Controls:
         if reason := self.examiner.why_no_effects:
@@ -121,9 +121,12 @@ class Task:
             before[chunk.rows] = self.scorer.before(chunk, asked)
             effect[chunk.rows] = self.scorer.effects(chunk, layer, asked, fit.change, before[chunk.rows])
         notes = self.items.notes + self._gaps(method) + self._unfitted(method, layer, before, effect)
-        notes += [] if method == "das_control" else near_chance(before[rows])
+        notes += [] if method == "das_control" else self._near_chance(before)
         fitted = {name: values.cpu().numpy() for name, values in fit.fitted.items()}
         return Effects(method, layer, positions, before[rows], effect[rows], fitted, fit.controls, notes)
+
+    def _near_chance(self, log_odds: Values) -> list[str]:
+        return near_chance(log_odds[self._test_rows], self.items.labels[self._test_rows])
 
     def _fit(self, method: str, layer: int) -> Fit:
         if method == "whole":
@@ -166,7 +169,8 @@ class Task:
         prompts = self.items.prompts
         pairs = [pair for pair in self.items.pairs if self.items.is_train[pair[0]] == train]
         # Neighbours in this order need little padding and share their first words.
-        return self.scorer.chunks(sorted(pairs, key=lambda pair: max((len(prompts[i]), prompts[i]) for i in pair)))
+        pairs.sort(key=lambda pair: max((len(prompts[i]), prompts[i]) for i in pair))
+        return self.scorer.chunks(pairs, self.examiner.encoder.batch_size)
 
     def _read_training(self, layers: Iterable[int]) -> Iterator[Chunk]:
         """The training chunks. Once all have passed, their positions' vectors in `layers` are at hand."""
@@ -191,6 +195,7 @@ class Task:
 
     @cached_property
     def _das_chunks(self) -> Shelf[Chunk]:
+        """They shape the training batches, so the encoder's `batch_size` has no say in them."""
         return Shelf(self.scorer.chunks(das.sample_pairs(self.items, self.settings, derive_seed(self.seed, "das"))))
 
     @cached_property
@@ -235,14 +240,18 @@ class Task:
         ]
 
 
-def near_chance(log_odds: Values) -> list[str]:
-    scored = log_odds[~np.isnan(log_odds)]
-    if not len(scored):
+def near_chance(log_odds: Values, labels: np.ndarray) -> list[str]:
+    scored = ~np.isnan(log_odds)
+    if not scored.any():
         return []
-    test = binomtest(int((scored > 0).sum()), len(scored), alternative="greater")
-    if test.statistic >= NEAR_CHANCE and test.pvalue < 0.05:
+    right, labels = log_odds[scored] > 0, labels[scored]
+    test = binomtest(int(right.sum()), len(right), alternative="greater")
+    # With unequal labels, always giving the commonest answer would score well.
+    balanced = np.mean([right[labels == label].mean() for label in np.unique(labels)])
+    if min(test.statistic, balanced) >= NEAR_CHANCE and test.pvalue < 0.05:
         return []
+    by_label = f" ({balanced:.0%} as a mean over labels)" if abs(balanced - test.statistic) >= 0.01 else ""
     return [
-        f"The model prefers the expected word in {test.statistic:.0%} of {len(scored)} test sentences, "
-        "which is near or below chance, so effects on this task mean little."
+        f"The model prefers the expected word in {test.statistic:.0%} of {len(right)} test sentences{by_label}, "
+        f"which is near or below chance, {MEANS_LITTLE}"
     ]

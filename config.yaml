@@ -59,6 +59,11 @@ analysis:                 # docs/measures.md says which measure answers which qu
 interventions:            # for tasks with expected words; see docs/interventions.md
   methods: []             # whole | mean | probe | das | random | erase | erase_random
 
+figure_settings:          # docs/figures.md also has titles, and the order and names of encoders and conditions
+  interval: auto          # auto (over runs in Figures 1 to 5, over words in all others) | words | runs
+  width: two_columns      # one_column | two_columns | a number of inches
+  format: [pdf, png]      # these two are always written; svg is the third
+
 encoder_definitions:
   bert:
     kind: transformers

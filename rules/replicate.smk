@@ -1,4 +1,4 @@
-# In: the authors' release. Out: comparison.tsv and its figure, ablation.tsv and claims.tsv.
+# In: the authors' release. Out: comparison.tsv, ablation.tsv and claims.tsv.
 
 
 if fetched_files(CONFIG):
@@ -24,12 +24,11 @@ checkpoint compare_protocols:
     input:
         receipts=protocols.receipts_of(protocols.comparison_plan(PLAN)),
         published=PLAN.declarable(protocols.published_tables(PLAN)),
+        sentences=PLAN.sentence_tables(CONFIG.tasks),
         audit=PLAN.tables["audit"],
         config=RESULTS.config_file,
     output:
         table=OUT / "comparison.tsv",
-        pdf=OUT / "comparison.pdf",
-        png=OUT / "comparison.png",
         moving_most=OUT / "checks/moving_most.json",
     log:
         OUT / "logs/comparison.log",
@@ -41,7 +40,8 @@ checkpoint compare_protocols:
         published=fixed(list(map(str, protocols.published_tables(PLAN)))),
         classifier=CONFIG.main_classifier,
         ablated_cells=CONFIG.replication.ablated_cells,
-        encoder_names=fixed(CONFIG.encoder_titles),
+        telling=PLAN.telling(CONFIG.tasks),
+        word_intervals=CONFIG.analysis.word_intervals,
         seal=sealed("compare_protocols"),
     script:
         "../workflow/scripts/compare_protocols.py"

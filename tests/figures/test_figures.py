@@ -77,8 +77,8 @@ def test_heights_and_intervals_are_the_tables(tasks, series, panels):
 def test_legend_and_labels_identify_every_bar(drawn):
     summary, figure = drawn
     (axes,) = figure.axes
-    legend = legend_of(figure)
-    assert list(legend) == ["GPT", "BERT, layer 2", "BERT, layer 10", "number", "gender", "chance (50%)"]
+    legend, interval = legend_of(figure), "95% interval over runs"
+    assert list(legend) == ["GPT", "BERT, layer 2", "BERT, layer 10", "number", "gender", "chance (50%)", interval]
     x = {text.get_text(): text.xy[0] for text in axes.texts}
     looks = set()
     for bar, row in zip(bars_of(axes), summary.itertuples(), strict=True):

@@ -13,8 +13,9 @@ TASK = TaskDisplay("t", "number", {"noun": "owls", "prep": "near", "blank": "___
 @pytest.mark.parametrize(("layers", "methods"), [([0, 1], ["whole"]), ([12], list(METHODS))])
 def test_each_cell_shows_its_own_number_and_the_unused_are_marked(layers, methods):
     cells = pd.DataFrame(itertools.product(["m"], layers, TASK.positions), columns=["encoder", "layer", "position"])
-    summary = cells.assign(accuracy=60.0 + cells.index)
+    summary = cells.assign(accuracy=60.0 + cells.index, task="t", ci_low=45.0 + 10 * (cells.index == 1), ci_high=90)
     effects = cells.assign(effect=[np.nan, *cells.index[1:]], sentences=9, accuracy_before=80)
+    effects = effects.assign(ci_low=effects.effect - 1.5, ci_high=effects.effect + 1)
     is_unused = (cells.layer == layers[0]) & (cells.position == "prep")
     figure = draw_use_maps(
         summary,
@@ -25,7 +26,6 @@ def test_each_cell_shows_its_own_number_and_the_unused_are_marked(layers, method
         example="The owls near ___",
         encoder_names={"m": "Model"},
     )
-    figure.draw_without_rendering()
     known, used = figure.axes[:2]
     lowest = len(layers) - 0.5
     assert {text.get_position(): text.get_text() for text in known.texts}[1.5, lowest] == "61"
@@ -33,6 +33,8 @@ def test_each_cell_shows_its_own_number_and_the_unused_are_marked(layers, method
     assert (shown[0.5, lowest], shown[1.5, lowest]) == ("n/a", "1.0")
     for axes in (known, used):
         assert [patch.get_center().tolist() for patch in axes.patches] == [pytest.approx([1.5, lowest])]
-    boxes = [axes.get_tightbbox() for axes in figure.axes]
-    assert len(boxes) == len(methods) + 2 and not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    bold = [[text.get_text() for text in axes.texts if text.get_fontweight() == "bold"] for axes in (known, used)]
+    assert bold == [["61"], [f"{effect}.0" for effect in cells.index[2:]]]
+    data = figure.data.set_index(["measure", "layer", "position"])
+    assert len(data) == len(cells) * (1 + len(methods)) and data.readable_but_not_used.sum() == 2
+    assert data.loc["whole", layers[0], "prep"][["value", "low", "high", "interval"]].tolist() == [1, -0.5, 2, "words"]

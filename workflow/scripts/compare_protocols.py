@@ -1,5 +1,4 @@
-from neighborprobe.figures.comparison import draw_comparison
-from neighborprobe.figures.style import save_figure
+from neighborprobe.analysis.units import load_tasks
 from neighborprobe.formats.files import write_json
 from neighborprobe.formats.results import write_table
 from neighborprobe.replication.comparison import compare_protocols, moving_most
@@ -9,7 +8,7 @@ from neighborprobe.scheduling.jobs import job
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params, output = snakemake.params, snakemake.output
     published = read_published(snakemake.params.published)
-    comparison = compare_protocols(params.plan, published[published.classifier == params.classifier])
+    tasks = load_tasks(snakemake.input.sentences, params.telling) if params.word_intervals else None
+    comparison = compare_protocols(params.plan, published[published.classifier == params.classifier], tasks)
     write_table(comparison, output.table)
     write_json(output.moving_most, moving_most(comparison, params.ablated_cells))
-    save_figure(draw_comparison(comparison, params.encoder_names), output.pdf, output.png)

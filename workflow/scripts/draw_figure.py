@@ -1,8 +1,6 @@
-from neighborprobe.extensions import FIGURE_KINDS, load
-from neighborprobe.figures.style import save_figure
-from neighborprobe.figures.subject import Subject
+from neighborprobe.figures.publishing import publish
 from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    draw = load(FIGURE_KINDS[snakemake.params.kind])
-    save_figure(draw(Subject.from_plan(snakemake.params.subject)), snakemake.output.pdf, snakemake.output.png)
+    params = snakemake.params
+    publish(params.kind, params.subject, params.seal["outdir"], dict(snakemake.output.items()))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,9 @@ from neighborprobe.formats.sentences import Sentences, read_sentences, words_of
 from neighborprobe.report.preview import task_sentences
 from neighborprobe.stimuli.frames import read_frame
 from neighborprobe.stimuli.tables import clean_text
+
+if TYPE_CHECKING:
+    from neighborprobe.figures.publishing import Figure
 
 logger = logging.getLogger(__name__)
 
@@ -183,6 +186,16 @@ def load_results(outdir: str | Path, table: str = "summary") -> pd.DataFrame:
     if not path.is_file():
         raise InputError(f"There is no {path}. Run the workflow first, or check `outdir`.")
     return read_results(path)
+
+
+def figure(outdir: str | Path, name: str, *, title: str | None = None, **settings: Any) -> "Figure":
+    """A figure of a finished run, such as "fig1" or "layers/subject_number", as a matplotlib object.
+
+    `settings` are keys of `figure_settings`. A built-in figure has its numbers as `data`, and a `caption`.
+    """
+    from neighborprobe.figures.publishing import redraw
+
+    return redraw(outdir, name, title, settings)
 
 
 def _configure(

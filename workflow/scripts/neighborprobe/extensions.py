@@ -25,7 +25,7 @@ class Measure(NamedTuple):
 
 class FigureKind(NamedTuple):
     code: str  # a function from a `figures.subject.Subject` to a matplotlib figure
-    caption: str  # {} stands for the tasks
+    caption: str  # for a figure that brings none; {} stands for the tasks
     is_wanted: Callable[[Any, str], Any]  # takes the `scheduling.plan.Plan` and a task
     tables: tuple[str, ...] = ()  # the result tables that it reads
     encoders: Callable[[Any], dict[str, str]] = lambda plan: plan.config.encoder_titles
@@ -55,6 +55,8 @@ MEASURES = {
 
 # The paper's figure, which is always drawn, and the only one that shows several tasks.
 BARS = "bars"
+# The replication's figure, which belongs to no task.
+COMPARISON = "comparison"
 FIGURE_KINDS = {
     "gain": FigureKind(
         "figures.gain:draw_gain",
@@ -67,7 +69,7 @@ FIGURE_KINDS = {
     ),
     BARS: FigureKind(
         "figures.tasks:draw_features",
-        "accuracy at each probed word for {}, with 95% intervals over runs.",
+        "accuracy at each probed word for {}.",
         lambda plan, task: True,
         rule="draw_figure",
     ),
@@ -80,7 +82,7 @@ FIGURE_KINDS = {
     ),
     "conditions": FigureKind(
         "figures.tasks:draw_by_condition",
-        "accuracy in each condition of {}, with 95% intervals over runs.",
+        "accuracy in each condition of {}.",
         lambda plan, task: plan.config.analysis.conditions,
         tables=("conditions",),
     ),
@@ -90,6 +92,12 @@ FIGURE_KINDS = {
         lambda plan, task: "use" in plan.tables and task in plan.predicting_tasks,
         tables=("interventions", "use"),
         encoders=lambda plan: {name: plan.config.encoder_titles[name] for name in plan.language_models},
+    ),
+    COMPARISON: FigureKind(
+        "figures.comparison:draw_replication",
+        "published accuracies against ours.",
+        lambda plan, task: False,
+        tables=("comparison",),
     ),
 }
 

@@ -8,6 +8,7 @@ from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.datasets import Dataset
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precision, Section, Selection, unknown
+from neighborprobe.config.figures import FigureSettings
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.protocols import Replication
 from neighborprobe.config.tasks import SentenceRecipe, Sizes, TaskDefinition, Template
@@ -85,7 +86,9 @@ class Config(Section):
     replication: Replication
     """What is run and compared when `release` is set."""
     figure_titles: dict[Name, str]
-    """The heading of each figure, by the figure's name."""
+    """The heading of each figure, by the name of a figure or a task. A key such as `layers.NAME` is for one kind."""
+    figure_settings: FigureSettings = FigureSettings()
+    """How figures are drawn. A change trains nothing again."""
 
     @model_validator(mode="after")
     def check_selections(self) -> "Config":

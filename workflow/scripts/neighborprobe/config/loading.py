@@ -8,10 +8,12 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.comparisons import check_comparisons
 from neighborprobe.config.encoders import inherited_settings
 from neighborprobe.config.experiment import Config
 from neighborprobe.config.fields import unknown
+from neighborprobe.config.figures import FigureSettings
 from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS
@@ -79,7 +81,26 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
             )
     check_comparisons(config)
     _check_replication(config)
+    _check_figures(config)
     return config
+
+
+def _check_figures(config: Config) -> None:
+    settings = config.figure_settings
+    with _one_message("figure_settings"):
+        positions = sorted({position for task in config.tasks for position in config.positions(task)})
+        settings.check_names(config.encoder_definitions | encoders_to_run(config), positions)
+        if settings.interval == "words" and not config.analysis.word_intervals:
+            raise ValueError("`interval: words` needs `analysis.word_intervals`, which is off")
+
+
+def changed_figure_settings(
+    settings: Mapping[str, Any], changes: Mapping[str, Any], encoders: list[str], positions: list[str]
+) -> dict[str, Any]:
+    """For a finished study, which has these encoders and positions."""
+    with _one_message("figure_settings"):
+        FigureSettings.model_validate(dict(changes)).check_names(encoders, positions)
+    return _merge(settings, changes)
 
 
 def _check_replication(config: Config) -> None:

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 from matplotlib.ft2font import FaceFlags
 from matplotlib.text import Text
 
@@ -34,8 +34,8 @@ def legible(text: str, instead: str | None = None) -> str:
     return shown
 
 
-def make_legible(figure: Figure) -> None:
-    """Give every text the fonts that it needs."""
+def make_legible(figure: Artist) -> None:
+    """Give every text of a figure or a panel the fonts that it needs."""
     for axis in figure.findobj(Axis):
         # A tick's text is set anew whenever it is drawn.
         labels = [label.get_text() for label in axis.get_ticklabels()]

@@ -13,6 +13,7 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Transform, offset_copy
 
@@ -21,9 +22,12 @@ from neighborprobe.formats.files import whole_file
 
 WIDTH = 6.3  # inches: both columns of an ACL page
 MARGIN = 0.06  # inches
-INK = "#1a1a1a"
-FONT_SIZE = 7.5
-TITLE_SIZE = 9.0
+DPI = 300
+INK, PALE_INK, GRID, TARGET_SHADE = "#1a1a1a", "#555555", "#d9d9d9", "#f0f0f0"
+SMALL_TYPE, FONT_SIZE, TITLE_SIZE = 6.5, 7.5, 9.0
+LINE = 1.25  # from one line of text to the next, in font sizes
+DASHES = (0, (4, 2))
+WIDEST_LEGEND_ENTRY = 3.09  # inches
 
 _SETTINGS: dict[str, Any] = {
     "font.family": fonts.FAMILY,
@@ -36,30 +40,34 @@ _SETTINGS: dict[str, Any] = {
     "ytick.major.size": 2.5,
     "hatch.linewidth": 0.5,
     "pdf.fonttype": 42,  # TrueType: publishers refuse Type 3
+    "svg.hashsalt": "neighborprobe",  # otherwise the names of its elements are random
 }
 
 
 @contextmanager
 def print_style() -> Iterator[None]:
     """Draw in our style, whatever the user's matplotlibrc says, and leave theirs as it was."""
-    with _settings(), warnings.catch_warnings():
+    with saving_style(), warnings.catch_warnings():
         # Texts get the fonts that they need when the figure is saved.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 @contextmanager
-def _settings() -> Iterator[None]:
+def saving_style() -> Iterator[None]:
     with matplotlib.style.context(["default", sns.axes_style("ticks"), _SETTINGS]), fonts.any_weight():
         yield
 
 
-def save_figure(figure: Figure, pdf: str | Path, png: str | Path) -> None:
-    """Write a PDF and its PNG twin. They carry no date, so the same figure gives the same bytes."""
-    with _settings(), whole_file(pdf) as partial_pdf, whole_file(png) as partial_png:
+def save_figure(figure: Figure, pdf: str | Path, png: str | Path, svg: str | Path | None = None) -> None:
+    """Write a PDF and its twins. They carry no date, so the same figure gives the same bytes."""
+    with saving_style(), whole_file(pdf) as partial_pdf, whole_file(png) as partial_png:
         fonts.make_legible(figure)
         figure.savefig(partial_pdf, format="pdf", metadata={"CreationDate": None})
-        figure.savefig(partial_png, format="png", dpi=300)
+        figure.savefig(partial_png, format="png", dpi=DPI)
+        if svg:
+            with whole_file(svg) as partial_svg:
+                figure.savefig(partial_svg, format="svg", metadata={"Date": None})
 
 
 class Colour(NamedTuple):
@@ -72,6 +80,11 @@ class Colour(NamedTuple):
     @property
     def rgb(self) -> tuple[float, float, float]:
         return sns.husl_palette(1, h=self.hue / 360, s=self.saturation, l=self.lightness / 100)[0]
+
+    @property
+    def for_lines(self) -> tuple[float, float, float]:
+        """What is light enough for a bar is too faint for a line."""
+        return self._replace(lightness=min(self.lightness, 66)).rgb
 
 
 # Even steps of lightness, with dark and light taking turns in the paper's order.
@@ -107,6 +120,11 @@ def layer_colours(colour: Colour, count: int) -> list[Colour]:
     return [colour._replace(lightness=float(value)) for value in np.linspace(85, 32, count)]
 
 
+def interval_key() -> Line2D:
+    capped = [(-0.4, 1), (0.4, 1), (0, 1), (0, -1), (-0.4, -1), (0.4, -1)]
+    return Line2D([], [], color=INK, linewidth=0, marker=capped, markersize=7, markeredgewidth=0.6, fillstyle="none")
+
+
 def text_width(text: str, size: float = FONT_SIZE, bold: bool = False) -> float:
     """The width in inches of the longest line."""
     text = fonts.legible(text)
@@ -131,42 +149,53 @@ def add_heading(figure: Figure, title: str, legends: Sequence[Sequence[tuple[Art
 
     They keep their distance from the top edge when the figure's height is changed afterwards.
     """
-    usable = WIDTH - 2 * MARGIN
-    used = MARGIN
-
-    def below_top() -> Transform:
-        return offset_copy(figure.transFigure, figure, y=-used)
-
-    if title:
-        title = wrap(title, usable, TITLE_SIZE, bold=True)
-        text = figure.text(0.5, 1, title, size=TITLE_SIZE, weight="bold", ha="center", va="top", transform=below_top())
-        text.set_fontfamily(fonts.families(title))
-        used += text.get_window_extent().height / figure.dpi + MARGIN
-    for entries in legends:
-        key_width = 3.9 * FONT_SIZE / 72  # handle, padding and column spacing, as set below
-        labels = [wrap(label, usable / 2 - key_width) for _, label in entries]
-        widths = np.array([text_width(label) + key_width for label in labels])
-        columns = max(
-            n
-            for n in range(1, len(labels) + 1)
-            if n == 1 or sum(column.max() for column in np.array_split(widths, n)) <= usable
-        )
-        legend = figure.legend(
-            [handle for handle, _ in entries],
-            labels,
-            ncols=columns,
-            loc="upper center",
-            bbox_to_anchor=(0.5, 1),
-            bbox_transform=below_top(),
-            prop={"family": fonts.families("".join(labels))},
-            frameon=False,
-            borderpad=0,
-            borderaxespad=0,
-            handlelength=2.0,
-            handleheight=1.1,
-            handletextpad=0.5,
-            columnspacing=1.4,
-            labelspacing=0.3,
-        )
-        used += legend.get_window_extent().height / figure.dpi + MARGIN
+    used = add_text(figure, MARGIN, title, TITLE_SIZE, weight="bold") if title else MARGIN
+    for entries in filter(None, legends):
+        used = add_legend(figure, used, entries)
     return used
+
+
+def add_text(figure: Figure, used: float, text: str, size: float, centre: float | None = None, **look: Any) -> float:
+    """Write below the `used` inches at the top of the page, and return how many are used then."""
+    width = figure.get_figwidth()
+    centre = centre or width / 2
+    text = wrap(text, 2 * (min(centre, width - centre) - MARGIN), size, bold=look.get("weight") == "bold")
+    place = {"ha": "center", "va": "top", "transform": _below_top(figure, used)}
+    label = figure.text(centre / width, 1, text, size=size, family=fonts.families(text), **place, **look)
+    return used + label.get_window_extent().height / figure.dpi + MARGIN
+
+
+def add_legend(figure: Figure, used: float, entries: Sequence[tuple[Artist, str]]) -> float:
+    """As `add_text`, in as many columns as fit."""
+    usable = figure.get_figwidth() - 2 * MARGIN
+    key_width = 3.9 * FONT_SIZE / 72  # handle, padding and column spacing, as set below
+    labels = [wrap(label, min(usable, WIDEST_LEGEND_ENTRY) - key_width) for _, label in entries]
+    widths = np.array([text_width(label) + key_width for label in labels])
+    room = usable + 1.4 * FONT_SIZE / 72  # no spacing follows the last column
+    columns = max(
+        n
+        for n in range(1, len(labels) + 1)
+        if n == 1 or sum(column.max() for column in np.array_split(widths, n)) <= room
+    )
+    legend = figure.legend(
+        [handle for handle, _ in entries],
+        labels,
+        ncols=columns,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 1),
+        bbox_transform=_below_top(figure, used),
+        prop={"family": fonts.families("".join(labels))},
+        frameon=False,
+        borderpad=0,
+        borderaxespad=0,
+        handlelength=2.0,
+        handleheight=1.1,
+        handletextpad=0.5,
+        columnspacing=1.4,
+        labelspacing=0.3,
+    )
+    return used + legend.get_window_extent().height / figure.dpi + MARGIN
+
+
+def _below_top(figure: Figure, inches: float) -> Transform:
+    return offset_copy(figure.transFigure, figure, y=-inches)

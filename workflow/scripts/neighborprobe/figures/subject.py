@@ -1,13 +1,18 @@
 """What a registered figure is given to draw."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from neighborprobe.analysis.summary import summarize
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.units import Task
+from neighborprobe.config.figures import FigureSettings
+from neighborprobe.figures.look import PLAIN, Look, in_order
 from neighborprobe.formats.results import read_results
 from neighborprobe.formats.runs import load_runs
+from neighborprobe.formats.sentences import read_sentences
 
 
 class ShownTask(NamedTuple):
@@ -22,20 +27,46 @@ class ShownTask(NamedTuple):
 
 @dataclass(frozen=True)
 class Subject:
-    title: str
+    title: str  # empty if there is to be none
     tasks: list[ShownTask]
     classifier: str
-    encoder_names: dict[str, str]
+    encoder_names: dict[str, str]  # in the order in which to draw them
     receipts: list[str]  # of the runs of these tasks and encoders
     tables: dict[str, str]  # the paths of the result tables that the figure asked for
+    look: Look = PLAIN
 
     @classmethod
     def from_plan(cls, planned: dict[str, Any]) -> "Subject":
-        fields: dict[str, Any] = planned | {"tasks": [ShownTask(**task) for task in planned["tasks"]]}
-        return cls(**fields)
+        """`planned` comes from `Drawings.subject`."""
+        settings, names = FigureSettings.model_validate(planned["settings"]), planned["encoder_names"]
+        look = Look(
+            width=settings.inches,
+            interval=planned["usual_interval"] if settings.interval == "auto" else settings.interval,
+            curves=settings.layers == "curves",
+            palette=planned["palette"],
+            position_names=settings.position_names,
+            condition_names=settings.condition_names,
+            condition_order=settings.condition_order,
+        )
+        return cls(
+            planned["title"] if settings.titles else "",
+            [ShownTask(**task) for task in planned["tasks"]],
+            planned["classifier"],
+            {name: settings.encoder_names.get(name, names[name]) for name in in_order(names, settings.encoder_order)},
+            planned["receipts"],
+            planned["tables"],
+            look,
+        )
+
+    @cached_property
+    def loaded_tasks(self) -> dict[str, Task]:
+        return {
+            task.name: Task(read_sentences(task.table), task.telling, real_text=task.real_text) for task in self.tasks
+        }
 
     def summary(self) -> pd.DataFrame:
-        return summarize(load_runs(self.receipts))
+        """The same rows as in summary.tsv, which would have to wait for all other tasks."""
+        return Evidence(load_runs(self.receipts), self.loaded_tasks).summary(self.look.interval == "words")
 
     def table(self, name: str) -> pd.DataFrame:
         """The rows of a result table that are about these tasks and this classifier."""

@@ -1,20 +1,14 @@
 """Probe accuracy beside the effect of each intervention, layer by word."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-import seaborn as sns
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Rectangle
 
-from neighborprobe.figures import style
-from neighborprobe.figures.bars import TaskDisplay
+from neighborprobe.figures import accuracies, maps, style
+from neighborprobe.figures.look import PLAIN, Look, TaskDisplay
+from neighborprobe.figures.sheet import Sheet
 from neighborprobe.figures.subject import Subject
-from neighborprobe.figures.tasks import describe_task
-from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.figures.tasks import describe_shown
 
 METHODS = {
     "whole": "swap the vector",
@@ -26,23 +20,23 @@ METHODS = {
     "erase": "erase the feature",
     "erase_random": "erase a random axis",
 }
-UNUSED: dict[str, Any] = {"fill": False, "edgecolor": "#f28e00", "linewidth": 0.9, "clip_on": False}
-# In inches.
-ROW_HEIGHT, NARROWEST_COLUMN, NARROWEST_PANEL, PANEL_MARGIN = 0.13, 0.23, 1.15, 0.25
+CELL = ["encoder", "layer", "position"]
+COLUMNS = ["task", *CELL, "measure", "sentences", "value", "low", "high", "interval", "chance", "readable_but_not_used"]
 
 
-def draw_use(subject: Subject) -> Figure:
-    (shown,) = subject.tasks
-    sentences = read_sentences(shown.table)
+def draw_use(subject: Subject) -> Sheet:
+    (task,) = describe_shown(subject)
+    sentences = subject.loaded_tasks[task.name].sentences
     expected, foil = (sentences.columns[name][0].strip() for name in ("expected", "foil"))
     return draw_use_maps(
         subject.summary(),
         subject.table("interventions"),
         subject.table("use"),
-        describe_task(shown.table, shown.feature, shown.target),
+        task,
         title=subject.title,
         example=f"{sentences.texts[0]}   →   {expected}, not {foil}",
         encoder_names=subject.encoder_names,
+        look=subject.look,
     )
 
 
@@ -55,38 +49,51 @@ def draw_use_maps(
     title: str,
     example: str,
     encoder_names: dict[str, str],
-) -> Figure:
+    look: Look = PLAIN,
+) -> Sheet:
     """A band for each encoder, from one task's rows of summary.tsv, interventions.tsv and use.tsv."""
+    known = accuracies.shown_accuracies(summary, [task], encoder_names, look.interval)
     methods = [method for method in METHODS if (effects.method == method).any()]
-    panel = PANEL_MARGIN + max(NARROWEST_PANEL, NARROWEST_COLUMN * len(task.positions))
-    fitting = max(1, int((style.WIDTH - 0.6) / panel))
-    rows = -(-(1 + len(methods)) // fitting)
-    columns = -(-(1 + len(methods)) // rows)
-    label = 0.72 * max(style.text_width(_label(task, position), 6.5, bold=True) for position in task.positions)
-    heights = [
-        0.25 + rows * (0.45 + label + max(0.7, ROW_HEIGHT * summary[summary.encoder == name].layer.nunique()))
-        for name in encoder_names
-    ]
+    cells = _cells(known, effects, verdicts, methods)
     with style.print_style():
-        heading = style.wrap(title, style.WIDTH - 0.2, style.TITLE_SIZE, bold=True)
-        line = style.wrap(example, style.WIDTH - 0.2)
-        top = 0.3 + 0.16 * (heading.count("\n") + line.count("\n") + 2)
-        figure = Figure(figsize=(style.WIDTH, top + sum(heights)), layout="constrained")
-        FigureCanvasAgg(figure)
-        head, *bands = figure.subfigures(1 + len(heights), 1, height_ratios=[top, *heights], squeeze=False).flat
-        head.text(0.5, 0.95, heading, size=style.TITLE_SIZE, weight="bold", ha="center", va="top")
-        head.text(0.5, 0.24 / top, line, style="italic", ha="center", va="bottom")
-        key = Rectangle((0, 0), 1, 1, **UNUSED)
-        head.legend([key], ["readable, but not used"], loc="lower center", frameon=False, borderaxespad=0)
-        for band, (encoder, name) in zip(bands, encoder_names.items(), strict=True):
-            own = effects[effects.encoder == encoder]
-            band.suptitle(style.wrap(f"{name}{_behavior(own)}", style.WIDTH - 0.2, bold=True), weight="bold", size=8)
-            panels = [band.add_subplot(rows, columns, i + 1) for i in range(1 + len(methods))]
-            _draw_band(band, panels, summary[summary.encoder == encoder], own, methods, task)
-            for i, axes in enumerate(panels):
-                axes.set(xlabel="", ylabel="" if i % columns else "Layer")
-            _mark_unused(panels, verdicts[verdicts.encoder == encoder], methods, task)
-    return figure
+        sheet = Sheet(look.width, title)
+        sheet.write(example, style="italic")
+        sheet.key([(Rectangle((0, 0), 1, 1, **maps.OUTLINE), "readable, but not used"), *maps.target_key(task)])
+        for encoder, name in encoder_names.items():
+            sheet.write(f"{name}{_behavior(effects[effects.encoder == encoder])}", 8, weight="bold")
+            panels = _maps(cells[cells.encoder == encoder], methods, task)
+            maps.draw_maps(sheet, panels, task, look)
+            maps.draw_scales(sheet, list(dict.fromkeys(panel.scale for panel in panels)))
+        note = (
+            f"Bold: the accuracy's {accuracies.interval_name(look.interval)} lies above chance, "
+            f"or the effect's {accuracies.interval_name('words')} excludes zero."
+        )
+        sheet.write(accuracies.paragraph(note, accuracies.missing_intervals(known, [task])), style.SMALL_TYPE)
+    caption = accuracies.paragraph(
+        "What each word's vector knows, and whether the model uses it. Rows are layers, and columns are words.",
+        f"Known: {accuracies.describe_accuracies(known, [task], encoder_names)}",
+        "Used: the effect of an intervention on that vector, which is the log-odds that the expected word loses",
+        "against its foil.",
+        note,
+        "An outlined cell is readable by its interval over words, but is not used by the model.",
+        "n/a marks an effect that is not defined." * bool(cells.value.isna().any()),
+        accuracies.describe_words([task]),
+    )
+    return sheet.finish(cells.reindex(columns=COLUMNS), caption)
+
+
+def _cells(known: pd.DataFrame, effects: pd.DataFrame, verdicts: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
+    """A row for each cell of each panel. Its `measure` is accuracy or a method."""
+    effects = effects.rename(columns={"effect": "value", "ci_low": "low", "ci_high": "high"})
+    parts = [known.assign(measure="accuracy", value=known.accuracy)]
+    for method in methods:
+        own = effects.loc[effects.method == method, [*CELL, "sentences", "value", "low", "high"]]
+        parts.append(known[["task", *CELL]].merge(own, how="left").assign(measure=method, interval="words"))
+    cells = pd.concat(parts, ignore_index=True).astype({"sentences": "Int64"})
+    # Marked in the probe's panel and in that of the method that decided.
+    unused = verdicts[verdicts.readable.eq(True) & verdicts.used.eq(False)]
+    marked = {(*row[:3], measure) for row in unused[[*CELL, "method"]].to_numpy() for measure in ("accuracy", row[3])}
+    return cells.assign(readable_but_not_used=[tuple(row) in marked for row in cells[[*CELL, "measure"]].to_numpy()])
 
 
 def _behavior(effects: pd.DataFrame) -> str:
@@ -96,56 +103,14 @@ def _behavior(effects: pd.DataFrame) -> str:
     return f": prefers the expected word in {real.accuracy_before[real.sentences.idxmax()]:.0f}% of test sentences"
 
 
-def _draw_band(
-    band: SubFigure,
-    panels: list[Axes],
-    summary: pd.DataFrame,
-    effects: pd.DataFrame,
-    methods: list[str],
-    task: TaskDisplay,
-) -> None:
-    layers = sorted(set(summary.layer), reverse=True)
-
-    def grid(rows: pd.DataFrame, values: str) -> pd.DataFrame:
-        cells = rows.pivot(index="layer", columns="position", values=values)
-        return cells.reindex(index=layers, columns=list(task.positions)).astype(float)
-
-    _draw_map(panels[0], grid(summary, "accuracy"), task, "{:.0f}", vmin=task.chance, vmax=100, cmap="mako_r")
-    panels[0].set_title("Known\nprobe accuracy (%)", size=7)
+def _maps(cells: pd.DataFrame, methods: list[str], task: TaskDisplay) -> list[maps.Map]:
+    cells = cells.assign(is_outlined=cells.readable_but_not_used)
+    panels = [maps.accuracy_map("Known\nprobe accuracy (%)", cells[cells.measure == "accuracy"], task)]
+    effects = cells[cells.measure != "accuracy"].assign(is_clear=(cells.low > 0) | (cells.high < 0))
     # One scale for all methods, so that a control is read against what it controls.
-    largest = max(float(np.nan_to_num(effects.effect.abs().max())), 0.5)
-    for axes, method in zip(panels[1:], methods, strict=True):
-        cells = grid(effects[effects.method == method], "effect")
-        _draw_map(axes, cells, task, "{:z.1f}", vmin=-largest, vmax=largest, cmap="PiYG_r")
+    largest = max(float(np.ceil(10 * np.nan_to_num(effects.value.abs().max()))) / 10, 0.5)
+    scale = maps.Scale("Effect (log-odds)", "PiYG_r", (-largest, 0, largest), "{:z.1f}")
+    for method in methods:
         role = "Control" if "random" in method or "control" in method else "Used"
-        axes.set_title(f"{role}\n{METHODS[method]}", size=7)
-    band.colorbar(panels[1].collections[0], ax=panels, aspect=25, pad=0.015, label="Effect (log-odds)")
-
-
-def _draw_map(axes: Axes, cells: pd.DataFrame, task: TaskDisplay, form: str, **colours: float | str) -> None:
-    labels = [_label(task, position) for position in task.positions]
-    annotation = {"annot": cells.map(form.format), "fmt": "", "annot_kws": {"size": 5.5}}
-    sns.heatmap(cells, ax=axes, cbar=False, xticklabels=labels, yticklabels=True, **annotation, **colours)
-    # A cell without an effect must not look like one whose effect is zero.
-    axes.set_facecolor("#d9d9d9")
-    for row, column in np.argwhere(cells.isna().to_numpy()):
-        axes.text(column + 0.5, row + 0.5, "n/a", size=5, ha="center", va="center", color="#555555")
-    axes.tick_params(length=0, labelsize=6.5)
-    axes.tick_params(axis="y", rotation=0)
-    for position, label in zip(task.positions, axes.get_xticklabels(), strict=True):
-        label.set(rotation=45, ha="right", rotation_mode="anchor")
-        label.set_fontweight("bold" if position == task.target else "normal")
-
-
-def _label(task: TaskDisplay, position: str) -> str:
-    word = task.positions[position].strip()
-    return style.wrap(f"{word} (target)" if position == task.target else word or f"[{position}]", 1.2, 6.5)
-
-
-def _mark_unused(panels: list[Axes], verdicts: pd.DataFrame, methods: list[str], task: TaskDisplay) -> None:
-    """In the probe's panel and in that of the method that decided."""
-    layers, positions = sorted(set(verdicts.layer), reverse=True), list(task.positions)
-    for cell in verdicts[verdicts.readable.eq(True) & verdicts.used.eq(False)].itertuples():
-        corner = positions.index(cell.position) + 0.06, layers.index(cell.layer) + 0.08
-        for axes in (panels[0], panels[1 + methods.index(cell.method)]):
-            axes.add_patch(Rectangle(corner, 0.88, 0.84, gid="unused", **UNUSED))
+        panels.append(maps.Map(f"{role}\n{METHODS[method]}", effects[effects.measure == method], scale))
+    return panels

@@ -1,13 +1,15 @@
 """Accuracy under each protocol, beside the published one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.stats import bootstrap_interval
-from neighborprobe.analysis.summary import group_by_cell
+from neighborprobe.analysis.summary import Cell, group_by_cell
+from neighborprobe.analysis.units import Task
 from neighborprobe.config.release import POSITIONS, TASKS
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.runs import load_runs
@@ -15,6 +17,8 @@ from neighborprobe.formats.runs import load_runs
 KEY = ["task", "encoder", "position"]
 # The authors' code drops runs that score this or less.
 FILTER_THRESHOLD = 60
+WORD_LIMITS = ["word_ci_low", "word_ci_high"]
+Tasks = Mapping[str, Task] | None
 
 
 def is_filtered(task: str, position: str, context: str) -> bool:
@@ -25,11 +29,15 @@ def is_filtered(task: str, position: str, context: str) -> bool:
     return context == "both" or (target != "object" and POSITIONS.index(position) >= POSITIONS.index(target))
 
 
+def _kept(runs: list[dict[str, Any]], position: str, run_filter: str) -> list[dict[str, Any]]:
+    if run_filter == "authors" and is_filtered(runs[0]["task"], position, runs[0]["embeddings"]["context"]):
+        return [run for run in runs if run["accuracy"][position] > FILTER_THRESHOLD]
+    return runs
+
+
 def score(runs: list[dict[str, Any]], position: str, run_filter: str) -> dict[str, Any]:
     """If the filter drops every run, the accuracy is missing."""
-    scores = kept = [run["accuracy"][position] for run in runs]
-    if run_filter == "authors" and is_filtered(runs[0]["task"], position, runs[0]["embeddings"]["context"]):
-        kept = [accuracy for accuracy in scores if accuracy > FILTER_THRESHOLD]
+    scores, kept = ([run["accuracy"][position] for run in own] for own in (runs, _kept(runs, position, run_filter)))
     low, high = bootstrap_interval(kept, derive_seed(runs[0]["task"], position)) if kept else (np.nan, np.nan)
     return {
         "accuracy": np.mean(kept) if kept else np.nan,
@@ -41,7 +49,11 @@ def score(runs: list[dict[str, Any]], position: str, run_filter: str) -> dict[st
     }
 
 
-def score_receipts(plan: Iterable[dict[str, Any]], step: str) -> pd.DataFrame:
+def _word_interval(runs: list[dict[str, Any]], cell: Cell, task: Task) -> dict[str, float]:
+    return dict(zip(WORD_LIMITS, Evidence(runs, {cell.task: task}).interval(cell), strict=True)) if runs else {}
+
+
+def score_receipts(plan: Iterable[dict[str, Any]], step: str, tasks: Tasks = None) -> pd.DataFrame:
     """Each entry gives a `receipt`, an `encoder`, a `run_filter`, a value for `step` and perhaps a `position`."""
     rows = []
     for entry in plan:
@@ -51,14 +63,18 @@ def score_receipts(plan: Iterable[dict[str, Any]], step: str) -> pd.DataFrame:
             if cell.layer == deepest and entry.get("position", cell.position) == cell.position:
                 names = {"task": cell.task, "encoder": entry["encoder"], "position": cell.position, step: entry[step]}
                 rows.append(names | score(runs, cell.position, entry["run_filter"]))
-    return pd.DataFrame(rows, columns=[*KEY, step, "accuracy", "ci_low", "ci_high", "runs", "dropped", "unfiltered"])
+                if tasks:
+                    rows[-1] |= _word_interval(_kept(runs, cell.position, entry["run_filter"]), cell, tasks[cell.task])
+    columns = [*KEY, step, "accuracy", "ci_low", "ci_high", "runs", "dropped", "unfiltered"]
+    return pd.DataFrame(rows, columns=columns + WORD_LIMITS * bool(tasks))
 
 
-def compare_protocols(plan: Iterable[dict[str, Any]], published: pd.DataFrame) -> pd.DataFrame:
-    """`published` has the rows of one classifier."""
-    table = score_receipts(plan, "protocol")
+def compare_protocols(plan: Iterable[dict[str, Any]], published: pd.DataFrame, tasks: Tasks = None) -> pd.DataFrame:
+    """`published` has the rows of one classifier. With `tasks`, the runs that count get an interval over words too."""
+    table = score_receipts(plan, "protocol", tasks)
     table = table.merge(published[[*KEY, "accuracy"]].rename(columns={"accuracy": "published"}), how="left", on=KEY)
-    return table[[*table.columns.drop("unfiltered"), "unfiltered"]]
+    last = ["unfiltered", *WORD_LIMITS * bool(tasks)]
+    return table[[*table.columns.drop(last), *last]]
 
 
 def moving_most(comparison: pd.DataFrame, count: int) -> list[list[str]]:

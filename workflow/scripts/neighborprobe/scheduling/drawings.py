@@ -1,10 +1,12 @@
 """The figures that a config asks for, and what each is drawn from."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from neighborprobe.config import PAPER_FIGURES
 from neighborprobe.errors import InputError
-from neighborprobe.extensions import BARS, FIGURE_KINDS
+from neighborprobe.extensions import BARS, COMPARISON, FIGURE_KINDS
 from neighborprobe.scheduling.plan import Plan
 
 
@@ -28,6 +30,8 @@ class Drawings:
                     path = config.figure_file(name, classifier)
                     path = path if kind == BARS else f"figures/{kind}/{path.removeprefix('figures/')}"
                     self.drawings[path] = Drawing(kind, name, tasks, classifier)
+        if config.release:
+            self.drawings[COMPARISON] = Drawing(COMPARISON, COMPARISON, [], config.main_classifier)
 
     def __getitem__(self, path: str) -> Drawing:
         if path not in self.drawings:
@@ -38,9 +42,19 @@ class Drawings:
     def of_kind(self, kind: str) -> list[str]:
         return [path for path, drawing in self.drawings.items() if drawing.kind == kind]
 
+    def outputs(self, kind: str, path: str = "{drawing}") -> dict[str, Path]:
+        suffixes = {"pdf": "pdf", "png": "png", "caption": "txt"}
+        if "svg" in self.plan.config.figure_settings.format:
+            suffixes["svg"] = "svg"
+        # The comparison is drawn from the table of its own name.
+        if kind != COMPARISON:
+            suffixes["data"] = "tsv"
+        files = {name: self.plan.out / f"{path}.{suffix}" for name, suffix in suffixes.items()}
+        return files | {"record": self.plan.out / f"drawings/{path}.json"}
+
     @property
     def files(self) -> list[Path]:
-        return [self.plan.out / f"{path}.{suffix}" for path in self.drawings for suffix in ("pdf", "png")]
+        return [file for path, drawing in self.drawings.items() for file in self.outputs(drawing.kind, path).values()]
 
     def inputs(self, path: str) -> list[Path]:
         (kind, name, tasks, classifier), subject = self[path], self.subject(path)
@@ -49,13 +63,13 @@ class Drawings:
         return [*self.plan.sentence_tables(tasks), *results, *(self.plan.out / check for check in checks)]
 
     def subject(self, path: str) -> dict[str, Any]:
-        """The fields of a `figures.subject.Subject`, as plain values."""
+        """What `figures.subject.Subject.from_plan` takes, as plain values."""
         kind, name, tasks, classifier = self[path]
         plan, config, figure = self.plan, self.plan.config, FIGURE_KINDS[kind]
-        title = config.figure_titles.get(name, name)
         encoders = figure.encoders(plan) | (plan.baseline_titles(tasks) if kind == BARS else {})
+        is_papers = kind == BARS and name in PAPER_FIGURES
         return {
-            "title": f"{title} ({classifier})" if len(config.classifiers) > 1 else title,
+            "title": self.title(path),
             "tasks": [
                 {"name": task, "table": str(table), "feature": config.feature(task), "target": config.target(task)}
                 | {"telling": config.telling_positions(task)}
@@ -66,15 +80,43 @@ class Drawings:
             "encoder_names": encoders,
             "receipts": list(map(str, plan.probe_receipts(tasks, [classifier], encoders))),
             "tables": {table: str(plan.tables[table]) for table in figure.tables},
+            "settings": config.figure_settings.model_dump(),
+            "usual_interval": "words" if config.analysis.word_intervals and not is_papers else "runs",
+            "palette": list(dict.fromkeys([*config.encoders, *plan.encoders])),
+            "positions": self._positions,
         }
 
+    @cached_property
+    def _positions(self) -> list[str]:
+        config = self.plan.config
+        return sorted({position for task in config.tasks for position in config.positions(task)})
+
+    def title(self, path: str) -> str:
+        """A task without a title of its own takes its figure's, with its feature if that figure is a shared one."""
+        (kind, name, _, classifier), config = self[path], self.plan.config
+        titles = config.figure_titles
+        title = titles.get(name, "" if kind == COMPARISON else name)
+        if kind not in (BARS, COMPARISON) and name not in titles and (figure := self.plan.figure_of[name]) in titles:
+            is_shared = figure in PAPER_FIGURES or len(config.figures[figure]) > 1
+            title = f"{titles[figure]}: {config.feature(name)}" if titles[figure] and is_shared else titles[figure]
+        title = titles.get(f"{kind}.{name}", title)
+        return f"{title} ({classifier})" if title and len(config.classifiers) > 1 else title
+
     def caption(self, path: str) -> str:
+        """A short one. The figure's own is in its file `caption`."""
         return f"{path}.pdf: {FIGURE_KINDS[self[path].kind].caption.format(', '.join(self[path].tasks))}"
+
+    @property
+    def for_report(self) -> list[dict[str, Any]]:
+        """Each drawing's name, kind, tasks, classifier and title, and the paths of its files."""
+        return [
+            {"name": path, "kind": kind, "tasks": tasks, "classifier": classifier, "title": self.title(path)}
+            | {"data": str(self.plan.out / f"{path}.tsv")}
+            | {name: str(file) for name, file in self.outputs(kind, path).items()}
+            for path, (kind, _, tasks, classifier) in self.drawings.items()
+        ]
 
     @property
     def in_report(self) -> dict[str, str]:
         """The PNG file under each caption."""
-        paths = {self.caption(path): path for path in self.drawings}
-        if self.plan.config.release:
-            paths["comparison.pdf: published accuracies against ours."] = "comparison"
-        return {caption: str(self.plan.out / f"{path}.png") for caption, path in paths.items()}
+        return {self.caption(path): str(self.plan.out / f"{path}.png") for path in self.drawings}

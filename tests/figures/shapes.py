@@ -1,0 +1,88 @@
+"""Planted result tables of any shape, and every kind of figure drawn from them."""
+
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from neighborprobe.figures.comparison import draw_comparison
+from neighborprobe.figures.layers import draw_layer_maps
+from neighborprobe.figures.look import Look, TaskDisplay
+from neighborprobe.figures.tasks import draw_accuracies
+from neighborprobe.figures.use import draw_use_maps
+
+WORDS = {"det1": "The", "subject": "refugee", "verb": "corrected", "det2": "the", "object": "stepmother"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: dict  # of each encoder, by its name
+    words: dict = field(default_factory=WORDS.copy)  # the second is the target
+    features: tuple = ("number",)
+    are_conditions: bool = False
+    has_gaps: bool = False  # some sentences lack a word, and none has the last
+    methods: tuple = ("whole",)
+    title: str = "The subject's number"
+
+    @property
+    def names(self):
+        return {name.lower(): name for name in self.layers}
+
+    @property
+    def tasks(self):
+        positions = list(self.words)
+        sizes = {name: (37 * (len(positions) - 1 - i), 50.0 + i) for i, name in enumerate(positions) if self.has_gaps}
+        if sizes:
+            sizes[positions[-1]] = (0, np.nan)
+        whole = TaskDisplay("task", "number", self.words, positions[:2][-1], 50, sizes, 200)
+        return [
+            replace(whole, name=f"task{i}", feature=name, condition_of=whole if self.are_conditions else None)
+            for i, name in enumerate(self.features)
+        ]
+
+    def summary(self):
+        """Accuracy rises with depth, and falls with the distance from the target."""
+        series = [(name.lower(), layer) for name, layers in self.layers.items() for layer in layers]
+        cells = product(self.tasks, series, self.words)
+        rows = pd.DataFrame(
+            [(task.name, *key, position) for task, key, position in cells],
+            columns=["task", "encoder", "layer", "position"],
+        )
+        rng, number = np.random.default_rng(0), {name: pd.factorize(rows[name])[0] for name in rows}
+        distance = abs(number["position"] - 1)
+        height = 48 / (1 + (0.4 * number["task"] + 0.13 * number["encoder"]) * np.minimum(distance, 2))
+        accuracy = 50 + height * (1 - np.exp(-rows.layer / (1 + distance)) * (distance > 0)) + rng.random(len(rows))
+        if self.has_gaps:
+            accuracy[rows.position == list(self.words)[-1]] = np.nan
+        rows = rows.assign(classifier="linear", runs=3, accuracy=accuracy, ci_low=accuracy - 1, ci_high=accuracy + 0.5)
+        return rows.assign(word_ci_low=accuracy - 11, word_ci_high=accuracy + 0.3 * (100 - accuracy))
+
+    def first_task(self):
+        return self.summary().query("task == 'task0'")
+
+    def effects(self):
+        rows = self.first_task().merge(pd.Series(self.methods, name="method"), how="cross")
+        effect = np.random.default_rng(0).normal(size=len(rows)) * np.where(rows.method.str.contains("random"), 0.1, 6)
+        return rows.assign(effect=effect, ci_low=effect - 1, ci_high=effect + 2, sentences=200, accuracy_before=91.0)
+
+    def comparison(self):
+        rows = self.summary().drop_duplicates(["task", "encoder", "position"], keep="last")
+        rows = rows.assign(task=rows.task.map({task.name: task.feature for task in self.tasks}), dropped=1)
+        rows["published"] = rows.accuracy - 20 * np.random.default_rng(0).random(len(rows))
+        lower = rows.assign(**{name: rows[name] - 9 for name in rows if name == "accuracy" or "ci_" in name})
+        both = pd.concat([rows.assign(protocol="corrected"), lower.assign(protocol="as_released")], ignore_index=True)
+        return both.assign(unfiltered=both.accuracy - 4)
+
+    def draw(self, kind, **settings):
+        look, task = Look(**{"interval": "words", "curves": kind != "bars"} | settings), self.tasks[0]
+        common = {"title": self.title, "encoder_names": self.names, "look": look}
+        if kind == "layers":
+            return draw_layer_maps(self.first_task(), task, **common)
+        if kind == "use":
+            verdicts = self.first_task().assign(method="whole", readable=True, used=lambda rows: rows.index % 7 > 0)
+            example = " ".join(self.words.values()) + " ___   →   is, not are"
+            return draw_use_maps(self.first_task(), self.effects(), verdicts, task, example=example, **common)
+        if kind == "comparison":
+            return draw_comparison(self.comparison(), **common)
+        return draw_accuracies(self.summary(), self.tasks, **common)

@@ -1,0 +1,179 @@
+"""From a config and planted run files to a figure's files, and back to a notebook."""
+
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from legibility import texts
+from matplotlib.figure import Figure
+
+from neighborprobe import api
+from neighborprobe.analysis.conditions import accuracy_by_condition
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.units import Task
+from neighborprobe.config import load_config
+from neighborprobe.errors import InputError
+from neighborprobe.figures.publishing import publish
+from neighborprobe.figures.subject import Subject
+from neighborprobe.formats.receipts import write_receipt
+from neighborprobe.formats.results import write_table
+from neighborprobe.formats.runs import with_answers, write_run
+from neighborprobe.formats.sentences import write_sentences
+from neighborprobe.replication.comparison import score_receipts
+from neighborprobe.scheduling.drawings import Drawings
+from neighborprobe.scheduling.plan import Plan
+from planted import matched_task
+
+CONDITIONS = "figures/conditions/mine"
+STUDY = {
+    "tasks": ["subject_number", "mine"],
+    "encoders": ["bert", "gpt"],
+    "encoder_definitions": {"bert": {"layers": [1, 2]}},
+    "analysis": {"conditions": True},
+    "figure_titles": {"mine": "My title"},
+}
+
+
+def drawings_of(folder, **settings):
+    (folder / "mine.csv").write_text("sentence,label\n")
+    dataset = {"file": str(folder / "mine.csv"), "target": "noun", "positions": {"noun": 0, "other": 1}}
+    return Drawings(Plan(load_config(STUDY | {"outdir": str(folder), "datasets": {"mine": dataset}} | settings)))
+
+
+def write_files(drawings, path):
+    kind = drawings[path].kind
+    publish(kind, drawings.subject(path), str(drawings.plan.out), drawings.outputs(kind, path))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Every run misses the same one of ten pairs of test words, so only the interval over words has a width."""
+    folder, task, runs = tmp_path_factory.mktemp("results"), matched_task(contexts=2), []
+    task.sentences.columns["condition"] = ["match", "match", "mismatch", "mismatch"] * 30
+    write_sentences(task.sentences, folder / "sentences/mine.tsv")
+    labels = task.labels[task.in_test]
+    for encoder, layers in {"bert": [1, 2], "gpt": [12]}.items():
+        files = []
+        for layer, number in [(layer, number) for layer in layers for number in range(2)]:
+            answers = np.where(np.arange(len(labels)) // 4 == layer % 10, 1 - labels, labels)
+            run = {"task": "mine", "encoder": encoder, "layer": layer, "classifier": "mlp1024", "run": number}
+            run["embeddings"] = {"context": "both"}
+            runs.append(with_answers(run, {"noun": answers, "other": answers}, labels))
+            files.append(folder / f"probes/{encoder}-{layer}-{number}.json")
+            write_run(files[-1], runs[-1])
+        write_receipt(folder / f"receipts/probe/mine/{encoder}/mlp1024.json", files)
+    evidence = Evidence(runs, {"mine": Task(task.sentences, ["noun"])})
+    write_table(accuracy_by_condition(evidence, word_intervals=True), folder / "conditions.tsv")
+    drawings = drawings_of(folder, figure_settings={"format": "svg", "width": "one_column"})
+    for path in ("figures/mine", CONDITIONS):
+        write_files(drawings, path)
+    return folder, evidence
+
+
+@pytest.mark.parametrize(
+    ("settings", "papers", "others"),
+    [
+        ({}, "runs", "words"),
+        ({"figure_settings": {"interval": "words"}}, "words", "words"),
+        ({"figure_settings": {"interval": "runs"}}, "runs", "runs"),
+        ({"analysis": {"word_intervals": False}}, "runs", "runs"),
+    ],
+)
+def test_which_figures_take_which_interval(tmp_path, settings, papers, others):
+    drawings = drawings_of(tmp_path, **settings)
+    found = {path: Subject.from_plan(drawings.subject(path)).look.interval for path in drawings.drawings}
+    assert found.pop("fig1") == papers and set(found.values()) == {others}
+    assert {"figures/mine", "figures/layers/subject_number"} <= found.keys()
+
+
+def test_the_data_beside_a_figure_are_the_summarys_with_the_interval_over_words(study):
+    folder, evidence = study
+    data, summary = api.load_results(folder, "figures/mine"), evidence.summary()
+    assert data[["encoder", "layer", "position"]].equals(summary[["encoder", "layer", "position"]])
+    np.testing.assert_allclose(
+        data[["accuracy", "low", "high"]], summary[["accuracy", "word_ci_low", "word_ci_high"]], atol=1e-3
+    )
+    assert set(data.interval) == {"words"} and (data.high - data.low > 20).all()
+    assert (summary.ci_low == summary.ci_high).all()
+    caption = (folder / "figures/mine.txt").read_text()
+    assert "2 runs on 40 test sentences" in caption and "Bands are 95% intervals over words" in caption
+    by_condition = api.load_results(folder, CONDITIONS)
+    assert by_condition.groupby(["task", "condition"]).sentences.max().to_dict() == {
+        ("mine", "match"): 20,
+        ("mine", "mismatch"): 20,
+    }
+
+
+def test_width_and_format(study):
+    stem = study[0] / "figures/mine"
+    assert ElementTree.parse(stem.with_suffix(".svg")).getroot().get("width") == f"{3.03 * 72:g}pt"
+    assert b"/MediaBox [ 0 0 218.16" in stem.with_suffix(".pdf").read_bytes() and stem.with_suffix(".png").exists()
+    assert "svg" not in drawings_of(study[0]).outputs("bars")
+
+
+def test_titles_reach_every_kind(tmp_path):
+    def titles(**more):
+        drawings = drawings_of(tmp_path, figure_titles=STUDY["figure_titles"] | more)
+        return {path.removeprefix("figures/"): drawings.subject(path)["title"] for path in drawings.drawings}
+
+    found = titles(fig1="Subjects", **{"conditions.mine": "By kind"})
+    assert [found[path] for path in ("mine", "layers/mine", "conditions/mine")] == ["My title", "My title", "By kind"]
+    assert found["layers/subject_number"] == found["conditions/subject_number"] == "Subjects: number"
+    assert titles(subject_number="Own")["layers/subject_number"] == "Own"
+
+
+def test_a_notebook_gets_the_figure_from_a_moved_folder_and_may_change_it(study, tmp_path):
+    folder = shutil.copytree(study[0], tmp_path / "moved")
+    figure = api.figure(folder, "conditions/mine")
+    assert isinstance(figure, Figure) and figure.get_figwidth() == 3.03 and "My title" in texts(figure)
+    pd.testing.assert_frame_equal(figure.data, api.load_results(folder, CONDITIONS), check_dtype=False, atol=1e-3)
+    figure.savefig(tmp_path / "own.pdf")
+    assert b"/Type3" not in (tmp_path / "own.pdf").read_bytes() and figure._repr_png_().startswith(b"\x89PNG")
+
+    changed = api.figure(
+        folder,
+        f"{CONDITIONS}.pdf",
+        titles=False,
+        width=5,
+        interval="runs",
+        layers="bars",
+        encoder_order=["gpt"],
+        encoder_names={"gpt": "GPT-1"},
+        condition_order=["mismatch"],
+        condition_names={"match": "$ame"},
+        position_names={"other": "Verb"},
+    )
+    shown = texts(changed)
+    assert shown[:5] == ["GPT-1", "BERT, layer 1", "BERT, layer 2", "mismatch", "$ame"] and changed.get_figwidth() == 5
+    assert {"Verb", "95% interval over runs"} <= set(shown) and not {"My title", "other"} & set(shown)
+    assert changed.data.iloc[0][["condition", "encoder", "low", "high"]].tolist() == ["mismatch", "gpt", 90, 90]
+
+
+def test_mistakes_are_named(study, tmp_path, caplog):
+    for call, message in [
+        (lambda: api.figure(tmp_path, "mine"), "Run the workflow first"),
+        (lambda: api.figure(study[0], "condition/mine"), f"Did you mean '{CONDITIONS}'"),
+        (lambda: api.figure(study[0], "mine", widht=3), "Did you mean 'width'"),
+        (lambda: api.figure(study[0], "mine", encoder_names={"GPT": "x"}), "Did you mean 'gpt'"),
+        (lambda: drawings_of(tmp_path, figure_settings={"encoder_order": ["bret"]}), "Did you mean 'bert'"),
+        (lambda: drawings_of(tmp_path, figure_settings={"position_names": {"nuon": "x"}}), "Did you mean 'noun'"),
+        (lambda: drawings_of(tmp_path, figure_settings={"width": 1}), "'one_column' or 'two_columns'"),
+        (
+            lambda: load_config({"figure_settings": {"interval": "words"}, "analysis": {"word_intervals": False}}),
+            "is off",
+        ),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    api.figure(study[0], CONDITIONS, condition_order=["Mismatch", "of another task"])
+    assert [record.message[-24:] for record in caplog.records] == ["Did you mean 'mismatch'?"]
+
+
+def test_the_replication_gets_the_summarys_interval_over_words(study):
+    folder, evidence = study
+    entry = {"receipt": folder / "receipts/probe/mine/gpt/mlp1024.json", "encoder": "gpt", "run_filter": "none"}
+    scores = score_receipts([entry | {"protocol": "corrected"}], "protocol", evidence.tasks)
+    limits = ["word_ci_low", "word_ci_high"]
+    np.testing.assert_allclose(scores[limits], evidence.summary().query("encoder == 'gpt'")[limits])

@@ -10,8 +10,8 @@ for kind, figure in FIGURE_KINDS.items():
             drawing_inputs,
             config=RESULTS.config_file,
         output:
-            png=report(OUT / "{drawing}.png", caption="captions/figure.rst", category="Figures", subcategory=kind),
             **{name: file for name, file in DRAWINGS.outputs(kind).items() if name != "png"},
+            png=report(OUT / "{drawing}.png", caption="captions/figure.rst", category="Figures", subcategory=kind),
         log:
             OUT / "logs/draw/{drawing}.log",
         wildcard_constraints:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from neighborprobe.figures.comparison import draw_comparison
+from neighborprobe.figures.gain import draw_gains
 from neighborprobe.figures.layers import draw_layer_maps
 from neighborprobe.figures.look import Look, TaskDisplay
+from neighborprobe.figures.subject import ShownTask
 from neighborprobe.figures.tasks import draw_accuracies
 from neighborprobe.figures.use import draw_use_maps
 
@@ -22,6 +24,7 @@ class Shape:
     features: tuple = ("number",)
     are_conditions: bool = False
     has_gaps: bool = False  # some sentences lack a word, and none has the last
+    reach: int = 0  # of the figure of gains
     methods: tuple = ("whole",)
     title: str = "The subject's number"
 
@@ -66,6 +69,16 @@ class Shape:
         effect = np.random.default_rng(0).normal(size=len(rows)) * np.where(rows.method.str.contains("random"), 0.1, 6)
         return rows.assign(effect=effect, ci_low=effect - 1, ci_high=effect + 2, sentences=200, accuracy_before=91.0)
 
+    def gains(self, look):
+        target = self.tasks[0].target
+        offsets = {f"at{n}" if n else target: n for n in range(-self.reach, self.reach + 1) if self.reach}
+        rows = replace(self, words=self.words | dict.fromkeys(offsets, "")).first_task()
+        rows = rows.assign(gain=rows.accuracy - 75, baseline_accuracy=75.0, sentences=1234)
+        rows = rows.assign(gain_ci_low=rows.gain - 6, gain_ci_high=rows.gain + 4)
+        return draw_gains(
+            rows, ShownTask("task0", "", "number", target, [], True, offsets), self.title, self.names, look
+        )
+
     def comparison(self):
         rows = self.summary().drop_duplicates(["task", "encoder", "position"], keep="last")
         rows = rows.assign(task=rows.task.map({task.name: task.feature for task in self.tasks}), dropped=1)
@@ -83,6 +96,8 @@ class Shape:
             verdicts = self.first_task().assign(method="whole", readable=True, used=lambda rows: rows.index % 7 > 0)
             example = " ".join(self.words.values()) + " ___   →   is, not are"
             return draw_use_maps(self.first_task(), self.effects(), verdicts, task, example=example, **common)
+        if kind == "gain":
+            return self.gains(look)
         if kind == "comparison":
             return draw_comparison(self.comparison(), **common)
         return draw_accuracies(self.summary(), self.tasks, **common)

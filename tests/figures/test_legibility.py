@@ -42,8 +42,9 @@ CASES = {
     "25 layers": (DEEP, ["curves", "bars", "layers"]),
     "11 encoders": (CROWD, ["curves", "bars"]),
     "15 positions": (WIDE, ["curves", "bars", "layers"]),
-    "long names": (WORDY, ["curves", "bars", "layers", "use", "comparison"]),
+    "long names": (WORDY, ["curves", "bars", "layers", "use", "comparison", "gain"]),
     "9 conditions": (CONDITIONS, ["curves", "bars"]),
+    "a reach of 8": (Shape({"BERT": range(13)}, {"verb": "", "subject": ""}, reach=8), ["gain"]),
     "real text": (REAL_TEXT, ["curves", "bars", "layers"]),
 }
 
@@ -55,7 +56,7 @@ def test_no_text_is_clipped_overlaps_or_is_left_out(case, kind, width):
     figure = shape.draw(kind, width=WIDTHS[width])
     assert figure.get_figwidth() == WIDTHS[width] and faults(figure) == []
     wanted = [shape.title, *shape.layers, "95% interval over words"]
-    wanted += [*shape.words, *shape.words.values()] * (kind != "comparison")
+    wanted += [*shape.words] * (kind != "comparison") + [*shape.words.values()] * (kind not in ("comparison", "gain"))
     shown = "".join("".join(texts(figure)).split())
     assert [text for text in wanted if "".join(text.split()) not in shown] == []
 

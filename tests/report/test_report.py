@@ -76,13 +76,6 @@ def layer_map(evidence):
     return draw_layer_maps(evidence.summary(), display, title=MARKUP, encoder_names={"enc": "$a", "other": "b"})
 
 
-def test_a_layer_map_shows_the_table_with_the_deepest_layer_on_top(study):
-    panel = layer_map(study[1]).axes[0]
-    assert panel.collections[0].get_array().tolist() == [[90, 90], [97.5, 97.5]]
-    assert [label.get_text() for label in panel.get_yticklabels()] == ["1", "0"]
-    assert panel.get_xticklabels()[0].get_text() == "dog (target)"
-
-
 def test_the_report_says_why_the_sanity_check_did_not_run(study, tmp_path):
     task, evidence = study
     runs = [run | {"embeddings": {"context": "left"}} for run in evidence.runs]

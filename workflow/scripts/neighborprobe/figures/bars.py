@@ -14,9 +14,7 @@ from neighborprobe.figures import accuracies, style
 from neighborprobe.figures.look import PLAIN, Look, counts, even_parts, target_mark
 from neighborprobe.figures.look import TaskDisplay as TaskDisplay
 from neighborprobe.figures.sheet import Legend, Sheet, annotate
-from neighborprobe.figures.style import DASHES as DASHES
-from neighborprobe.figures.style import SMALL_TYPE as SMALL_TYPE
-from neighborprobe.figures.style import TARGET_SHADE as TARGET_SHADE
+from neighborprobe.figures.style import DASHES, SMALL_TYPE, TARGET_SHADE
 
 HATCHES = ("", "//////", "......", "xxxxxx", "\\\\\\\\\\\\", "oooo", "||||||", "++++++")
 LAYERS_IN_LEGEND = 6  # of one encoder

@@ -50,7 +50,8 @@ def score(runs: list[dict[str, Any]], position: str, run_filter: str) -> dict[st
 
 
 def _word_interval(runs: list[dict[str, Any]], cell: Cell, task: Task) -> dict[str, float]:
-    return dict(zip(WORD_LIMITS, Evidence(runs, {cell.task: task}).interval(cell), strict=True)) if runs else {}
+    own = [run | {"accuracy": {cell.position: run["accuracy"][cell.position]}} for run in runs]
+    return dict(Evidence(own, {cell.task: task}).summary().loc[0, WORD_LIMITS]) if runs else {}
 
 
 def score_receipts(plan: Iterable[dict[str, Any]], step: str, tasks: Tasks = None) -> pd.DataFrame:

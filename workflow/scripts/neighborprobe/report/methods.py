@@ -36,7 +36,7 @@ def write_methods(
         f"{SCHEDULES[settings['schedule']]} "
         f"({_listed(_distinct('{precision} on {device}'.format(**run['settings']) for run in runs))}).",
         f"All runs are reported, and their seeds derive from seed {seed}.",
-        f"Intervals {'of accuracies ' * has_gains}in the figures are 95% percentile bootstraps over runs.",
+        "Each figure names its interval. Intervals over runs are 95% percentile bootstraps.",
         word_intervals
         and "Intervals over words are 95% Bayesian bootstraps over runs and groups of near-duplicate test lemmas "
         "(contexts in identity tasks), with one more group that is wholly right or wholly wrong.",

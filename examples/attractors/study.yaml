@@ -1,11 +1,14 @@
 # Does a noun of the other number, between subject and verb, disturb what the verb knows of its subject?
-# Draws results/figures/conditions/{task}.pdf. The word lists are model-labelled.
+# Draws results/figures/conditions/{task}.pdf, and tests the effect in results/comparisons.tsv.
+# The word lists are model-labelled.
 runs: 3
 sentences: {train: 800, test: 400}
 lexicon: words
 tasks: [attractors, transfer]
 encoders: [bert, gpt]
-analysis: {conditions: true}
+analysis:
+  conditions: true
+  comparisons: [{condition: [same_number, other_number], position: verb}]
 
 templates:
   # "The key next to the cabinet fell down."

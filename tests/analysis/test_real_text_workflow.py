@@ -27,6 +27,7 @@ def test_a_verb_that_gives_the_label_away_gains_nothing_and_transfers(tmp_path):
         treebanks[name] = SUBJECTS | {"file": f"{name}.conllu", "figure": "both", "reach": 1}
     study = Study(tmp_path, tasks=list(treebanks), treebanks=treebanks, classifiers=["linear"], encoders=["tiny"])
     study.run(
+        *(f"results/{name}" for name in ("transfer.tsv", "comparisons.tsv", "figures/gain/first.pdf")),
         encoder_definitions={"tiny": {"kind": "transformers", "model": "model", "layers": [1, 3]}},
         analysis={
             "transfer": [{"train": "first", "test": "second"}],

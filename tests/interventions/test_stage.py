@@ -84,7 +84,8 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     before = written()
-    output = study.run(interventions={"methods": ["whole", "das", "erase"]})
+    comparisons = [{"method": ["whole", "erase"], "layer": 1, "position": "subject"}, {"encoder": ["tiny", "tiny"]}]
+    output = study.run(interventions={"methods": ["whole", "das", "erase"]}, analysis={"comparisons": comparisons})
     assert before.items() < written().items()
 
     table = api.load_results(study.out, "interventions")
@@ -99,6 +100,11 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     behavior = api.load_results(study.out, "behavior").set_index("encoder")
     listed = api.load_results(study.out, f"behavior/{TASK}/tiny")
     assert behavior.accuracy["tiny"] == 100 * (listed.log_odds[listed.split == "test"] > 0).mean()
+    effects = table.query("layer == 1 and position == 'subject'").set_index("method").effect
+    compared = api.load_results(study.out, "intervention_comparisons").iloc[0]
+    assert [compared.first_value, compared.second_value] == [effects["whole"], effects["erase"]]
+    (compared,) = api.load_results(study.out, "behavior_comparisons").itertuples()
+    assert (compared.first_value, compared.difference) == (behavior.accuracy["tiny"], 0)
     assert "no output head" in behavior.note["mine"] and "effects on this task mean little" in output
     controls = api.load_results(study.out, "checks/interventions")
     assert controls.passed.all() and {"before_target", "erased"} <= set(controls.control)

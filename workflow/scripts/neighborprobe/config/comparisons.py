@@ -1,7 +1,7 @@
 """Checks the entries of `analysis.comparisons`, and deals them to the tables that they apply to."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.experiment import Config
@@ -9,18 +9,28 @@ from neighborprobe.config.fields import unknown
 from neighborprobe.errors import InputError
 
 Levels = dict[str, list[Any]]
-# For each table: the keys that rule a comparison out, and those that mean nothing there and are passed over.
-TABLES = {
-    "comparisons": ({"method"}, set[str]()),
-    "behavior_comparisons": ({"method", "classifier"}, {"layer", "position"}),
-    "intervention_comparisons": ({"classifier"}, set[str]()),
-}
+
+
+class Table(NamedTuple):
+    tasks: Collection[str]
+    encoders: Collection[str]
+    foreign: set[str]  # keys that rule a comparison out
+    ignored: set[str]  # keys that mean nothing here, and are passed over
+
+    def view(self, levels: Levels) -> Levels | None:
+        """The comparison as this table makes it, if it does."""
+        own = {key: values for key, values in levels.items() if key not in self.ignored}
+        has_cells = all(
+            known and set(own.get(key, ())) <= set(known)
+            for key, known in (("task", self.tasks), ("encoder", self.encoders))
+        )
+        return own if has_cells and self.foreign.isdisjoint(own) and 2 in map(len, own.values()) else None
 
 
 def check_comparisons(config: Config) -> None:
     methods = config.interventions.methods
     known: Levels = {
-        "task": config.probed_tasks,
+        "task": config.tasks,
         "encoder": list(encoders_to_run(config)),
         "classifier": config.classifiers,
         "position": sorted({position for task in config.probed_tasks for position in config.positions(task)}),
@@ -31,7 +41,7 @@ def check_comparisons(config: Config) -> None:
             raise InputError("Config: analysis.comparisons: a `method` is named, but `interventions.methods` is empty.")
         _refuse_unknown(levels, known)
         # The conditions of other tasks are known only once their files are read.
-        if set(tasks := levels.get("task", config.probed_tasks)) <= set(config.generated_tasks):
+        if set(tasks := levels.get("task", config.tasks)) <= set(config.generated_tasks):
             recipes = list(map(config.recipe, tasks))
             names = [name for each in recipes for name in (each.test_templates if len(each.templates) > 1 else ["all"])]
             _refuse_unknown(levels, {"condition": list(dict.fromkeys(names))})
@@ -48,20 +58,23 @@ def plan_comparisons(
     config: Config, predicting_tasks: Collection[str], language_models: Collection[str]
 ) -> dict[str, list[Levels]]:
     """The comparisons of each table that has any."""
+    intervened = [task for task in predicting_tasks if task in config.probed_tasks and config.interventions.methods]
+    tables = {
+        "comparisons": Table(config.probed_tasks, encoders_to_run(config), {"method"}, set()),
+        "behavior_comparisons": Table(
+            predicting_tasks, language_models, {"method", "classifier"}, {"layer", "position"}
+        ),
+        "intervention_comparisons": Table(intervened, language_models, {"classifier"}, set()),
+    }
     planned: dict[str, list[Levels]] = {}
-    for levels in (comparison.levels for comparison in config.analysis.comparisons):
-        has_behavior = all(
-            chosen and set(levels.get(key, ())) <= set(chosen)
-            for key, chosen in (("task", predicting_tasks), ("encoder", language_models))
-        )
-        if "method" in levels and (not has_behavior or "classifier" in levels):
+    for number, comparison in enumerate(config.analysis.comparisons, 1):
+        views = {name: view for name, table in tables.items() if (view := table.view(comparison.levels))}
+        if not views:
             raise InputError(
-                "Config: analysis.comparisons: a `method` goes only with tasks that have expected words, with encoders "
-                "that predict words, and with no `classifier`."
+                f"Config: analysis.comparisons: nothing is measured on both sides of entry {number}. Probes need "
+                "tasks with positions. Behavior needs tasks with expected words, and encoders that predict words. "
+                "A `method` needs all of these, and no `classifier`."
             )
-        exists = True, has_behavior, has_behavior and bool(config.interventions.methods)
-        for (table, (foreign, ignored)), is_there in zip(TABLES.items(), exists, strict=True):
-            own = {key: values for key, values in levels.items() if key not in ignored}
-            if is_there and foreign.isdisjoint(own) and any(len(values) == 2 for values in own.values()):
-                planned.setdefault(table, []).append(own)
+        for name, view in views.items():
+            planned.setdefault(name, []).append(view)
     return planned

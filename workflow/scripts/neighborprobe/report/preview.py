@@ -57,7 +57,7 @@ def preview(config: Config, task: str) -> str:
     if not sentences.positions:
         return "\n".join([f"{task}: it has no `positions`, so it serves behavior alone", *lines[1:]])
     lines.append("\n  audit")
-    findings = audit(task, Task(sentences, config.telling_positions(task)), {})
+    findings = audit(task, Task(sentences, config.telling_positions(task), real_text=config.is_real_text(task)), {})
     return "\n".join(lines + [f"    {row.severity:7}  {row.finding}" for row in findings.itertuples()])
 
 

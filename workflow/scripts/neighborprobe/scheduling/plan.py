@@ -250,7 +250,7 @@ class Plan:
         ]
         checks = {name: self.out / f"checks/{name}.tsv" for name in ("controls", "audit")}
         if not self.config.probed_tasks:
-            names, checks = behavior, {}
+            names, checks = [*behavior, *self.comparisons], {}
         if self.counted_tasks:
             checks["matches"] = self.out / "checks/matches.tsv"
         if transfer:

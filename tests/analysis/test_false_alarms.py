@@ -1,0 +1,110 @@
+"""How often a comparison rejects a true null. With -s, this prints the rows of the table in docs/measures.md."""
+
+import os
+
+import numpy as np
+import pytest
+
+from neighborprobe.analysis.comparisons import tabulate_comparisons
+from neighborprobe.analysis.contrasts import Contrasts, Sample
+from neighborprobe.analysis.inference import Evidence
+from neighborprobe.analysis.intervals import Interval
+from neighborprobe.analysis.model_scores import BehaviorScores, EffectScores
+from neighborprobe.formats.effects import Behavior, Effects
+from planted import make_runs, make_task
+
+SIMULATIONS = int(os.environ.get("SIMULATIONS", "600"))
+pytestmark = pytest.mark.slow
+
+
+class Side:
+    """`counts` are the sentences of each word, and `first` is the number of the first word."""
+
+    def __init__(self, counts, first=0, paired=False):
+        self.words = np.repeat(first + np.arange(len(counts)), counts)
+        # In matched pairs, words 0 and 1 share their contexts, and so on.
+        rows = [(w, f"c{w // 2 if paired else w}x{c}") for w, n in enumerate(counts, first) for c in range(n)]
+        self.task = make_task([("test", "ab"[w % 2], f"w{w}", context) for w, context in rows])
+
+
+def accuracies(a, b, runs=3, run_spread=0.0):
+    """A word's chance of being right is half its own, the same on both sides, and half drawn for the side."""
+
+    def draw(rng, sides):
+        common = rng.beta(a, b, 400)
+        for side in sides:
+            chances = ((common + rng.beta(a, b, 400)) / 2)[side.words] + run_spread * rng.normal(size=(runs, 1))
+            own = rng.random(chances.shape)
+            yield 100.0 * (np.where(own < 0.05, own / 0.05, rng.random(len(side.words))) < chances)
+
+    return draw
+
+
+def effects(rng, sides):
+    """Skewed. Both words of a pair have one effect, and the second side varies twice as much."""
+    common = rng.exponential(size=400)
+    for spread, side in enumerate(sides, 1):
+        own = common + spread * rng.normal(size=400)
+        yield (own[side.words // 2] + rng.normal(size=len(side.words)))[None]
+
+
+TEN, TWENTY, PAIRS = Side([40] * 10), Side([20] * 20), Side([10] * 20, paired=True)
+ZIPF = 60 // np.arange(1, 151) + 1
+NULLS = {
+    "probes, the same 10 words": (TEN, TEN, accuracies(6, 2)),
+    "probes, the same 20 words around 95%": (TWENTY, TWENTY, accuracies(9.5, 0.5)),
+    "probes, the same 20 words, runs 3 points apart": (TWENTY, TWENTY, accuracies(6, 2, run_spread=0.03)),
+    "probes, the same 150 words of Zipfian frequency": (Side(ZIPF), Side(ZIPF), accuracies(3, 1)),
+    "probes, 20 words each, 10 of them shared": (TWENTY, Side([20] * 20, 10), accuracies(3, 1)),
+    "probes, 10 words against 20 others": (TEN, Side([20] * 20, 10), accuracies(6, 2)),
+    "probes, 150 Zipfian words against 150 others": (Side(ZIPF), Side(ZIPF, 150), accuracies(3, 1)),
+    "behavior, the same 20 words": (TWENTY, TWENTY, accuracies(3, 1, runs=1)),
+    "behavior, 20 words against 20 others": (TWENTY, Side([20] * 20, 20), accuracies(3, 1, runs=1)),
+    "effects, the same 10 pairs of words": (PAIRS, PAIRS, effects),
+    "effects, 10 pairs against 10 others": (PAIRS, Side([10] * 20, 20, paired=True), effects),
+}
+
+
+@pytest.mark.parametrize("name", NULLS)
+def test_about_one_true_null_in_twenty_is_rejected(name):
+    *sides, draw = NULLS[name]
+    rng, contrasts = np.random.default_rng(0), Contrasts()
+
+    def sample(side, values):
+        # The p-value does not depend on a side's own interval.
+        rows, resolution = np.ones(len(side.words), bool), 0.001 if draw is effects else 100 / values.size
+        return Sample(side.task, rows, values, Interval(0, 0), resolution, whole_pairs=draw is effects)
+
+    p = np.array([contrasts(*map(sample, sides, draw(rng, sides))).p for _ in range(SIMULATIONS)])
+    print(f"\n| {name} | {np.mean(p < 0.05):.1%} | {np.mean(p < 0.005):.2%} |")
+    assert 0.02 <= np.mean(p < 0.05) <= 0.08
+
+
+def probe_scores(tasks, drawn):
+    runs = [run for (name, n), own in drawn.items() for run in make_runs(tasks[name], own > 0, name, n)]
+    return Evidence([run | {"accuracy": {"noun": 0}} for run in runs], tasks)
+
+
+def behavior_scores(tasks, drawn):
+    return BehaviorScores(tasks, {cell: Behavior(own[0] - 50) for cell, own in drawn.items()})
+
+
+def effect_scores(tasks, drawn):
+    return EffectScores(tasks, {cell: [Effects("das", 1, ["noun"], own[0], own.T)] for cell, own in drawn.items()})
+
+
+@pytest.mark.parametrize("name", [name for name in NULLS if "Zipf" not in name and name.endswith(("words", "others"))])
+def test_the_table_keeps_its_level_and_its_intervals_cover(name):
+    """From answers to the finished table, in which each simulation is an encoder."""
+    *sides, draw = NULLS[name]
+    rng, tasks = np.random.default_rng(1), {"one": sides[0].task, "two": sides[1].task}
+    drawn = {
+        (task, f"e{n}"): own
+        for n in range(SIMULATIONS // 10)
+        for task, own in zip(tasks, draw(rng, sides), strict=True)
+    }
+    scores = {"p": probe_scores, "b": behavior_scores, "e": effect_scores}[name[0]](tasks, drawn)
+    table = tabulate_comparisons(scores, [{"task": list(tasks)}])
+    covered = (table.word_ci_low <= 0) & (table.word_ci_high >= 0)
+    print(f"\n| {name} | rejected {np.mean(table.p < 0.05):.1%} | covered {covered.mean():.1%} |")
+    assert 0 < np.mean(table.p < 0.05) <= 0.11 and covered.mean() >= 0.9

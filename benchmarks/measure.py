@@ -4,13 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import causalgym, embedding, interventions, probes, scaling
+from benchmarks import causalgym, embedding, interventions, probes, scaling, treebanks
 
 PARTS = {
     "probes": (probes.benchmark_probes, probes.format_report),
     "embedding": (embedding.benchmark_embedding, embedding.format_report),
     "scaling": (scaling.benchmark_scaling, scaling.format_report),
     "interventions": (interventions.benchmark_interventions, interventions.format_report),
+    "treebanks": (lambda results, device: treebanks.benchmark_treebanks(), treebanks.format_report),
 }
 
 if __name__ == "__main__":

@@ -107,6 +107,27 @@ def test_labels_that_stay_apart_and_marks_that_do_not_count(load):
     assert set(load("sentence,label,split\n" + "".join(rows)).columns["label"]) == set(labels[:-1])
 
 
+@pytest.mark.parametrize("separator", ",;")
+def test_quotes_that_stand_apart_like_words_need_the_setting(load, separator):
+    content = (table("sentence,label") + '" The cooks sleep here . ",pl\n').replace(",", separator)
+    with pytest.raises(InputError, match=r"row 22: .* two ways. Set `quoted: false`"):
+        load(content)
+    assert [load(content, quoted=quoted).probed_words(20) for quoted in (False, True)] == [["The"], ["cooks"]]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "doubt"),
+    [
+        ("The \u200b cats sleep", "'cats', but would be ''"),
+        ("10\u00a0000 chats dorment", "'000', but would be 'chats'"),
+        ("The  cats ate 10\u00a0000", None),
+    ],
+)
+def test_spaces_that_may_have_been_counted_otherwise(load, caplog, sentence, doubt):
+    load(table("sentence,label") + f"{sentence},pl\n")
+    assert [f"row 22: position 'noun' is {doubt}" in message for message in caplog.messages] == [True] * bool(doubt)
+
+
 def test_too_many_labels(load):
     with pytest.raises(InputError, match="2,001 different labels, more than the limit of 2,000"):
         load("".join(f"A w{n},{n}\n" for n in range(MAX_LABELS + 1)))

@@ -128,6 +128,14 @@ def test_a_sentence_table_is_a_dataset_too(tmp_path):
             {"noun_span": ["5:8", "6:11", "7:11", "4:9"]},
             "row 4: position 'noun' is word 1, but its noun_span holds 'left'",
         ),
+        (
+            {
+                "at": ["5:8", "6:11", "2:6", "4:9"],
+                "sentence": [unicodedata.normalize("NFD", s) for s in ROWS["sentence"]],
+            },
+            "row 3: the at 6:11 holds 'café', a part of a word. .*NFD",
+        ),
+        ({"sentence": None, "text": ROWS["sentence"]}, "no column 'sentence'.* as in `sentence: text`"),
         ({"label": ["sg", "pl", "=B2", "pl"]}, "row 4: the formula in B4 has no saved result"),
     ],
 )
@@ -199,7 +207,7 @@ def test_workbooks_with_notes_titles_merged_cells_and_several_sheets(tmp_path):
 
 
 def test_the_plan_knows_of_expected_words(path):
-    save(path, expected=["a", "b"] * 2, foil=["b", "a"] * 2)
+    save(path, sentence=[f"The {noun} ___." for noun in NOUNS], expected=["a", "b"] * 2, foil=["b", "a"] * 2)
     if path.suffix == ".XLSX":
         with pytest.raises(InputError, match="say so with `expected: expected`"):
             load(path)

@@ -15,6 +15,7 @@ from neighborprobe.formats.places import ROOT
 from neighborprobe.formats.sentences import read_sentences, write_sentences
 from neighborprobe.report.preview import task_sentences
 from neighborprobe.stimuli.files import has_expected_words
+from neighborprobe.stimuli.frames import read_frame
 
 AGREEMENT = {"singular": ["is", "was", "has been"], "plural": ["are", "were", "have been"]}
 HEADER = "sentence,label,expected,foil,pair\n"
@@ -83,6 +84,7 @@ def test_three_labels_form_a_cycle(tmp_path):
         ({"text": "The {noun} near the {other}___."}, "part of a word"),
         ({"text": "The {noun} near the {other} [MASK].", "positions": ["noun"]}, "looks like a blank"),
         ({"text": "The {noun} near the {other}"}, "unknown slot 'blank'"),
+        ({"text": "The {noun} near the {other} is here.", "positions": ["noun"]}, "has no blank"),
         ({"predicts": {}}, "needs `predicts`"),
         ({"predicts": {"singular": "is"}}, "no words for the label 'plural'"),
         ({"predicts": {"singular": "is", "plurl": "are"}}, "Did you mean 'plural'"),
@@ -102,6 +104,22 @@ def test_each_file_may_number_its_own_pairs(dataset):
     assert has_expected_words(config, "own")
     assert sentences.source_rows() == [1, 0, None, 4, 3]
     assert sentences.texts[2] == "The cat ___." and sentences.probed_words(2) == ["cat", "___"]
+
+
+def test_a_blank_that_only_some_rows_have(dataset, caplog):
+    task_sentences(dataset(train=HEADER + PAIR + "The cat left. ___,sg,It,They,\n", test=HEADER + PAIR), "own")
+    assert not caplog.text
+    task_sentences(dataset(train=HEADER + PAIR + "The cat is here,sg,is,are,\n", test=HEADER + PAIR), "own")
+    assert "train, row 4: the sentence has no blank (___), like 1 of 5 rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [("Pl", "differs only in case"), ("dual", "not among the training labels")]
+)
+def test_a_frames_labels_are_checked_like_a_files(label, message):
+    columns = {"label": ["sg", "pl", label], "split": ["train", "train", "test"], "expected": "is", "foil": "are"}
+    with pytest.raises(InputError, match=f"The table .* row 4: .*{message}"):
+        read_frame(pd.DataFrame({"sentence": "The key ___", **columns}), {"noun": 1}, "noun")
 
 
 def test_without_labels_the_expected_word_is_the_label(dataset):
@@ -131,6 +149,14 @@ def test_a_dataset_without_expected_words_is_read_literally(dataset, tmp_path):
     [
         (HEADER + PAIR + "A ___ b ___,sg,is,are,\n", "train, row 4: the sentence has 2 blanks"),
         (HEADER + PAIR + "A b __,sg,is,are,\n", "train, row 4: '__' looks like a blank"),
+        *(
+            (HEADER + PAIR + f"A b {blank} c,sg,is,are,\n", "train, row 4: .* looks like a blank")
+            for blank in ("\uff3f\uff3f\uff3f", "***mask***", "BLANK")
+        ),
+        (
+            HEADER + PAIR + "The key is here.,sg,is,are,\n",
+            "train, row 4: the sentence has no blank, so .* follow its end",
+        ),
         (HEADER + PAIR + "A b c,sg,is,is,\n", "train, row 4: the foil is the expected word"),
         (HEADER + PAIR + "A b c,sg,is,,\n", "train, row 4: the foil is empty"),
         (HEADER + PAIR + "A b c,sg,is,are,2\n", "train, row 4: the pair '2' has no other row"),

@@ -58,8 +58,9 @@ def test_words_have_their_own_characters_or_none(tmp_path, text):
     assert english.spans[3:6] == [(12, 15), (16, 21), (21, 23)]
 
 
-def test_gzip_and_windows_make_no_difference(tmp_path):
-    (tmp_path / "own.conllu.gz").write_bytes(gzip.compress(KEYS.strip().replace("\n", "\r\n").encode("utf-8-sig")))
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_gzip_and_line_ends_make_no_difference(tmp_path, end):
+    (tmp_path / "own.conllu.gz").write_bytes(gzip.compress(KEYS.strip().replace("\n", end).encode("utf-8-sig")))
     (found,) = read_trees(str(tmp_path / "own.conllu.gz"))
     assert found[1:] == trees(tmp_path, KEYS)[0][1:]
 

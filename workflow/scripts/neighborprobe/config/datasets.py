@@ -69,8 +69,8 @@ class Dataset(Section):
     pair: Phrase | None = None
     """The column that names pairs."""
     quoted: bool | None = None
-    """`true` if quotes only enclose cells, `false` if they belong to the text. By default, a file with tabs is read in
-    the way that it shows, and refused if it could be either."""
+    """`true` if quotes only enclose cells, `false` if they belong to the text. By default, a file is read in the
+    way that it shows, and refused if it could be either."""
     target: Name | None = None
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []

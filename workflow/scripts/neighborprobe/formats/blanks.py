@@ -5,7 +5,8 @@ import re
 # In a table with an `expected` column, this stands for the word that the model is to predict.
 BLANK = "___"
 # What a user may mean by a blank, though the model would be asked for the next word.
-_LOOK_ALIKE = re.compile(r"(?<!\w)__?(?!\w)|\[(mask|blank)\]|<(mask|blank)>", re.IGNORECASE)
+_LOOK_ALIKE = re.compile(r"(?<!\w)__?(?!\w)|\uff3f+|(?i:[\[<{*]+(mask|blank)[\]>}*]+)|\b(MASK|BLANK)\b")
+_FINISHED = re.compile(r"[.!?\u2026\u3002\uff01\uff1f][\s\"'\u2019\u201c\u201d\u00ab\u00bb)]*$")
 
 
 def even_blanks(text: str) -> str:
@@ -21,4 +22,9 @@ def blank_fault(text: str) -> str | None:
         return f"the blank ({BLANK}) is part of a word. Put a space beside it, and expect the whole word"
     if not count and (found := _LOOK_ALIKE.search(text)):
         return f"{found[0]!r} looks like a blank. Write the blank as {BLANK}"
+    if not count and _FINISHED.search(text):
+        return (
+            f"the sentence has no blank, so the expected word would follow its end. Write {BLANK} where the word "
+            "stands, or at the end if it starts the next sentence"
+        )
     return None

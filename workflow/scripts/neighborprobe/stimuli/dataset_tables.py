@@ -8,7 +8,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.layout import Reading
 from neighborprobe.stimuli.columns import KNOWN, own_name, standard_names
 from neighborprobe.stimuli.json_lines import read_json_lines
-from neighborprobe.stimuli.tables import column_name, find_header, read_table
+from neighborprobe.stimuli.tables import MissingColumnError, column_name, find_header, read_table
 from neighborprobe.stimuli.workbooks import sheet_lines
 
 OTHER_FORMATS = {
@@ -60,7 +60,12 @@ def _read(path: str, reading: Reading, needed: list[str]) -> pd.DataFrame:
     if lines and not reading.names.keys() & {"expected", "foil"} and find_header(lines, ["expected", "foil"]):
         raise InputError(f"{path} has expected words. For a workbook, say so with `expected: expected`.")
     headerless = needed == ["sentence", "label"]
-    return read_table(path, needed, headerless=headerless, columns=reading.columns, quoted=quoted, lines=lines)
+    try:
+        return read_table(path, needed, headerless=headerless, columns=reading.columns, quoted=quoted, lines=lines)
+    except MissingColumnError as error:
+        raise InputError(
+            f"{error} Or give the file's own names, as in `sentence: text`; without a header, list its `columns`."
+        ) from None
 
 
 def _check_first_row(place: str, sentences: list[str], labels: list[str]) -> None:

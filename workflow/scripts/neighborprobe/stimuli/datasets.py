@@ -3,15 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from neighborprobe.config.fields import MAX_LABELS
 from neighborprobe.errors import InputError
 from neighborprobe.formats.causalgym import find_layout, read_examples
 from neighborprobe.formats.layout import Layout, Reading
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.causalgym import causalgym_rows
+from neighborprobe.stimuli.labels import check_label_count, check_labels, check_spelling
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
 from neighborprobe.stimuli.rows import Row, check_positions_occur, to_sentences
-from neighborprobe.stimuli.spelling import likeness
 from neighborprobe.stimuli.splits import assign_split, split_single_file
 from neighborprobe.stimuli.table_rows import TableReader
 
@@ -56,17 +55,17 @@ def load_dataset(
     check_expected_words(rows)
     is_probed = bool(layout.positions or train)
     if is_probed:
-        _check_label_count(rows, paths[0])
+        check_label_count(rows, paths[0])
     # A slip in a label would otherwise be reported as a label with too few words.
     for column in (*["label"] * is_probed, "condition", "target_group"):
-        _check_spelling(rows, column)
+        check_spelling(rows, column)
     rows = _settle_groups(rows)
     if file:
         rows = split_single_file(file, rows, layout.target, seed) if is_probed else assign_split(rows, "test")
     rows = checked_pairs(rows)
     sentences = to_sentences(rows, layout.names)
     if is_probed:
-        _check_labels(rows, paths[0])
+        check_labels(rows, paths[0])
         check_positions_occur(sentences, " and ".join(paths))
     return sentences
 
@@ -85,47 +84,3 @@ def _settle_groups(rows: list[Row]) -> list[Row]:
     return [
         replace(row, target_group=first.get(row.target_lemma, row).target_group or row.target_lemma) for row in rows
     ]
-
-
-def _first_rows(rows: list[Row], column: str) -> dict[str, Row]:
-    first: dict[str, Row] = {}
-    for row in rows:
-        first.setdefault(getattr(row, column) or "", row)
-    return first
-
-
-def _check_label_count(rows: list[Row], path: str) -> None:
-    if (count := len(_first_rows(rows, "label"))) > MAX_LABELS:
-        raise InputError(
-            f"{path}: the dataset has {count:,} different labels, more than the limit of {MAX_LABELS:,}. "
-            "Check that the right column is the label, or keep the most frequent ones."
-        )
-
-
-def _check_spelling(rows: list[Row], column: str) -> None:
-    """Two spellings would be two classes to a probe, or two groups to the split."""
-    first: dict[str, tuple[str, str]] = {}
-    for value, row in _first_rows(rows, column).items():
-        other, place = first.setdefault(likeness(value), (value, row.place))
-        if other != value:
-            raise InputError(
-                f"{row.place}: the {column} {value!r} differs only in case or form from {other!r} "
-                f"({place}). Spell them alike, or rename one if they are two {column}s."
-            )
-
-
-def _check_labels(rows: list[Row], training_file: str) -> None:
-    trained = {row.label for row in rows if row.split == "train"}
-    if len(trained) == 1:
-        raise InputError(
-            f"{training_file}: every training sentence has the label {min(trained)!r}. "
-            "Add sentences with another label, so that a probe has something to tell apart."
-        )
-    for row in rows:
-        if row.label not in trained:
-            hint = " Without a column 'label', the expected word is the label." if row.label == row.expected else ""
-            raise InputError(
-                f"{row.place}: the test label {row.label!r} is not among the training labels "
-                f"({', '.join(sorted(trained)[:10])}{', ...' if len(trained) > 10 else ''}). "
-                f"Correct it, or add training sentences that have it.{hint}"
-            )

@@ -10,6 +10,7 @@ import pandas as pd
 from neighborprobe.errors import InputError
 from neighborprobe.formats.layout import Layout, Reading
 from neighborprobe.formats.sentences import Sentences
+from neighborprobe.stimuli.labels import check_label_count, check_labels, check_spelling
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
 from neighborprobe.stimuli.rows import to_sentences
 from neighborprobe.stimuli.table_rows import TableReader
@@ -34,6 +35,12 @@ def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: 
                 if row.split not in ("train", "test"):
                     raise InputError(f"{row.place}: the split is {row.split!r}. Write train or test.")
             check_expected_words(rows)
+            # Labels count only where something is fitted on them.
+            if positions and any(row.split == "train" for row in rows):
+                check_label_count(rows, path)
+                check_spelling(rows, "label")
+                check_labels(rows, path)
+            check_spelling(rows, "condition")
             return replace(to_sentences(checked_pairs(rows), list(positions)), source=SOURCE)
         except InputError as error:
             raise InputError(str(error).replace(path, SOURCE)) from None

@@ -46,7 +46,7 @@ def _filled_lines(path: str | Path) -> list[tuple[int, str]]:
 def _record(path: str | Path, number: int, line: str, sentence: str) -> dict[str, str]:
     place, remedy = f"{path}, row {number}", "Write each row as one JSON object, on a line of its own."
     try:
-        pairs = json.loads(line, object_pairs_hook=_Pairs, parse_constant=lambda name: None)
+        pairs = json.loads(line, object_pairs_hook=_Pairs, parse_constant=lambda name: None if name == "NaN" else name)
         if not isinstance(pairs, _Pairs):
             raise InputError(f"{place}: this is not an object in braces. {remedy}")
         record: dict[str, str] = {}

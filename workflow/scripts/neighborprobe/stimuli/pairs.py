@@ -1,11 +1,15 @@
 """Checks of a dataset's expected words, and of the pairs whose rows are each other's source."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.blanks import BLANK
 from neighborprobe.stimuli.rows import Row
+
+logger = logging.getLogger(__name__)
 
 
 def check_expected_words(rows: Sequence[Row]) -> None:
@@ -19,6 +23,12 @@ def check_expected_words(rows: Sequence[Row]) -> None:
             raise InputError(
                 f"{row.place}: the foil is the expected word, {row.foil!r}. Give another word as the foil."
             )
+    lacking = [row for row in rows if row.expected and BLANK not in row.sentence]
+    if 0 < len(lacking) < len(rows):
+        logger.warning(
+            f"{lacking[0].place}: the sentence has no blank ({BLANK}), like {len(lacking):,} of {len(rows):,} rows. "
+            "There the expected word is taken to come next. Add the blank if it stands elsewhere."
+        )
 
 
 def checked_pairs(rows: Sequence[Row]) -> list[Row]:

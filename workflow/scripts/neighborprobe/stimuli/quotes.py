@@ -1,4 +1,4 @@
-"""Whether the quotes in a tab-separated file enclose its cells, or belong to their text.
+"""Whether the quotes in a table enclose its cells, or belong to their text.
 
 Spreadsheets, pandas and R enclose cells. Treebank exports write a sentence's own quotes as they are.
 """
@@ -49,6 +49,15 @@ def quotes_enclose_cells(path: str | Path, lines: list[str], first: int, has_hea
     raise InputError(
         f"{path}, row {min(bare or spaced or [opening[0][0]])}: this file's quotes can be read in two ways. {SETTING}"
     )
+
+
+def refuse_loose_quotes(path: str | Path, lines: list[str], first: int, delimiter: str) -> None:
+    """Between commas or semicolons, quotes enclose cells. But a pair that stands apart like two words may be text."""
+    numbered = [(number, line) for number, line in enumerate(lines[first - 1 :], first) if line.strip()]
+    loose = re.compile(rf'(^|{delimiter}) *" [^"{delimiter}]* "({delimiter}|$)')
+    if not all(line.startswith('"') for _, line in numbered):
+        for number in (number for number, line in numbered if '" ' in line and loose.search(line)):
+            raise InputError(f"{path}, row {number}: this file's quotes can be read in two ways. {SETTING}")
 
 
 def _encloses_separators(lines: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -38,10 +39,16 @@ def parse_span(place: str, column: str, cell: str, written: str, clean: Callable
     if not start < end <= len(written) or part != part.strip() or not clean(part):
         found = f"is {part[:40]!r}" if start < end <= len(written) else f"is not within its {len(written)} characters"
         raise InputError(f"{place}: the {column} {cell} of {written[:80]!r} {found}. {CONVENTION}")
+    is_composed = unicodedata.is_normalized("NFC", written[: end + 1])
     end = len(clean(written[:end]))
     start = end - len(clean(part))
-    if clean(written)[start:end] != clean(part):
-        raise InputError(f"{place}: the {column} {cell} parts a letter from its accent. {CONVENTION}")
+    text = clean(written)
+    is_cut = _is_inside_a_word(text, start) or _is_inside_a_word(text, end)
+    if text[start:end] != clean(part) or (is_cut and not is_composed):
+        raise InputError(
+            f"{place}: the {column} {cell} holds {clean(part)[:40]!r}, a part of a word. This sentence's accents are "
+            "characters of their own (NFD). Count them too, or save the text with composed accents (NFC)."
+        )
     return start, end
 
 

@@ -60,6 +60,7 @@ class TableReader:
         known = ["label", "target_lemma", "target_group", "split", "condition", *["pair"] * self.expects]
         used = {name: name for name in self.required + [name for name in offered if name in known]}
         records = self._records()
+        self.locator.warn_of_doubts()
         self._check_spans(records)
         checked = [name for name in ("word", "target_lemma", "lemma") if name in offered and self._subject]
         if "lemma" in checked and ("target_lemma" in used or not self.target):

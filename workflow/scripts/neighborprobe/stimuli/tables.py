@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from neighborprobe.errors import InputError
-from neighborprobe.stimuli.quotes import doubled_quotes, quotes_enclose_cells
+from neighborprobe.stimuli.quotes import doubled_quotes, quotes_enclose_cells, refuse_loose_quotes
 from neighborprobe.stimuli.spelling import clean_text as clean_text
 from neighborprobe.stimuli.spelling import cleaned, plain
 
@@ -26,6 +26,10 @@ HEADER_WITHIN_LINES = 100
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon"}
 
 Rows = dict[int, list[str]]  # cells by 1-based line number
+
+
+class MissingColumnError(InputError):
+    """No header has all the required columns."""
 
 
 def read_table(
@@ -127,12 +131,12 @@ def _check_may_lack_header(path: str | Path, lines: list[str], required: list[st
     number, cells = max(candidates, key=lambda row: len(set(required) & set(row[1])), default=(0, []))
     missing = [name for name in required if name not in cells]
     if len(missing) < len(required):
-        raise InputError(
+        raise MissingColumnError(
             f"{path}, row {number}: the header has no column {', '.join(map(repr, missing))}. "
             f"It has {', '.join(map(repr, filter(None, cells[:20])))}. Add or rename a column."
         )
     if not headerless:
-        raise InputError(
+        raise MissingColumnError(
             f"{path}: none of the first {HEADER_WITHIN_LINES} rows is a header with the columns "
             f"{', '.join(required)}. Add one, and separate the columns by commas, tabs or semicolons."
         )
@@ -145,7 +149,7 @@ def _delimiter_without_header(path: str | Path, lines: list[str], required: list
     fits["\t"] = max(fits["\t"], sum(line.rstrip().count("\t") == len(required) - 1 for line in sample))
     best = [delimiter for delimiter in DELIMITERS if fits[delimiter] == max(fits.values())]
     if not fits[best[0]]:
-        raise InputError(
+        raise MissingColumnError(
             f"{path}: found neither a header with the columns {', '.join(required)}, nor rows of just those "
             f"{len(required)} cells. Add a header, and separate the columns by commas, tabs or semicolons."
         )
@@ -164,6 +168,8 @@ def _split_rows(
     """The rows from the header on that are not blank."""
     first, has_tabs = header_line or 1, delimiter == "\t"
     if quoted is None:
+        if not has_tabs:
+            refuse_loose_quotes(path, lines, first, delimiter)
         quoted = not has_tabs or quotes_enclose_cells(path, lines, first, header_line is not None)
     source = ((doubled_quotes(line) if quoted and has_tabs else line) + "\n" for line in lines[first - 1 :])
     quoting: Final = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE

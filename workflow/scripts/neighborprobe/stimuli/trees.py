@@ -9,6 +9,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from conllu.exceptions import ParseException
@@ -82,7 +83,7 @@ def _blocks(path: str) -> Iterator[Lines]:
     number = 0
     try:
         with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
-            for number, raw in enumerate(file, 1):
+            for number, raw in enumerate(chain.from_iterable(map(bytes.splitlines, file)), 1):
                 if line := unicodedata.normalize("NFC", raw.decode()).removeprefix("\ufeff").strip():
                     block.append((number, line))
                 elif block:
@@ -111,7 +112,7 @@ def _tree(path: str, lines: Lines) -> Tree | None:
             continue
         cells = line.split("\t")
         if len(cells) != len(DEFAULT_FIELDS) or "" in cells:
-            found = f"{len(cells)} columns" if "" not in cells else "an empty column"
+            found = f"{len(cells)} column{'s' * (len(cells) > 1)}" if "" not in cells else "an empty column"
             raise InputError(
                 f"{path}, line {number}: found {found}. CoNLL-U has 10, with tabs between them and _ for no value."
             )

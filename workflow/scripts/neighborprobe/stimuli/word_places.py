@@ -1,5 +1,6 @@
 """Where a dataset's row has its probed words: by a fixed index, or by an index or a span in one of its cells."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from neighborprobe.stimuli.columns import underscored
 from neighborprobe.stimuli.spans import looks_like_spans, parse_span
 from neighborprobe.stimuli.spelling import as_written
 from neighborprobe.stimuli.tables import column_name
+
+logger = logging.getLogger(__name__)
 
 NO_VALUE = ("", "NA")
 
@@ -31,6 +34,7 @@ class Locator:
         self.optional, self.index_from = layout.optional, index_from
         self.sources = {name: column_name(i) if isinstance(i, str) else i for name, i in layout.positions.items()}
         self.span_columns: dict[str, str] = {}
+        self._doubts: list[str] = []
         spelt = {underscored(column): column for column in table}
         for name, source in list(self.sources.items()):
             beside = spelt.get(underscored(column_name(f"{name}_span")))
@@ -52,6 +56,8 @@ class Locator:
                     found.indices[name] = index
             elif name not in self.optional or cells[source] not in NO_VALUE:
                 found.indices[name] = self._parse_index(place, source, cells[source]) - self.index_from
+        if (written := as_written(sentence)) != sentence:
+            self._doubts += _counted_otherwise(place, written, found.indices, self.sources, clean)[:1]
         for name, column in self.span_columns.items():
             if name in self.optional and cells[column] in NO_VALUE:
                 continue
@@ -64,6 +70,10 @@ class Locator:
                 )
             found.indices[name] = last
         return found
+
+    def warn_of_doubts(self) -> None:
+        if self._doubts:
+            logger.warning(f"{self._doubts[0]} Check the index in {len(self._doubts):,} such rows.")
 
     def _parse_index(self, place: str, column: str, cell: str) -> int:
         # Spreadsheets write 3 as 3.0, 3.00 or 3,00. With three zeros it might be three thousand.
@@ -93,3 +103,20 @@ class Locator:
                     f"count from {first}, so its last is {count - 1 + first}. Correct the position or the "
                     f"sentence{hint}."
                 )
+
+
+def _counted_otherwise(
+    place: str, written: str, indices: Mapping[str, int], sources: Mapping[str, int | str], clean: Callable[[str], str]
+) -> list[str]:
+    """A non-breaking space parts words and an invisible character is no word, but the user may have split at spaces."""
+    ours, theirs = clean(written).split(), list(map(clean, re.findall(r"[^ \t\r\n]+", written)))
+    doubts = []
+    for name, index in indices.items():
+        is_from_end = isinstance(source := sources[name], int) and source < 0
+        at = index - len(ours) if is_from_end else index
+        if 0 <= index < len(ours) and -len(theirs) <= at < len(theirs) and theirs[at] != ours[at]:
+            doubts.append(
+                f"{place}: position {name!r} is {ours[at][:40]!r}, but would be {theirs[at][:40]!r} if only plain "
+                "spaces counted. The sentence has a non-breaking space or an invisible character."
+            )
+    return doubts

@@ -54,7 +54,7 @@ def draw_comparison(
     caption = accuracies.paragraph(
         "Published accuracies against ours on the authors' sentences, with their code's settings (as released) and",
         "with ours (corrected).",
-        f"The rows are the {accuracies.spread([len(named)], 'cell')} in which the two differ most." * bool(named),
+        "Each row is one of the cells in which the two differ most." * bool(named),
         "In the scatter plots each point is a cell with a published value, and on the diagonal the two agree.",
         f"Error bars are 95% intervals over {look.interval}, {accuracies.COVERED[look.interval]}.",
         "As released, they leave out the runs that the authors' filter drops.",

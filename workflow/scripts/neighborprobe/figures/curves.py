@@ -20,7 +20,7 @@ MARKERS = "os^Dv*"
 CONDITION_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 # The curves in a panel: of encoders and conditions together, and of either alone.
 MOST_MIXED, MOST_CURVES = 4, 6
-BAND_OPACITY = 0.17
+BAND_OPACITY = 0.13
 
 # In inches.
 LEFT, GAP, NARROWEST_PANEL, WIDEST_PANEL = 0.47, 0.09, 0.72, 2.6
@@ -156,9 +156,11 @@ def _draw_curve(axes: Axes, cells: pd.DataFrame, curve: Curve, per_layer: float)
     elif len(x) > 1:
         marked = slice(0, None, math.ceil(MARKER_ROOM / (per_layer * np.diff(x).mean())))
     if len(x) > 1:
-        axes.fill_between(x, low, high, color=curve.colour, alpha=BAND_OPACITY, linewidth=0, gid=gid)
+        # Where bands overlap, their edges tell them apart.
+        edge = {"edgecolor": (curve.colour, 0.55), "linewidth": 0.25, "linestyle": curve.line}
+        axes.fill_between(x, low, high, facecolor=(curve.colour, BAND_OPACITY), gid=gid, **edge)
     else:
-        axes.vlines(x, low, high, color=curve.colour, alpha=2 * BAND_OPACITY, linewidth=4, gid=gid)
+        axes.vlines(x, low, high, color=curve.colour, alpha=3 * BAND_OPACITY, linewidth=4, gid=gid)
     pen = {"color": curve.colour, "linestyle": curve.line, "marker": curve.marker, "markevery": marked}
     axes.plot(x, middle, markersize=2.5, linewidth=1, clip_on=False, gid=gid, **pen, **_face(curve.line))
 

@@ -52,10 +52,7 @@ def draw_gains(
             cells = rows[rows.encoder == encoder]
             layers = sorted(set(cells.layer))
             colour = look.colours(encoder_names)[encoder]
-            colours = (
-                [shade.rgb for shade in style.layer_colours(colour, len(layers))] if layers[1:] else [colour.for_lines]
-            )
-            shades = dict(zip(layers, colours, strict=True))
+            shades = dict(zip(layers, style.line_shades(colour, len(layers)), strict=True))
             sheet.write(name, weight="bold")
             sheet.key(_layer_keys(shades))
             for line in _arrange(cells, offsets, look):

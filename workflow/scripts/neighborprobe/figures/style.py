@@ -83,8 +83,9 @@ class Colour(NamedTuple):
 
     @property
     def for_lines(self) -> tuple[float, float, float]:
-        """What is light enough for a bar is too faint for a line."""
-        return self._replace(lightness=min(self.lightness, 66)).rgb
+        """A thin line in a bar's colour would look black or fade. A grey stays grey."""
+        saturation = 0.95 if self.saturation > 0.5 else self.saturation
+        return Colour(self.hue, saturation, min(max(self.lightness, 40), 64)).rgb
 
 
 # Even steps of lightness, with dark and light taking turns in the paper's order.
@@ -118,6 +119,13 @@ def layer_colours(colour: Colour, count: int) -> list[Colour]:
     if count == 1:
         return [colour]
     return [colour._replace(lightness=float(value)) for value in np.linspace(85, 32, count)]
+
+
+def line_shades(colour: Colour, count: int) -> list[tuple[float, float, float]]:
+    """As `layer_colours`, for lines."""
+    if count == 1:
+        return [colour.for_lines]
+    return [colour._replace(lightness=float(value)).rgb for value in np.linspace(76, 22, count)]
 
 
 def interval_key() -> Line2D:

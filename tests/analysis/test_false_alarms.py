@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from neighborprobe.analysis.comparisons import tabulate_comparisons
 from neighborprobe.analysis.contrasts import Contrasts, Sample
@@ -107,4 +108,6 @@ def test_the_table_keeps_its_level_and_its_intervals_cover(name):
     table = tabulate_comparisons(scores, [{"task": list(tasks)}])
     covered = (table.word_ci_low <= 0) & (table.word_ci_high >= 0)
     print(f"\n| {name} | rejected {np.mean(table.p < 0.05):.1%} | covered {covered.mean():.1%} |")
-    assert 0 < np.mean(table.p < 0.05) <= 0.11 and covered.mean() >= 0.9
+    most = stats.binom.ppf(0.999, len(table), 0.05)
+    assert (table.p < 0.05).sum() <= most and (~covered).sum() <= most
+    assert stats.kstest(table.p, "uniform").pvalue > 0.001

@@ -118,7 +118,7 @@ def _row(scores: Scores, contrasts: Contrasts, cells: tuple[Any, Any], condition
 
 def _results(found: Contrast) -> dict[str, Any]:
     is_fragile = found.p < LEVEL and found.low <= 0 <= found.high
-    row = found._asdict() | {"note": "; ".join(filter(None, [found.note, is_fragile and FRAGILE])) or None}
+    row = found._asdict() | {"note": "; ".join(filter(None, [found.note, FRAGILE if is_fragile else None])) or None}
     return row | {"word_ci_low": found.low, "word_ci_high": found.high}
 
 

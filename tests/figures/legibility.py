@@ -3,10 +3,13 @@
 import numpy as np
 from matplotlib.path import Path
 
+from neighborprobe.figures.style import saving_style
+
 # In inches: boxes that only touch do not overlap.
 SLACK = 0.004
 
 
+@saving_style()
 def faults(figure):
     figure.draw_without_rendering()
     page, slack = figure.bbox, SLACK * figure.dpi

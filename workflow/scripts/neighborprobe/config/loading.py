@@ -88,7 +88,7 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
 def _check_figures(config: Config) -> None:
     settings = config.figure_settings
     with _one_message("figure_settings"):
-        positions = sorted({position for task in config.tasks for position in config.positions(task)})
+        positions = sorted({position for task in config.probed_tasks for position in config.positions(task)})
         settings.check_names(config.encoder_definitions | encoders_to_run(config), positions)
         if settings.interval == "words" and not config.analysis.word_intervals:
             raise ValueError("`interval: words` needs `analysis.word_intervals`, which is off")

@@ -23,7 +23,7 @@ MOST_MIXED, MOST_CURVES = 4, 6
 BAND_OPACITY = 0.13
 
 # In inches.
-LEFT, GAP, NARROWEST_PANEL, WIDEST_PANEL = 0.47, 0.09, 0.72, 2.6
+LEFT, GAP, NARROWEST_PANEL, WIDEST_UNBROKEN_WORD, WIDEST_PANEL = 0.47, 0.09, 0.72, 1.05, 2.6
 END_ROOM, TICK_ROOM, MARKER_ROOM = 0.07, 0.19, 0.075
 
 
@@ -122,7 +122,10 @@ def _face(line: Any) -> dict[str, Any]:
 
 def _draw_block(sheet: Sheet, block: Block, rows: pd.DataFrame, look: Look, is_alone: bool) -> None:
     room = sheet.width - LEFT - style.MARGIN
-    lines = even_parts(list(block.tasks[0].positions), int((room + GAP) / (NARROWEST_PANEL + GAP)))
+    words = block.tasks[0].positions
+    longest = max(style.text_width(word or look.position(position), bold=True) for position, word in words.items())
+    narrowest = max(NARROWEST_PANEL, min(longest, WIDEST_UNBROKEN_WORD))
+    lines = even_parts(list(words), int((room + GAP) / (narrowest + GAP)))
     pitch = min((room + GAP) / len(lines[0]), WIDEST_PANEL)
     left = LEFT + (room + GAP - pitch * len(lines[0])) / 2
     width, height = pitch - GAP, 1.45 if is_alone and len(lines) == 1 else 1.0

@@ -56,7 +56,7 @@ class Grid(NamedTuple):
 def accuracy_map(title: str, rows: pd.DataFrame, task: TaskDisplay) -> Map:
     """The palest is chance. `rows` are from `shown_accuracies`."""
     chance = min(task.chance, 99.0)
-    scale = Scale("Accuracy (%) from chance", "mako_r", (chance, (chance + 100) / 2, 100), "{:.0f}")
+    scale = Scale("Accuracy (%); palest is chance", "mako_r", (chance, (chance + 100) / 2, 100), "{:.0f}")
     # A control cell's limits are chance itself, but for rounding.
     return Map(title, rows.assign(value=rows.accuracy, is_clear=rows.low > rows.chance + 1e-6), scale)
 

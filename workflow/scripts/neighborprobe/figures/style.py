@@ -34,6 +34,7 @@ _SETTINGS: dict[str, Any] = {
     "font.size": FONT_SIZE,
     "text.color": INK,
     "text.parse_math": False,  # a user's "$" is a dollar sign
+    "text.hinting": "no_hinting",  # so that text is as wide at any resolution as in the PDF
     "axes.edgecolor": INK,
     "axes.linewidth": 0.6,
     "ytick.major.width": 0.6,

@@ -89,7 +89,7 @@ class Drawings:
     @cached_property
     def _positions(self) -> list[str]:
         config = self.plan.config
-        return sorted({position for task in config.tasks for position in config.positions(task)})
+        return sorted({position for task in config.probed_tasks for position in config.positions(task)})
 
     def title(self, path: str) -> str:
         """A task without a title of its own takes its figure's, with its feature if that figure is a shared one."""

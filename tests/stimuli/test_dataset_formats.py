@@ -108,6 +108,11 @@ def test_spans_count_the_characters_as_the_file_has_them(path):
     assert sentences.probed_words(3) == ["tall cooks", "Two", "sang"]
 
 
+def test_the_preview_marks_a_span_within_another(tmp_path):
+    path = save(tmp_path / "own.csv", phrase=["0:9", "0:11", "0:6", "0:9"])
+    assert "[Those [cafés]], sadly" in preview(configured(path, positions={"noun": 1, "phrase": "phrase"}), "mine")
+
+
 def test_a_sentence_table_is_a_dataset_too(tmp_path):
     first = load(save(tmp_path / "own.jsonl", at=[[5, 8], [6, 11], [2, 6], [4, 9]]))
     write_sentences(first, tmp_path / "task.tsv")

@@ -71,8 +71,11 @@ def _scaled(config: Config, task: str, share: float) -> Config:
 
 def _shown(sentences: Sentences, row: int) -> str:
     text = sentences.texts[row]
-    for start, end in sorted(set(compress(sentences.probed_spans(row), sentences.present[row])), reverse=True):
-        text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+    spans = set(compress(sentences.probed_spans(row), sentences.present[row]))
+    # From the right, and mark by mark, since a span may lie within another.
+    marks = [(start, 1, "[" if start < end else "[]") for start, end in spans]
+    for at, _, mark in sorted(marks + [(end, 0, "]") for start, end in spans if start < end], reverse=True):
+        text = text[:at] + mark + text[at:]
     if "expected" in sentences.columns:
         expected, foil = (sentences.columns[name][row].strip() for name in ("expected", "foil"))
         return f"{text}  ({expected!r}, not {foil!r})"

@@ -1,5 +1,7 @@
 """The sentences of the example studies."""
 
+import gzip
+
 import pandas as pd
 import pytest
 
@@ -9,9 +11,14 @@ from neighborprobe.report.preview import preview, task_sentences
 
 
 @pytest.fixture
-def example(monkeypatch):
+def example(monkeypatch, request, tmp_path):
     def read(name):
         monkeypatch.chdir(ROOT / "examples" / name)
+        if name == "treebank":
+            # Its user brings the files.
+            for packed in request.getfixturevalue("shared").glob("treebanks/*.gz"):
+                (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+            monkeypatch.chdir(tmp_path)
         return read_config(ROOT / "examples" / name / "study.yaml", {})
 
     return read

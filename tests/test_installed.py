@@ -98,7 +98,8 @@ def test_the_extra_brings_all_that_the_api_can_import():
     modules = [PACKAGE / f"{name.replace('.', '/')}.py" for name in ("api", *kinds)]
     for module in modules:
         modules += imported_files(module) - set(modules)
-    needed = outside_imports(modules)
+    # What imports Snakemake runs in the process that `api.run` installs and starts.
+    needed = outside_imports(modules) - {"snakemake"}
     assert {"torch", "pooch"} <= needed
     assert needed <= declared(PROJECT["dependencies"] + PROJECT["optional-dependencies"]["models"])
 

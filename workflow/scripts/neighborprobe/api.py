@@ -20,7 +20,11 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats import examinations, store
 from neighborprobe.formats.results import read_results
 from neighborprobe.formats.sentences import Sentences, read_sentences, words_of
+from neighborprobe.probe import arrays
+from neighborprobe.probe.finished import FinishedTask
+from neighborprobe.probe.fitted import FittedProbe
 from neighborprobe.report.preview import task_sentences
+from neighborprobe.scheduling.notebook import run_study
 from neighborprobe.stimuli.frames import read_frame
 from neighborprobe.stimuli.tables import clean_text
 
@@ -35,6 +39,14 @@ Vectors = dict[str, NDArray[np.float32]]
 class Store(NamedTuple):
     vectors: Vectors  # for each position: (sentences, width)
     attributes: dict[str, Any]
+
+
+def run(config: Mapping[str, Any] | str | Path, arguments: Sequence[str] = (), *, quiet: bool = False) -> Path:
+    """Run a study as `neighborprobe run` does, in another process, and return its results folder.
+
+    `config` holds the settings, or names their file. `arguments` go to Snakemake, such as targets or "--cores=4".
+    """
+    return run_study(config, arguments, quiet)
 
 
 def embed(
@@ -92,27 +104,57 @@ def probe(
     device: str = "auto",
 ) -> NDArray[np.float64]:
     """Train `runs` probes, and return each one's test accuracy in percent."""
-    from neighborprobe.formats.files import derive_seed
-    from neighborprobe.probe.prober import Prober
+    config = _training(classifier, schedule, runs, device)
+    return arrays.accuracies(config, seed, (train_vectors, train_labels), (test_vectors, test_labels))
 
-    settings = {"classifiers": [classifier], "training": {"schedule": schedule}, "runs": runs, "device": device}
-    config = load_config(settings)
-    names, labels = np.unique(train_labels, return_inverse=True)
-    if unseen := set(test_labels) - set(names):
-        raise InputError(f"The test label {min(unseen)!r} does not occur in training.")
-    for split, vectors, given in (("training", train_vectors, train_labels), ("test", test_vectors, test_labels)):
-        if len(given) != len(vectors):
-            raise InputError(f"There are {len(vectors)} {split} vectors, but {len(given)} labels.")
-        if not np.isfinite(vectors).all():
-            raise InputError(f"The {split} vectors hold values that are not finite.")
-    if np.ndim(train_vectors) != 2 or np.shape(train_vectors)[1:] != np.shape(test_vectors)[1:]:
-        shapes = f"{np.shape(train_vectors)} and {np.shape(test_vectors)}"
-        raise InputError(f"Training and test vectors need the shape (n, width) with one width, not {shapes}.")
-    if len(names) < 2 or not len(test_labels):
-        raise InputError("Probing needs at least two training labels and one test vector.")
-    prober = Prober(classifier, config.probe_settings(classifier), seed, device, code="")
-    probes = prober.fit(train_vectors, labels, len(names), [derive_seed(seed, run) for run in range(runs)])
-    return 100 * (names[probes.predict(test_vectors)] == np.asarray(test_labels)).mean(axis=1)
+
+def fit_probe(
+    vectors: np.ndarray,
+    labels: Sequence[Any],
+    *,
+    classifier: str = "mlp1024",
+    schedule: str = "adaptive",
+    seed: int = 0,
+    device: str = "auto",
+) -> FittedProbe:
+    """Train one probe: the first of those that `probe` trains."""
+    return arrays.fit_one(_training(classifier, schedule, 1, device), seed, vectors, labels)
+
+
+def load_probe(
+    outdir: str | Path,
+    task: str,
+    encoder: str | None = None,
+    *,
+    layer: int | None = None,
+    classifier: str | None = None,
+    position: str | None = None,
+    run: int = 0,
+) -> FittedProbe:
+    """One probe of a finished study. What the study has only one of may be left out.
+
+    Unless the study had `keep_probes`, it is trained again from its seed, with a warning if it then answers otherwise.
+    """
+    wanted = {"encoder": encoder, "layer": layer, "classifier": classifier, "position": position, "run": run}
+    return FinishedTask(outdir, task).probe(wanted)
+
+
+def load_predictions(
+    outdir: str | Path,
+    task: str,
+    encoder: str | Sequence[str] | None = None,
+    *,
+    layer: int | Sequence[int] | None = None,
+    classifier: str | Sequence[str] | None = None,
+    position: str | Sequence[str] | None = None,
+    run: int | Sequence[int] | None = None,
+) -> pd.DataFrame:
+    """What each probe of a finished study `predicted` for each test sentence, with the sentence table's columns.
+
+    What is left out is not narrowed down. The mean of `correct` in a cell is its accuracy in summary.tsv, over 100.
+    """
+    wanted = {"encoder": encoder, "layer": layer, "classifier": classifier, "position": position, "run": run}
+    return FinishedTask(outdir, task).predictions(wanted)
 
 
 def behavior(
@@ -196,6 +238,12 @@ def figure(outdir: str | Path, name: str, *, title: str | None = None, **setting
     from neighborprobe.figures.publishing import redraw
 
     return redraw(outdir, name, title, settings)
+
+
+def _training(classifier: str, schedule: str, runs: int, device: str) -> Config:
+    return load_config(
+        {"classifiers": [classifier], "training": {"schedule": schedule}, "runs": runs, "device": device}
+    )
 
 
 def _configure(

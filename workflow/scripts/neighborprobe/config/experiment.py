@@ -45,6 +45,8 @@ class Config(Section):
     """Probes for each task, encoder, layer, classifier and position."""
     device: Literal["auto", "cpu", "cuda"]
     """`auto` takes CUDA if a GPU is visible."""
+    keep_probes: bool = False
+    """Saves every probe's weights for `api.load_probe`: about 3 MB each for `mlp1024` on BERT, 10 kB for `linear`."""
     lexicon: str
     """A folder of word lists; by default the built-in one."""
     sentences: Sizes

@@ -128,9 +128,11 @@ class Plan:
         return {name: str(self.encoders[name].title) for name in players if name not in self.config.encoders}
 
     def kept_positions(self, task: str, encoder: str, classifier: str) -> list[str]:
-        """Where the probes' weights are saved, because a transfer takes them."""
+        """Where the probes' weights are saved, because the config asks for them or a transfer takes them."""
         if encoder not in self.with_gain_baselines or classifier not in self.config.classifiers:
             return []
+        if self.config.keep_probes:
+            return sorted(self.config.positions(task))
         own = (route for route in self.routes if route.source == task and route.target in self.tasks_of(encoder))
         return sorted({position for route in own for position in route.positions})
 

@@ -17,7 +17,7 @@ versions = [f"{library.__name__} {library.__version__}" for library in (huggingf
 print(f"The example of docs/installed.md gives {accuracies} with {', '.join(versions)}.")
 """
 
-section = (CHECKOUT / "docs/installed.md").read_text(encoding="utf-8").split("\n## In a notebook\n")[1]
+section = (CHECKOUT / "docs/installed.md").read_text(encoding="utf-8").split("\n### Vectors\n")[1]
 commands, program = (re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)[0] for language in ("sh", "python"))
 
 with tempfile.TemporaryDirectory() as folder:

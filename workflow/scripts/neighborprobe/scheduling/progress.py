@@ -14,6 +14,7 @@ STAGES = {
     PREPARING: (
         *("claim_results", "save_config", "check_lexicon", "generate_sentences", "import_dataset"),
         *("search_treebank", "list_candidates", "screen_candidates"),
+        *("search_treebank", "list_candidates", "screen_candidates", "check_transfer"),
         *("fetch_release", "fetch_weights", "check_encoder", "prepare", "audit_sentences"),
     ),
     "Embedding": ("embed_sentences", "embed_one_store"),

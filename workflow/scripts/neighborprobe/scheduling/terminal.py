@@ -153,7 +153,7 @@ class Terminal:
         if self._activity:
             return f"{self._activity}, {clock(self._now)}"
         for job in running:
-            job.bars = read_bars(job.log) if job.log else {}
+            job.bars |= read_bars(job.log) if job.log else {}
         return "A step has failed. " * self._has_failed_job + self._progress.line(self._now)
 
     def _say_once(self, level: str, messages: Iterable[str]) -> None:

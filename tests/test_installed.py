@@ -1,6 +1,7 @@
 """The wheel, the command and the API, outside the checkout."""
 
 import ast
+import inspect
 import os
 import re
 import shutil
@@ -147,6 +148,14 @@ def test_embed_and_probe(tmp_path):
         api.probe(vectors, ["one", "many"], vectors[:, :1], ["one", "many"])
     with pytest.raises(InputError, match="one sentence and one position"):
         api.embed(["The dog."], {}, encoder)
+
+
+def test_the_manual_lists_every_function_with_its_arguments():
+    table = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", (ROOT / "docs/installed.md").read_text("utf-8"), re.M))
+    for name, function in inspect.getmembers(api, inspect.isfunction):
+        if function.__module__ == api.__name__ and not name.startswith("_"):
+            listed = re.findall(r"(?:^|, )\**(\w+)", table[name])
+            assert listed == list(inspect.signature(function).parameters), name
 
 
 def test_open_store(tmp_path):

@@ -56,7 +56,11 @@ def test_a_study_from_a_notebook_and_again_on_a_terminal(tmp_path, monkeypatch, 
         },
         "encoders": ["mine"],
         "encoder_definitions": {"mine": write_vectors(tmp_path / "mine.txt")},
-        **{"classifiers": ["linear"], "runs": 2, "device": "cpu", "outdir": "my results", "keep_probes": True},
+        "classifiers": ["linear"],
+        "runs": 2,
+        "device": "cpu",
+        "outdir": "my results",
+        "keep_probes": True,
     }
     out = api.run(config)
     shown = capsys.readouterr().out

@@ -100,7 +100,7 @@ class Terminal:
         elif event == "error":
             self._errors.append(message)
         elif message.startswith(BUILDING):
-            self._activity = f"Building the environment {Path(message.removeprefix(BUILDING).rstrip('.')).stem}, once"
+            self._activity = f"Building {Path(message.removeprefix(BUILDING).rstrip('.')).name} (first time only)"
         elif message.startswith(BUILT):
             self._activity = "Planning"
         else:
@@ -174,8 +174,7 @@ class Terminal:
             self._say_once("WARNING", self._results.logged_warnings([]))
             if not (self._stop or self._has_failed_job):
                 self._say_once("ERROR", [shortened(self._errors[0])])
-            ending = "Failed" if not self._stop else self._stop
-            say(f"{ending} after {clock(self._now)}. Finished files are kept, and the same command goes on from them.")
+            say(f"{self._stop or 'Failed'} after {clock(self._now)}. The same command goes on from the finished files.")
             say(f"Log: {log}")
             return
         if not self._progress.total:

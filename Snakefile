@@ -38,7 +38,8 @@ report: "rules/captions/workflow.rst"
 rule all:
     default_target: True
     input:
-        [OUT / "report.html"] if CONFIG.probed_tasks else [],
+        OUT / "report.html",
+        OUT / "findings.json",
         *PLAN.tables.values(),
         DRAWINGS.files,
         PLAN.behavior_lists,

@@ -12,6 +12,7 @@ from neighborprobe.scheduling.machine import choose_cuda, usable_cores
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.platforms import check_platform, environment_path
 from neighborprobe.scheduling.provenance import Provenance
+from neighborprobe.scheduling.reporting import report_design
 from neighborprobe.scheduling.seals import job_name
 from neighborprobe.scheduling.supervision import ResultsFolder
 

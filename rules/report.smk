@@ -1,4 +1,4 @@
-# In: run files and tables. Out: the figures and report.html.
+# In: run files and tables. Out: the figures, report.html and findings.json.
 
 
 for kind, figure in FIGURE_KINDS.items():
@@ -32,23 +32,24 @@ rule write_report:
     input:
         *PLAN.tables.values(),
         *DRAWINGS.files,
-        sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
+        *PLAN.behavior_lists,
+        sentences=PLAN.sentence_tables(CONFIG.tasks),
         receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
         config=RESULTS.config_file,
     output:
         page=OUT / "report.html",
+        findings=OUT / "findings.json",
     log:
         OUT / "logs/report.log",
     localrule: True
     conda:
         TABLES
     params:
-        figures=fixed(DRAWINGS.in_report),
+        figures=fixed(DRAWINGS.for_report),
         tables=fixed({name: str(path) for name, path in PLAN.tables.items()}),
-        telling=PLAN.telling(CONFIG.probed_tasks),
+        telling=PLAN.telling(CONFIG.tasks),
         real_text=PLAN.real_text,
-        has_gains=bool(PLAN.gain_baselines),
-        encoders=CONFIG.encoders,
+        design=fixed(report_design(PLAN)),
         generated=CONFIG.generated_tasks,
         seed=CONFIG.seed,
         word_intervals=CONFIG.analysis.word_intervals,

@@ -1,131 +1,270 @@
-"""The report, as headless Chromium shows it."""
+"""The report, as a reader uses it in Chromium."""
 
-import html
-import json
-import os
 import re
 import shutil
-import subprocess
+from itertools import product
 
-import numpy as np
+import pandas as pd
 import pytest
+from browser import Browser
+from studies import MARKUP, REVISION, Planted, make_runs, make_task, whole_study
 
-from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.controls import check_controls
 from neighborprobe.analysis.inference import Evidence
-from neighborprobe.figures.bars import TaskDisplay
-from neighborprobe.figures.layers import draw_layer_maps
-from neighborprobe.figures.style import save_figure
 from neighborprobe.formats.results import write_table
-from neighborprobe.report.methods import write_methods
 from neighborprobe.report.page import write_report
-from planted import make_runs, make_task
 
-MARKUP = "<script>document.title='spoilt'</script><b>$x^$"
-# Acts as a reader would, and leaves what it saw in the page.
-READER = """<script>
-const shown = () => [...document.querySelectorAll("#summary tbody tr")].filter(row => row.offsetParent).length;
-const seen = {rows: [shown()]};
-for (const [name, value] of [["encoder", "other"], ["layer", "1"], ["encoder", ""]]) {
-  const select = document.querySelector(`select[name=${name}]`);
-  select.value = value;
-  select.dispatchEvent(new Event("change"));
-  seen.rows.push(shown());
-}
-addEventListener("load", () => {
-  Object.assign(seen, {title: document.title, bold: document.querySelectorAll("b").length,
-    image: document.images[0].naturalWidth, text: document.body.innerText});
-  document.body.textContent = JSON.stringify(seen);
-});
-</script>"""
+pytestmark = pytest.mark.slow
+# Of an A4 page within the report's margins.
+PAPER = 703
+# Whatever reaches out of the page, or is cut off inside a box of its own.
+OUT_OF_SIGHT = """(() => {
+  const edge = document.documentElement.clientWidth + 1;
+  const shown = [...document.querySelectorAll("main *:not(.unseen, option)")].filter(e => e.checkVisibility());
+  const isCut = e => e.tagName != "SELECT" && getComputedStyle(e).overflow != "visible"
+    && (e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 1);
+  return shown.filter(e => e.getBoundingClientRect().right > edge || isCut(e)).map(e => e.id || e.tagName).slice(0, 9)
+    .concat(document.documentElement.scrollWidth > edge ? ["page"] : []);
+})()"""
 
 
 @pytest.fixture(scope="module")
-def study():
-    rows = [
-        (split, label, f"{label}{split}{w}", MARKUP) for split in ("train", "test") for w in range(20) for label in "ab"
-    ]
-    task = make_task(rows)
-    recorded = {
-        "settings": {
-            "hidden": [1024],
-            "schedule": "authors",
-            "relu_on_logits": False,
-            "precision": "float32",
-            "device": "cpu",
-        },
-        "embeddings": {
-            "model": MARKUP,
-            "revision": "abc123",
-            "pooling": "last",
-            "precision": "float32",
-            "context": "none",
-        },
-        "versions": {"torch": "9.9"},
-    }
-    runs = [
-        run | recorded
-        for encoder, layer in (("enc", 0), ("enc", 1), ("other", 1))
-        for run in make_runs(task, np.tile(np.arange(40) > 3 * layer, (2, 1)), encoder=encoder, layer=layer)
-    ]
-    return task, Evidence(runs, {"task": task})
-
-
-def layer_map(evidence):
-    display = TaskDisplay("task", "feature", {"noun": "dog", "other": "$x^$"}, "noun", 50)
-    return draw_layer_maps(evidence.summary(), display, title=MARKUP, encoder_names={"enc": "$a", "other": "b"})
-
-
-def test_the_report_says_why_the_sanity_check_did_not_run(study, tmp_path):
-    task, evidence = study
-    runs = [run | {"embeddings": {"context": "left"}} for run in evidence.runs]
-    summary = evidence.summary()
-    controls = check_controls(summary, {"task": task.sentences}, {"enc": "left", "other": "left"}, {"task": ["noun"]})
-    tables = {"summary": summary.assign(task="=SUM(A1)"), "controls": controls, "audit": audit("task", task, {})}
-    for name, table in tables.items():
-        write_table(table, tmp_path / name)
-    files = {name: str(tmp_path / name) for name in tables}
-    write_report(tmp_path / "report.html", Evidence(runs, {"task": task}), figures={}, tables=files, methods="")
-    page = (tmp_path / "report.html").read_text()
-    assert "no probed word comes before it" in page and "<td>=SUM(A1)</td>" in page
-
-
-def test_the_report_in_a_browser(study, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not browser:
+def browser(tmp_path_factory):
+    if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
         pytest.skip("needs Chromium on PATH")
-    task, evidence = study
-    summary = evidence.summary()
-    controls = check_controls(summary, {"task": task.sentences}, {"enc": "none", "other": "both"}, {"task": ["noun"]})
-    tables = {"summary": summary, "controls": controls, "audit": audit("task", task, {})}
-    for name, table in tables.items():
-        write_table(table, tmp_path / name)
-    save_figure(layer_map(evidence), tmp_path / "map.pdf", tmp_path / "map.png")
-    page = tmp_path / "report.html"
-    files = {name: str(tmp_path / name) for name in tables}
-    methods = write_methods(evidence, [], seed=7, word_intervals=True)
-    write_report(page, evidence, figures={MARKUP: str(tmp_path / "map.png")}, tables=files, methods=methods)
-    assert not re.search(r"""(src|href)=(?!"data:)""", page.read_text())
+    browser = Browser(program, tmp_path_factory.mktemp("browser"))
+    yield browser
+    browser.close()
 
-    page.write_text(page.read_text().replace("</body>", READER + "</body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    command = [
-        browser,
-        *(f"--{flag}" for flag in flags.split()),
-        "--disable-sync",
-        f"--user-data-dir={tmp_path}/profile",
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return whole_study(tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture(scope="module")
+def page(study):
+    return study.write()
+
+
+def many_cells(folder, layers):
+    """One task with 15 cells a layer. Each row's accuracy tells its layer."""
+    task, encoders = make_task(1000), [f"model{n}" for n in range(5)]
+    runs = make_runs("t", task, "bert", (0, 0, 0))
+    study = Planted(folder, {"t": task}, runs)
+    study.evidence = Evidence([run | {"encoder": name} for name in encoders for run in runs], study.tasks)
+    cells = product(["t"], encoders, range(layers), ["linear"], ["det", "subject", "verb"])
+    table = pd.DataFrame(cells, columns=["task", "encoder", "layer", "classifier", "position"])
+    study.tables["summary"] = table.assign(
+        runs=2, accuracy=60 + table.layer / 10, ci_low=59, ci_high=95, word_ci_low=55.52, word_ci_high=97.77
+    )
+    return study.write()
+
+
+def test_it_opens_with_the_question_the_findings_and_the_checks(browser, page):
+    browser.open(page)
+    headings = [text.removesuffix("Contents").strip() or text for text in browser.each("h2", "e.textContent")]
+    assert headings == [
+        *("What was asked", "Findings", "Checks", "Contents", "agreement", MARKUP, "treebank"),
+        *("Further figures", "Tables", "Methods"),
     ]
-    command += ["--no-sandbox"] * (os.geteuid() == 0) + ["--dump-dom", page.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    seen = json.loads(html.unescape(shown.split("<body>")[1].split("</body>")[0]))
-    assert seen["rows"] == [6, 2, 2, 4] and seen["image"] > 1000
-    assert (seen["title"], seen["bold"]) == ("neighborprobe report", 0)
+    assert "'number' (plural or singular) of the word at 'subject', in agreement" in browser.text("#asked")
+    findings = browser.text("#findings")
+    assert findings.index("A check failed") < findings.index("94% (74 to 99.7) at 'verb'")
+    assert "within 5 points of the published one in 85 of 130 cells" in findings
+    assert "with the probes of agreement, the gain over the context-free baseline is above zero" in findings
+    assert browser.each("#checks p")[0].startswith("Sanity check failed: 1 of 2 control cells")
+    assert [(row["position"], row["at chance"]) for row in browser.rows("failed-controls")] == [("det", "no")]
+    assert "with the mlp1024 probe, accuracy for 'number' is above chance" in browser.text("#task-1 .findings")
+    assert "147 were kept and 1,113 dropped: 1,100 because the labels are balanced; 13" in browser.text("#task-3")
+    requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
+    assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+    assert not browser.seen("Runtime.exceptionThrown")
+
+
+def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, page):
+    browser.open(page)
+    marks = "[...e.querySelectorAll('mark')].map(m => [m.parentNode.dataset.position, m.textContent, m.className])"
+    assert browser.each("#task-1 .sentence", "e.textContent")[0] == "The noun20 tested0 today."
+    assert browser.each("#task-1 .sentence", marks)[0] == [
+        ["det", "The", ""],
+        ["subject", "noun20", "target"],
+        ["verb", "tested0", ""],
+    ]
+    assert browser.text("#task-1 figcaption") == f"Figure 1. Accuracy for {MARKUP}. fig1.pdf"
+    assert browser.each("img", "e.naturalWidth") == [1890] * 3
+    assert "Figure 1 shows this task with agreement" in browser.text("#task-2")
+    assert "BERT in layer 2, at every position; GPT in layer 2, at 'subject' and 'verb'" in browser.text("#task-1")
+    # The word is in 4 test sentences, and both runs miss it at 2 of 3 positions.
+    assert browser.rows("task-1-errors")[0] == {
+        **{"encoder": "bert", "layer": "2", "target word": "noun20", "label": "singular", "error": "67"},
+        **{"wrong answers": "16 of 24", "sentences": "4", "most missed": "The noun20 tested0 today."},
+    }
+    assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
+
+
+def test_every_table_is_there_rounded_and_explained(browser, study, page):
+    browser.open(page)
+    assert browser.each("#tables table", "e.id") == list(study.tables)
+    explained = "[...document.querySelectorAll('#tables > dl dt'), ...e.closest('.rows').querySelectorAll('dt')]"
+    assert not any(
+        browser.each("th", f"{explained}.some(term => term.textContent == e.textContent) ? '' : e.textContent")
+    )
+    rows = {
+        (row["task"], row["encoder"], row["layer"], row["classifier"], row["position"]): row
+        for row in browser.rows("summary")
+    }
+    few, many = rows["agreement", "bert", "2", "linear", "det"], rows[MARKUP, "gpt", "2", "linear", "verb"]
+    assert (few["sentences"], few["accuracy"], few["over words"]) == ("67", "88", "67 to 98")
+    assert (many["sentences"], many["accuracy"], many["chance"]) == ("400", "95.0", "50.0")
+
+
+def test_the_methods_say_what_was_predicted_and_what_ran(browser, page):
+    browser.open(page)
+    methods = browser.text("#methods")
     for text in (
-        f"atest0 {MARKUP}",
-        "Sanity check failed: 2 of 2",
-        "revision abc123",
-        "seed 7",
-        "torch 9.9",
-        "1,000 full",
+        "predicted 'number' (plural or singular) of the word at 'subject' in agreement",
+        f"For {MARKUP} there were 80 training and 400 test sentences",
+        *(f"revision {REVISION}", "seed 7", "torch 9.9", "1,000 full", "In treebank, the gain", "each condition"),
+        *("As baselines", "t test", "permuting", "5 folds", "Selectivity", "Description length", "authors' code"),
+        *("The probes of agreement were also scored on treebank", "the behavior of bert", "(whole)", "as used if"),
     ):
-        assert text in seen["text"]
+        assert text in methods
+    assert "identity" not in methods and "LEACE" not in methods
+
+
+@pytest.mark.parametrize("width", [390, 1060, 1280])
+def test_nothing_is_out_of_sight(browser, page, width):
+    browser.open(page, width)
+    assert browser.value(OUT_OF_SIGHT) == []
+
+
+def test_users_text_stays_text(browser, page):
+    browser.open(page)
+    assert browser.value("[document.title, document.scripts.length, document.querySelectorAll('b').length]") == [
+        *("neighborprobe report", 1, 0)
+    ]
+    for place in ("#asked", "#findings", "#checks", "nav", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
+        assert MARKUP in "".join(browser.each(place, "e.textContent")), place
+    browser.choose(task=MARKUP, condition=MARKUP)
+    assert {(row["task"], row["condition"]) for row in browser.rows("conditions")} == {(MARKUP, MARKUP)}
+    assert browser.rows("task-2-errors")[0]["target word"] == f"{MARKUP}20"
+    assert "label: =SUM(A1)" in browser.text("#task-2")
+
+
+def test_filters_and_the_message_when_nothing_matches(browser, page):
+    browser.open(page)
+    browser.choose(position="verb", encoder="gpt")
+    assert [(row["task"], row["position"]) for row in browser.rows("summary")] == [
+        ("agreement", "verb"),
+        (MARKUP, "verb"),
+    ]
+    assert browser.each("#tables .status span")[0] == "2 of 18 rows, for encoder gpt, position verb."
+    assert [row["encoder"] for row in browser.rows("comparisons")] == ["bert - gpt", "gpt"]
+    browser.choose(condition="near - far")
+    assert [row["condition"] for row in browser.rows("comparisons")] == ["", "match - near - far"]
+    browser.choose(task="treebank")
+    assert not browser.rows("summary") and browser.rows("failed-controls")
+    assert browser.each("#tables .status span")[0] == "No row matches task treebank, encoder gpt, position verb."
+    browser.click("#clear")
+    assert len(browser.rows("summary")) == 18
+
+
+def test_menus_and_rows_agree_after_back_and_reload(browser, page):
+    def assert_agreement():
+        assert browser.each("select", "e.selectedOptions[0].text")[:2] == ["agreement", "gpt"]
+        assert [(row["task"], row["encoder"]) for row in browser.rows("summary")] == [("agreement", "gpt")] * 3
+
+    browser.open(page)
+    browser.choose(task="agreement", encoder="gpt")
+    elsewhere = page.with_name("elsewhere.html")
+    elsewhere.write_text("<p>Another page")
+    browser.go(elsewhere.as_uri())
+    browser.back()
+    assert_agreement()
+    browser.value("""new Promise(done => {
+      addEventListener("hashchange", () => done());
+      document.querySelector("nav a").click();
+    })""")
+    browser.reload()
+    assert_agreement()
+
+
+def test_by_keyboard_alone(browser, study, page):
+    def tab_to(selector):
+        for _ in range(80):
+            browser.press("Tab")
+            if browser.value(f"document.activeElement.matches('{selector}')"):
+                return
+        pytest.fail(f"Tab never reaches {selector}")
+
+    browser.open(page)
+    assert all(browser.each("a[href^='#']", "document.querySelector(e.hash) !== null"))
+    assert len(browser.each("nav a")) == len(study.tasks) + len(study.tables) + 3
+    tab_to("nav a")
+    browser.press("Enter")
+    tab_to(".enlarge")
+    browser.press("Enter")
+    assert browser.each("dialog img")
+    browser.press("Escape")
+    assert not browser.each("dialog") and browser.value("document.activeElement.className") == "enlarge"
+    tab_to("a[download]")
+    browser.press("Enter")
+    browser.until((browser.downloads / "fig1.pdf").exists)
+    assert (browser.downloads / "fig1.pdf").read_bytes() == study.figures[2]["pdf"].read_bytes()
+    tab_to("select[name=task]")
+    browser.press("ArrowDown")
+    assert {row["task"] for row in browser.rows("summary")} == {"agreement"}
+
+
+def test_on_a_phone_values_have_their_headings_and_figures_grow(browser, page):
+    browser.open(page, 390)
+    cells = browser.each("#summary tbody tr:first-child td", "[getComputedStyle(e, '::before').content, e.textContent]")
+    assert ['"accuracy "', "49"] in cells
+    browser.click("#figure-1 img")
+    assert browser.each("dialog img", "e.width")[0] > 3 * browser.each("#figure-1 img", "e.width")[0]
+
+
+def test_print_has_every_row_and_column(browser, page, tmp_path):
+    browser.open(page, PAPER, "print")
+    assert browser.value(OUT_OF_SIGHT) == [] and not browser.each("button, select")
+    browser.open(many_cells(tmp_path, 13), PAPER, "print")
+    rows = browser.rows("summary")
+    assert len(rows) == 195 and rows[-1]["over words"] == "55.5 to 97.8" and browser.value(OUT_OF_SIGHT) == []
+    assert browser.each("#tables .status")[0].strip() == "195 rows."
+    whole = browser.pdf()
+    browser.open(tmp_path / "report.html")
+    browser.choose(layer="0")
+    # A page holds fewer than 90 rows.
+    pages = [len(re.findall(rb"/Type /Page\b", pdf)) for pdf in (whole, browser.pdf())]
+    assert pages[0] >= pages[1] + 2
+
+
+def test_five_thousand_cells(browser, tmp_path):
+    page = many_cells(tmp_path, 334)
+    assert page.stat().st_size < 1_500_000
+    browser.open(page)
+    assert len(browser.rows("summary")) == 40 and "5,010 rows. The first 40 are shown." in browser.text(
+        "#tables .status"
+    )
+    browser.choose(encoder="model4", position="verb")
+    browser.click("#tables .status button")
+    assert [row["layer"] for row in browser.rows("summary")] == list(map(str, range(334)))
+    browser.choose(layer="333")
+    assert [row["accuracy"] for row in browser.rows("summary")] == ["93.3"]
+
+
+def test_without_scripts_all_rows_show(browser, tmp_path):
+    browser.open(many_cells(tmp_path, 4), scripts=False)
+    assert len(browser.rows("summary")) == 60 and not browser.each("select")
+
+
+def test_the_call_of_the_first_release_still_writes_a_report(browser, study, tmp_path):
+    task = make_task()
+    old = Planted(tmp_path, {"t": task}, make_runs("t", task, "bert", (0, 0, 0)))
+    for name, table in old.tables.items():
+        write_table(table, tmp_path / name)
+    files, figures = {name: str(tmp_path / name) for name in old.tables}, {"Mine.": str(study.figures[0]["png"])}
+    write_report(tmp_path / "old.html", old.evidence, figures=figures, tables=files, methods="We did.")
+    browser.open(tmp_path / "old.html")
+    assert browser.text("figcaption") == "Figure 1. Mine." and browser.text("#methods p") == "We did."
+    assert "Sanity check: not run, because every encoder sees the whole sentence" in browser.text("#checks")

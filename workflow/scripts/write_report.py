@@ -3,14 +3,19 @@ from neighborprobe.analysis.units import load_tasks
 from neighborprobe.formats.runs import load_runs
 from neighborprobe.report.methods import write_methods
 from neighborprobe.report.page import write_report
+from neighborprobe.report.study import Design
 from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params = snakemake.params
-    runs = load_runs(snakemake.input.receipts)
+    params, output = snakemake.params, snakemake.output
+    runs, design = load_runs(snakemake.input.receipts), Design(**params.design)
     tasks = load_tasks(snakemake.input.sentences, params.telling, params.real_text)
-    methods = write_methods(
-        Evidence(runs, tasks), params.generated, params.seed, params.word_intervals, params.has_gains
+    write_report(
+        output.page,
+        Evidence([run for run in runs if run["encoder"] in design.encoder_names], tasks),
+        figures=params.figures,
+        tables=params.tables,
+        methods=write_methods(Evidence(runs, tasks), params.generated, params.seed, params.word_intervals, design),
+        design=design,
+        findings_file=output.findings,
     )
-    evidence = Evidence([run for run in runs if run["encoder"] in params.encoders], tasks)
-    write_report(snakemake.output.page, evidence, figures=params.figures, tables=params.tables, methods=methods)

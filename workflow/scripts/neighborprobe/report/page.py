@@ -1,61 +1,82 @@
 """Fill the report's template."""
 
-import base64
-from collections import defaultdict
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from neighborprobe.analysis.controls import blind_positions, why_no_controls
 from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.summary import CELL, Cell
-from neighborprobe.formats.cells import read_rows
 from neighborprobe.formats.files import whole_file
+from neighborprobe.report import tasks
+from neighborprobe.report.checks import checks, dropped_matches
+from neighborprobe.report.findings import Findings, find, write_findings
+from neighborprobe.report.pictures import Figures, Picture, pictures
+from neighborprobe.report.study import Design, Study
+from neighborprobe.report.tables import LONGEST_WORD, Tables, glossary
 
-HARDEST_WORDS = 3
-GAIN_COLUMNS = (*CELL, "gain", "gain_ci_low", "gain_ci_high", "accuracy", "baseline_accuracy", "chance", "sentences")
+NUMBER = "text-align: right; white-space: nowrap;"
+CELL_STYLES = dict.fromkeys(("count", "percent", "number", "p"), NUMBER) | dict.fromkeys(("name", "text", "flag"), "")
 
 
 def write_report(
-    path: str | Path, evidence: Evidence, *, figures: dict[str, str], tables: dict[str, str], methods: str
+    path: str | Path,
+    evidence: Evidence,
+    *,
+    figures: Figures,
+    tables: dict[str, str],
+    methods: str,
+    design: Design | None = None,
+    findings_file: str | Path | None = None,
 ) -> None:
-    """`figures` maps captions to PNG files. `tables` has summary, controls, audit and any further TSV files."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    rows = {name: _read(table) for name, table in tables.items()}
-    page = environment.get_template("page.html").render(
-        figures={caption: base64.b64encode(Path(png).read_bytes()).decode() for caption, png in figures.items()},
-        tables=rows,
-        gains=[{key: row[key] for key in GAIN_COLUMNS} for row in rows["summary"] if row.get("gain")],
-        real_text=[name for name, task in evidence.tasks.items() if task.real_text],
-        hardest=_hardest_words(evidence),
-        without_intervals=evidence.tasks_without_intervals(),
-        no_controls=why_no_controls(evidence.tasks.values(), {run["embeddings"]["context"] for run in evidence.runs}),
+    """`tables` has summary, controls, audit and any further TSV files."""
+    study = Study(evidence, tables, design)
+    found, states, shown, drawn = find(study), checks(study), Tables(study), pictures(figures, list(study.tasks))
+    page = _template().render(
+        asked=tasks.asked(study),
+        findings=found,
+        checks=states,
+        failures=[check.rows and shown.show(check.table, check.rows) for check in states],
+        tasks=[_task(study, name, found, shown, drawn) for name in study.tasks],
+        further_figures=[picture for picture in drawn if not picture.tasks],
+        keys=glossary()["keys"].values(),
+        filters=shown.filters,
+        tables=shown.results(),
         methods=methods,
     )
     with whole_file(path) as partial:
         partial.write_text(page, encoding="utf-8")
+    if findings_file:
+        write_findings(findings_file, found, states)
 
 
-def _read(path: str) -> list[dict[str, str]]:
-    header, *rows = read_rows(path)
-    return [dict(zip(header, row, strict=True)) for row in rows]
+def _task(study: Study, name: str, found: Findings, shown: Tables, drawn: list[Picture]) -> dict[str, Any]:
+    errors, behavior = tasks.probe_errors(study, name), tasks.behavior_errors(study, name)
+    return {
+        "name": name,
+        "question": tasks.question(study, name),
+        "notes": list(filter(None, [dropped_matches(study, name), *tasks.giveaways(study, name)])),
+        "examples": tasks.examples(study, name),
+        "is_probed": name in study.probed,
+        "has_target": bool(study.target(name)),
+        "findings": found.by_task[name],
+        "has_headline": name in found.headlined,
+        "figures": [picture for picture in drawn if picture.tasks[:1] == [name]],
+        "shared_figures": [picture for picture in drawn if name in picture.tasks[1:]],
+        "error_scope": errors.scope,
+        "errors": errors.rows and shown.show("probe_errors", errors.rows),
+        "behavior_errors": behavior and shown.show("behavior_errors", behavior),
+    }
 
 
-def _hardest_words(evidence: Evidence) -> list[dict[str, Any]]:
-    """At each encoder's deepest layer, over the positions that can see the target."""
-    seeing: dict[tuple[str, str], list[Cell]] = defaultdict(list)
-    for cell, runs in evidence.cells.items():
-        task = evidence.tasks[cell.task]
-        blind = blind_positions(task.sentences, runs[0]["embeddings"]["context"], task.telling)
-        if task.telling and cell.position not in blind:
-            seeing[cell.task, cell.encoder].append(cell)
-    rows = []
-    for (name, encoder), cells in seeing.items():
-        layer = max(cell.layer for cell in cells)
-        words = evidence.hardest_words([cell for cell in cells if cell.layer == layer], HARDEST_WORDS)
-        words["error"] = words.error.map("{:.1f}".format)
-        rows += [{"task": name, "encoder": encoder, "layer": layer, **row} for row in words.to_dict("records")]
-    return rows
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.globals |= {"cell_styles": CELL_STYLES, "key_names": list(glossary()["keys"])}
+    environment.filters |= {
+        "zip": zip,
+        "has_long_word": re.compile(rf"\S{{{LONGEST_WORD + 1}}}").search,
+        "css_text": lambda text: re.sub(r"[^\w ]", lambda mark: f"\\{ord(mark[0]):06x} ", text),
+    }
+    return environment.get_template("page.html")

@@ -115,8 +115,3 @@ class Drawings:
             | {name: str(file) for name, file in self.outputs(kind, path).items()}
             for path, (kind, _, tasks, classifier) in self.drawings.items()
         ]
-
-    @property
-    def in_report(self) -> dict[str, str]:
-        """The PNG file under each caption."""
-        return {self.caption(path): str(self.plan.out / f"{path}.png") for path in self.drawings}

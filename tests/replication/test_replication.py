@@ -114,6 +114,7 @@ def test_the_published_tables_are_read_under_our_names(shared):
     assert accuracy["gpt", "object_number", "object"] == pytest.approx(59.7, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_replication_from_an_archive(tmp_path):
     root = tmp_path / "upstream/context-probes-abc"
     for name in release.FILES:

@@ -134,8 +134,8 @@ def add_model(study, name, encoder="bert", layer=2, control_holds=True):
     swaps = [Effects("whole", layer, POSITIONS, log_odds[task.in_test], change, controls=[control])]
     study.tables["interventions"] = effects.tabulate_effects(name, task, encoder, swaps)
     own = study.tables["summary"].query("task == @name and encoder == @encoder")
-    study.tables["use"] = judge_use(own, study.tables["interventions"], study.tasks)
-    study.tables["intervention_controls"] = effects.tabulate_controls(name, encoder, swaps)
+    controls = study.tables["intervention_controls"] = effects.tabulate_controls(name, encoder, swaps)
+    study.tables["use"] = judge_use(own, study.tables["interventions"], controls, study.tasks)
     study.design["interventions"] = load_config({}).interventions.model_dump() | {"methods": ["whole"]}
     return BehaviorScores({name: task}, records), EffectScores({name: task}, {(name, encoder): swaps})
 

@@ -120,7 +120,8 @@ def test_behavior_and_use(tmp_path, control_holds):
     _, behavior, use = found(study)["findings"]
     scored, swap = study.tables["behavior"].iloc[0], study.tables["interventions"].iloc[1]
     assert behavior.startswith(f"t: bert prefers the expected word in 90% ({scored.ci_low:.0f} to ")
-    assert "shown to use 1 of 3 cells" in use and ("do not trust these effects" in use) != control_holds
+    assert ("shown to use 1 of 3 cells" if control_holds else "use cannot be judged") in use
+    assert ("do not trust these effects" in use) != control_holds
     assert f"at the target is {swap.effect:.2f} log-odds ({swap.ci_low:.2f} to {swap.ci_high:.2f})" in use
 
 

@@ -83,7 +83,8 @@ def test_no_module_is_loaded_out_of_the_digests_sight():
     exempt = {each for path in reached for each in imported_files(path) if any(map(each.is_relative_to, EXEMPT))}
     # What a job uses of the exempt code: logging, the registry and the claim on a folder.
     assert {path.name for path in exempt} == {"__init__.py", "jobs.py", "extensions.py", "supervision.py"}
-    assert set(PACKAGE.glob("probe/*.py")) <= reached
+    # These serve the API alone.
+    assert {path.stem for path in set(PACKAGE.glob("probe/*.py")) - reached} == {"arrays", "finished", "fitted"}
 
 
 def test_snakemakes_python_gets_the_same_digests(unedited):

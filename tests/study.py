@@ -68,7 +68,7 @@ def copy_checkout(checkout):
 def write_vectors(path, seed=0):
     """Random vectors for the lexicon, whose first number says whether the word is a plural."""
     tables = [pd.read_csv(table, sep="\t", keep_default_na=False) for table in ROOT.glob("resources/lexicon/*.tsv")]
-    words = sorted({"the"}.union(*(set(table.values.flat) for table in tables)) - {""})
+    words = sorted({"the", "that", "yesterday", "here"}.union(*(set(table.values.flat) for table in tables)) - {""})
     plurals = {word for table in tables for word in table.get("plural", [])}
     rng = np.random.default_rng(seed)
     lines = [

@@ -72,7 +72,8 @@ def test_a_study_from_a_notebook_and_again_on_a_terminal(tmp_path, monkeypatch, 
     probe = api.load_probe(out, "leaky", position="noun")
     shutil.move("aside", out / "embeddings")
     vectors = api.embed(["A queen.", "Some queens."], {"noun": 1}, config["encoder_definitions"]["mine"])[0]["noun"]
-    assert probe.predict(vectors).tolist() == ["singular", "plural"] and probe.direction("plural").argmax() == 0
+    assert probe.predict(vectors).tolist() == ["singular", "plural"]
+    assert (probe.direction("plural") * (vectors[1] - vectors[0])).argmax() == 0
     assert api.load_predictions(out, "leaky").correct.all()
 
     def on_terminal(*targets, **changes):

@@ -114,6 +114,15 @@ def test_a_target_that_was_wholly_seen_is_refused():
         Transfer("source", "target", {}, POSITIONS, tasks).check()
 
 
+def test_a_tokenized_copy_of_a_training_sentence_is_left_out():
+    def with_text(task, row, text):
+        texts = [text if at == row else own for at, own in enumerate(task.sentences.texts)]
+        return replace(task, sentences=replace(task.sentences, texts=texts))
+
+    tasks = {"source": with_text(SOURCE, 0, "Sam's late."), "target": with_text(TARGET, 80, "sam 's late .")}
+    assert Transfer("source", "target", LABELS, POSITIONS, tasks).check()["seen_sentence"] == 1
+
+
 def plan(tmp_path, **analysis):
     (tmp_path / "own.conllu").touch()
     words = {"subject": {"upos": "NOUN"}}

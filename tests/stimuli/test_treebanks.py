@@ -5,6 +5,7 @@ import itertools
 from collections import Counter
 
 import pytest
+import yaml
 from conllu_files import NOUNS, SUBJECTS, both_numbers, clause, sentence, treebank
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -144,6 +145,45 @@ def test_every_match_is_kept_or_counted(tmp_path):
     assert sides(sentences, sentences.columns["target_lemma"]) == [set(NOUNS[:4]), set(NOUNS[4:6])]
 
 
+def test_a_test_word_is_not_trained_on_under_another_lemma(tmp_path):
+    train = both_numbers(NOUNS[:4]) + clause("owl", False) + clause("owl", True).replace("\towl\t", "\towls\t")
+    train = train.replace("\towl\towl\t", "\towl\towle\t")
+    search = Search(treebank(tmp_path, train=train, test=both_numbers(["owl", "poet"]).replace("slept", "sat")))
+    sentences = search.choose(0)
+    assert sides(sentences, sentences.columns["target_lemma"]) == [set(NOUNS[:4]), {"owl", "poet"}]
+    assert counts(search)["its target is a test word, under another lemma"] == 2
+
+
+def test_words_without_lemmas_get_a_warning(tmp_path, caplog):
+    Search(treebank(tmp_path, file=both_numbers().replace("\tslept\tVERB", "\t_\tVERB")))
+    assert not caplog.text
+    Search(treebank(tmp_path, file=both_numbers().replace("\tbaker\tNOUN", "\t_\tNOUN")))
+    assert "file.conllu, line 13: a word to keep apart has no lemma, as in 2 matches" in caplog.text
+
+
+def test_a_tokenized_copy_is_the_same_sentence(tmp_path):
+    both = clause("owl", True, other="poet")
+    copy = both.replace("The owls slept, poets slept.", "The  owls slept , poets slept .")
+    assert counts(Search(treebank(tmp_path, file=both_numbers() + both + copy)))["it repeats another row"] == 2
+    # Each file has a target of its own in that sentence.
+    train = both_numbers(NOUNS[:3]) + both.replace("poet\tNOUN", "poet\tX")
+    test = both_numbers(NOUNS[3:5]) + copy.replace("owl\tNOUN", "owl\tX")
+    search = Search(treebank(tmp_path, {"balance": False}, train=train, test=test))
+    assert sum("poets" in text for text in search.choose(0).texts) == 1
+
+
+def test_words_as_labels_have_any_letter_case(tmp_path):
+    content = "".join(clause(noun, False, f"v{n}") for noun in NOUNS for n in range(5))
+    search = Search(treebank(tmp_path, {"label": "lemma", "labels": ["Owl", "POET"]}, file=content))
+    assert Counter(search.choose(0).columns["label"]) == {"owl": 5, "poet": 5}
+
+
+@pytest.mark.parametrize("text", ["{label: lemma, labels: [in, on]}", "{words: {subject: {form: no}}}"])
+def test_a_word_that_yaml_takes_for_a_truth_value(text):
+    with pytest.raises(InputError, match="Put the word in quotes"):
+        load_config({"treebanks": {"mine": SUBJECTS | {"file": "own.conllu"} | yaml.safe_load(text)}})
+
+
 def test_a_shared_lemma_goes_to_the_side_that_gains_most(tmp_path):
     often = "".join(clause("owl", plural, verb) for plural in (False, True) for verb in ("ran", "sat", "ate"))
     files = {"train": both_numbers([*NOUNS[:4], "owl"]), "test": both_numbers(["poet"]) + often}
@@ -203,10 +243,10 @@ def test_neighbours_that_a_sentence_lacks_are_missing(tmp_path):
 
 
 def test_the_preview_shows_the_counts(tmp_path):
-    entry = treebank(tmp_path, {"at_most": {"train": 6, "test": 2}}, file=both_numbers()).source
+    entry = treebank(tmp_path, {"at_most": {"train": 6, "test": 2}, "reach": 1}, file=both_numbers()).source
     shown = preview(load_config({"tasks": ["mine"], "treebanks": {"mine": entry}}), "mine")
     assert "20  matched: target words" in shown and "12  dropped: `at_most` is reached" in shown
-    assert "] [slept]." in shown
+    assert "] [slept]." in shown and "[The]" not in shown and "neighbours are probed too, 1 on each side" in shown
 
 
 @pytest.mark.parametrize(

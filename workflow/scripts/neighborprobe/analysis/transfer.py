@@ -20,6 +20,7 @@ from neighborprobe.formats import store
 from neighborprobe.formats.runs import NO_ANSWER, read_run, with_answers
 from neighborprobe.formats.weights import read_weights
 from neighborprobe.stimuli.families import Codes
+from neighborprobe.stimuli.spelling import wording
 
 # The store of each task, encoder and layer.
 Stores = Mapping[tuple[str, str, int], Path]
@@ -54,7 +55,7 @@ class Transfer:
         """For each reason: the target's test sentences that the source's training gives away."""
         source, target = self.tasks[self.source], self.tasks[self.target]
         trained, tested = np.flatnonzero(~source.in_test), np.flatnonzero(target.in_test)
-        texts = {source.sentences.texts[row].casefold() for row in trained}
+        texts = {wording(source.sentences.texts[row]) for row in trained}
         # In an identity task the word is the label.
         words = (
             set()
@@ -62,7 +63,7 @@ class Transfer:
             else set().union(*(_target_word(source, row) for row in trained))
         )
         by_word = np.array([not words.isdisjoint(_target_word(target, row)) for row in tested])
-        by_text = np.array([target.sentences.texts[row].casefold() in texts for row in tested])
+        by_text = np.array([wording(target.sentences.texts[row]) in texts for row in tested])
         return {"seen_lemma": by_word, "seen_sentence": by_text & ~by_word}
 
     @cached_property

@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Subset, unknown
 from neighborprobe.config.tasks import Sizes, check_position_names
@@ -12,6 +12,16 @@ from neighborprobe.formats.layout import neighbours
 Steps = Annotated[int, Field(strict=True)]
 # YAML reads the Yes of `Poss: Yes` as true.
 Value = Annotated[str, BeforeValidator(lambda value: ("No", "Yes")[value] if isinstance(value, bool) else value)]
+LOWER_CASE = ("lemma", "form")
+
+
+def _refuse_boolean(word: Any) -> Any:
+    if isinstance(word, bool):
+        raise ValueError("YAML reads yes, no, on, off, true and false as truth values. Put the word in quotes")
+    return word
+
+
+Spelling = Annotated[str, BeforeValidator(_refuse_boolean)]
 
 
 class Range(Section):
@@ -41,9 +51,9 @@ class Traits(Section):
     """The treebank's own part of speech."""
     deprel: Selection[str] | None = None
     """The relation to its head. `nsubj` is just that, and `"nsubj:*"` includes subtypes such as `nsubj:pass`."""
-    lemma: Selection[str] | None = None
+    lemma: Selection[Spelling] | None = None
     """In any letter case."""
-    form: Selection[str] | None = None
+    form: Selection[Spelling] | None = None
     """In any letter case."""
     feats: dict[str, Selection[Value]] = {}
     """Features, as in `{Tense: Pres}`. A word with `Case=Acc,Dat` fits either value."""
@@ -119,6 +129,13 @@ class Treebank(Section):
     @property
     def positions(self) -> list[str]:
         return [*self.words, *self.neighbours]
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def lower_words(cls, labels: Any, info: ValidationInfo) -> Any:
+        if info.data.get("label") not in LOWER_CASE or not isinstance(labels, list):
+            return labels
+        return [word.lower() if isinstance(word, str) else _refuse_boolean(word) for word in labels]
 
     @model_validator(mode="after")
     def check(self) -> "Treebank":

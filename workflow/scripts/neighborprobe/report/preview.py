@@ -1,7 +1,7 @@
 """A look at a task before any model is loaded."""
 
 import math
-from itertools import compress
+from collections.abc import Collection
 
 import numpy as np
 
@@ -45,6 +45,9 @@ def preview(config: Config, task: str) -> str:
         )
     if config.skip_unreadable and not is_generated:
         lines.append("  A preview loads no encoder. Only a run shows which rows `skip_unreadable` leaves out.")
+    # In a run of brackets, nobody could tell which word is the target.
+    if neighbours := config.offsets(task).keys() - {config.target(task)}:
+        lines.append(f"  The target's neighbours are probed too, {len(neighbours) // 2} on each side.")
     sentences, tally = _counted_sentences(config, task)
     if tally:
         lines += ["", *(f"  {count:9,}  {outcome}: {reason}" for outcome, reason, count, _ in tally)]
@@ -53,7 +56,8 @@ def preview(config: Config, task: str) -> str:
     for split in ("train", "test") if sentences.positions else ("test",):
         rows = np.flatnonzero(splits == split)
         lines.append(f"\n  {split}, {len(rows):,} sentences")
-        lines += [f"    {labels[row]:{width}}  {_shown(sentences, row)}" for row in rows[:SHOWN_FOR_EACH_SPLIT]]
+        for row in rows[:SHOWN_FOR_EACH_SPLIT]:
+            lines.append(f"    {labels[row]:{width}}  {_shown(sentences, row, neighbours)}")
     if not sentences.positions:
         return "\n".join([f"{task}: it has no `positions`, so it serves behavior alone", *lines[1:]])
     lines.append("\n  audit")
@@ -69,9 +73,10 @@ def _scaled(config: Config, task: str, share: float) -> Config:
     return config.model_copy(update={"sentences": config.sentences.model_copy(update=sizes)})
 
 
-def _shown(sentences: Sentences, row: int) -> str:
+def _shown(sentences: Sentences, row: int, unmarked: Collection[str]) -> str:
     text = sentences.texts[row]
-    spans = set(compress(sentences.probed_spans(row), sentences.present[row]))
+    places = zip(sentences.positions, sentences.probed_spans(row), sentences.present[row], strict=True)
+    spans = {span for position, span, is_present in places if is_present and position not in unmarked}
     # From the right, and mark by mark, since a span may lie within another.
     marks = [(start, 1, "[" if start < end else "[]") for start, end in spans]
     for at, _, mark in sorted(marks + [(end, 0, "]") for start, end in spans if start < end], reverse=True):

@@ -56,7 +56,7 @@ def own_name(name: str, taken: Collection[str]) -> str:
 
 def carried_names(columns: Sequence[str], positions: Sequence[str]) -> dict[str, str]:
     """Each column's name in the sentence table, where some names mean something to later stages."""
-    taken = {*KNOWN, "shared_context", "verbatim", *positions, *(f"{name}_span" for name in positions)} - {"word"}
+    taken = {*KNOWN.keys() - {"word"}, "shared_context", "verbatim", *positions, *(f"{p}_span" for p in positions)}
     return {name: own_name(name, {*taken, *columns}) if name in taken else name for name in columns}
 
 

@@ -15,6 +15,8 @@ OTHER_FORMATS = {
     ".json": "Set `format: jsonl` if it has one object a line, or `format: causalgym` if it is that benchmark's.",
     ".conllu": "Give it under `treebanks`.",
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
+    **dict.fromkeys((".gz", ".zip"), "Unpack it or, if it is CoNLL-U, give it under `treebanks`."),
+    **dict.fromkeys((".parquet", ".arrow"), "Save it as JSON lines or CSV."),
 }
 
 

@@ -1,5 +1,6 @@
 """Ready-made sentence files, checked and brought into the form of the generated tasks."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
 from neighborprobe.stimuli.rows import Row, check_positions_occur, to_sentences
 from neighborprobe.stimuli.splits import assign_split, split_single_file
 from neighborprobe.stimuli.table_rows import TableReader
+
+logger = logging.getLogger(__name__)
 
 
 def load_dataset(
@@ -50,7 +53,9 @@ def load_dataset(
         files = causalgym_rows(examples, layout)
     else:
         reading = Reading(format, columns, quoted, sheet, names or {})
-        files = [TableReader(path, layout, index_from, reading).read() for path in paths]
+        readers = [TableReader(path, layout, index_from, reading) for path in paths]
+        files = [reader.read() for reader in readers]
+        _check_lemmas_in_all(readers)
     rows = [row for side, own in zip(sides, files, strict=True) for row in (assign_split(own, side) if side else own)]
     check_expected_words(rows)
     is_probed = bool(layout.positions or train)
@@ -68,6 +73,16 @@ def load_dataset(
         check_labels(rows, paths[0])
         check_positions_occur(sentences, " and ".join(paths))
     return sentences
+
+
+def _check_lemmas_in_all(readers: list[TableReader]) -> None:
+    """The audit would set one file's lemmas against the other's forms, and find no overlap."""
+    having = [reader.path for reader in readers if "target_lemma" in reader.used]
+    for path in (reader.path for reader in readers if having and reader.path not in having):
+        logger.warning(
+            f"{path} has no column of lemmas, but {having[0]} has. So a target word that is in both may go "
+            "unnoticed. Give the column to both files, or to neither."
+        )
 
 
 def _settle_groups(rows: list[Row]) -> list[Row]:

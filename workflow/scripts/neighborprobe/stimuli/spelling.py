@@ -40,6 +40,11 @@ def plain(name: str) -> str:
     return name.lower()
 
 
+def wording(sentence: str) -> str:
+    """What a sentence shares with its tokenized or lower-case copy."""
+    return "".join(sentence.casefold().split())
+
+
 def likeness(label: str) -> str:
     """What labels share if they are most likely one: "Plural" and "plural.", or "1", "01" and "1.0"."""
     label = re.sub("[\u2010-\u2015\u2212]", "-", re.sub("[\ufe00-\ufe0f]", "", plain(label)))

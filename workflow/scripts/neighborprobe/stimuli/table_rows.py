@@ -44,6 +44,7 @@ class TableReader:
         self.required = ["sentence", *(["expected", "foil"] if self.expects else ["label"])]
         self.table, self.indexing = read_dataset_table(path, reading, self.required, indices)
         self.locator = Locator(layout, index_from, self.table, self.indexing)
+        self.used: dict[str, str] = {}  # once it is read: the file's name for each column that counts
         if self.expects:
             self._check_layout()
 
@@ -58,7 +59,7 @@ class TableReader:
     def read(self) -> list[Row]:
         offered = [name for name in self.table if name not in self.locator.span_columns.values()]
         known = ["label", "target_lemma", "target_group", "split", "condition", *["pair"] * self.expects]
-        used = {name: name for name in self.required + [name for name in offered if name in known]}
+        used = self.used = {name: name for name in self.required + [name for name in offered if name in known]}
         records = self._records()
         self.locator.warn_of_doubts()
         self._check_spans(records)

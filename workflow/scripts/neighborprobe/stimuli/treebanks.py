@@ -17,6 +17,7 @@ from neighborprobe.stimuli.patterns import Binding, Pattern, nearest
 from neighborprobe.stimuli.progress import progress
 from neighborprobe.stimuli.rows import check_positions_occur
 from neighborprobe.stimuli.sides import Item, choose_sides
+from neighborprobe.stimuli.spelling import wording
 from neighborprobe.stimuli.splits import SPLITS
 from neighborprobe.stimuli.tallies import UNREADABLE, Tally
 from neighborprobe.stimuli.trees import Tree, features, read_trees
@@ -31,6 +32,7 @@ class Match(NamedTuple):
     split: str | None
     label: str
     lemma: str
+    form: str
     condition: str
     disjoint: tuple[str, ...]
     spans: tuple[Span | None, ...]
@@ -46,6 +48,7 @@ class Search:
         self.disjoint = own + [name for name in treebank.disjoint if name != treebank.target]
         self._values: Counter[str] = Counter()
         self._features: set[str] = set()
+        self._without_lemma: list[str] = []
         pattern = Pattern(treebank)
         self.matches = list(self._without_repeats(self._find(pattern)))
         if not self._values:
@@ -53,6 +56,11 @@ class Search:
         for finding in pattern.unseen_values():
             logger.warning(f"{self.files}: {finding}")
         self._check_labels()
+        if self.disjoint and self._without_lemma:
+            logger.warning(
+                f"{self._without_lemma[0]}: a word to keep apart has no lemma, as in {len(self._without_lemma):,} "
+                "matches. Its form stands in, so its other forms may be on the other side of the split."
+            )
 
     def _find(self, pattern: Pattern) -> Iterator[Match]:
         sides = {"train": self.treebank.train, "test": self.treebank.test, None: self.treebank.file}
@@ -88,11 +96,15 @@ class Search:
         treebank, target = self.treebank, self.treebank.target
         places = [binding.get(name, MISSING) for name in treebank.words]
         places += [binding[target] + offset for offset in treebank.neighbours.values()]
+        apart = [tree.words[binding[name]] for name in self.disjoint if name in binding]
+        if any(node.lemma == "_" != node.form for node in apart):
+            self._without_lemma.append(tree.place)
         word, _, key = (treebank.condition or "").rpartition(".")
         return Match(
             *(tree.place, tree.sent_id, tree.text, split),
             label=value(target, treebank.label),
             lemma=value(target, "lemma"),
+            form=value(target, "form"),
             condition=value(word, key),
             # Rows that lack a word do not share it.
             disjoint=tuple(value(name, "lemma") or tree.place for name in self.disjoint),
@@ -102,7 +114,8 @@ class Search:
     def _without_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
         seen, target = set(), list(self.treebank.words).index(self.treebank.target)
         for match in matches:
-            if (key := (match.split, _sameness(match.text), match.spans[target])) in seen:
+            start, _ = match.spans[target] or (0, 0)
+            if (key := (match.split, wording(match.text), len(wording(match.text[:start])))) in seen:
                 self.tally.drop("it repeats another row", match.place)
             else:
                 seen.add(key)
@@ -120,7 +133,10 @@ class Search:
         if len(self.labels) < 2 or not self.matches:
             raise InputError(f"{self.files}: fewer than two values of {name} remain. {self._account()} Loosen `words`.")
         if self.treebank.condition and not any(match.condition for match in self.matches):
-            raise InputError(f"{self.files}: no match has a value for the `condition` {self.treebank.condition}.")
+            raise InputError(
+                f"{self.files}: no match has a value for the `condition` {self.treebank.condition}. "
+                "Spell a feature as the file does, as in verb.Tense."
+            )
 
     @property
     def labels(self) -> list[str]:
@@ -142,7 +158,13 @@ class Search:
         readable = [match for row, match in enumerate(self.matches) if row not in (unreadable or {})]
         separate = list(self._separated(readable, seed))
         self._check_sides(separate)
-        kept = self._balanced(separate, seed)
+        order = np.random.default_rng(derive_seed(seed, "balance")).permutation(len(separate)).tolist()
+        train, test = ([separate[row] for row in order if separate[row].split == split] for split in SPLITS)
+        test = self._balanced("test", test)
+        train = list(self._unlike(test, train))
+        self._check_sides(train + test)
+        chosen = {*self._balanced("train", train), *test}
+        kept = [match for match in separate if match in chosen]
         for split in SPLITS:
             self.tally.add("kept", split, sum(match.split == split for match in kept))
         sentences = self._table(kept)
@@ -150,7 +172,7 @@ class Search:
         return sentences
 
     def _separated(self, matches: list[Match], seed: int) -> Iterator[Match]:
-        items = [Item(match.label, match.disjoint, _sameness(match.text), match.split) for match in matches]
+        items = [Item(match.label, match.disjoint, wording(match.text), match.split) for match in matches]
         chosen = choose_sides(items, self.treebank.balance, derive_seed(seed, "sides")) if items else []
         for match, sides in zip(matches, chosen, strict=True):
             split = match.split or (*sides.lemmas, sides.sentence)[0]
@@ -160,6 +182,15 @@ class Search:
                 self.tally.drop("its sentence is on the other side", match.place)
             else:
                 yield match._replace(split=split)
+
+    def _unlike(self, tested: list[Match], matches: list[Match]) -> Iterator[Match]:
+        """One written word may have two lemmas, as German "verheiratet" has, and a probe could memorise it."""
+        forms = {match.form for match in tested if self.treebank.target in self.disjoint}
+        for match in matches:
+            if match.form in forms:
+                self.tally.drop("its target is a test word, under another lemma", match.place)
+            else:
+                yield match
 
     def _check_sides(self, matches: list[Match]) -> None:
         occurring = {(match.split, match.label) for match in matches}
@@ -171,29 +202,28 @@ class Search:
                     "Choose frequent values under `labels`, loosen `words`, or add files."
                 )
 
-    def _balanced(self, matches: list[Match], seed: int) -> list[Match]:
-        """A random choice from each label of each split, in the files' order."""
-        groups: defaultdict[str | None, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for row in np.random.default_rng(derive_seed(seed, "balance")).permutation(len(matches)).tolist():
-            groups[matches[row].split][matches[row].label].append(row)
-        kept = set()
-        for split, by_label in groups.items():
-            sizes = {label: len(rows) for label, rows in by_label.items()}
-            even = dict.fromkeys(sizes, min(sizes.values())) if self.treebank.balance else sizes
-            total = sum(even.values())
-            limit = min(total, getattr(self.treebank.at_most, str(split), total))
-            for label, rows in by_label.items():
-                allowed = max(1, even[label] * limit // total)
-                kept.update(rows[:allowed])
-                for rank, row in enumerate(rows[allowed:], allowed):
-                    reason = "the labels are balanced" if rank >= even[label] else "`at_most` is reached"
-                    self.tally.drop(reason, matches[row].place)
-            if not self.treebank.labels and len(sizes) > 2 and total < sum(sizes.values()) / 2:
-                logger.warning(
-                    f"{self.files}: balancing drops most {split} rows, since {min(sizes, key=sizes.__getitem__)!r} "
-                    f"has only {min(sizes.values())}. Leave rare values out of `labels`."
-                )
-        return [match for row, match in enumerate(matches) if row in kept]
+    def _balanced(self, split: str, matches: list[Match]) -> list[Match]:
+        """The first rows of each label."""
+        by_label: defaultdict[str, list[Match]] = defaultdict(list)
+        for match in matches:
+            by_label[match.label].append(match)
+        sizes = {label: len(rows) for label, rows in by_label.items()}
+        even = dict.fromkeys(sizes, min(sizes.values())) if self.treebank.balance else sizes
+        total = sum(even.values())
+        limit = min(total, getattr(self.treebank.at_most, split, total))
+        kept = []
+        for label, rows in by_label.items():
+            allowed = max(1, even[label] * limit // total)
+            kept += rows[:allowed]
+            for rank, match in enumerate(rows[allowed:], allowed):
+                reason = "the labels are balanced" if rank >= even[label] else "`at_most` is reached"
+                self.tally.drop(reason, match.place)
+        if not self.treebank.labels and len(sizes) > 2 and total < len(matches) / 2:
+            logger.warning(
+                f"{self.files}: balancing drops most {split} rows, since {min(sizes, key=sizes.__getitem__)!r} "
+                f"has only {min(sizes.values())}. Leave rare values out of `labels`."
+            )
+        return kept
 
     def _table(self, matches: list[Match]) -> Sentences:
         positions = self.treebank.positions
@@ -207,7 +237,3 @@ class Search:
         }
         indices = [[word_index(match.text, span) for span in match.spans] for match in matches]
         return Sentences([match.text for match in matches], positions, np.array(indices, dtype=np.int64), columns)
-
-
-def _sameness(text: str) -> str:
-    return " ".join(text.lower().split())

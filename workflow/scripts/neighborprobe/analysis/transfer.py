@@ -1,5 +1,6 @@
 """The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -51,18 +52,35 @@ class Transfer:
         return np.searchsorted(theirs, renamed)
 
     @cached_property
+    def _words(self) -> dict[str, list[tuple[str, str]]]:
+        return {name: _target_words(self.tasks[name]) for name in (self.source, self.target)}
+
+    @cached_property
+    def _without_lemmas(self) -> list[str]:
+        return [name for name, words in self._words.items() if all(lemma == form for lemma, form in words)]
+
+    @cached_property
+    def _lemmas_of(self) -> Mapping[str, set[str]]:
+        lemmas = defaultdict(set)
+        for lemma, form in (word for words in self._words.values() for word in words):
+            lemmas[form].add(lemma)
+        return lemmas
+
+    def _names(self, task: str, row: int) -> set[str]:
+        """The target's lemma and form. A task that knows only forms borrows the other's lemmas."""
+        lemma, form = self._words[task][row]
+        return {lemma, form, *(self._lemmas_of[form] if task in self._without_lemmas else ())} - {""}
+
+    @cached_property
     def _seen(self) -> dict[str, NDArray[np.bool_]]:
         """For each reason: the target's test sentences that the source's training gives away."""
         source, target = self.tasks[self.source], self.tasks[self.target]
         trained, tested = np.flatnonzero(~source.in_test), np.flatnonzero(target.in_test)
         texts = {wording(source.sentences.texts[row]) for row in trained}
         # In an identity task the word is the label.
-        words = (
-            set()
-            if source.has_targets and source.is_identity
-            else set().union(*(_target_word(source, row) for row in trained))
-        )
-        by_word = np.array([not words.isdisjoint(_target_word(target, row)) for row in tested])
+        is_label = source.has_targets and source.is_identity
+        words = set().union(*(self._names(self.source, row) for row in trained if not is_label))
+        by_word = np.array([not words.isdisjoint(self._names(self.target, row)) for row in tested])
         by_text = np.array([wording(target.sentences.texts[row]) in texts for row in tested])
         return {"seen_lemma": by_word, "seen_sentence": by_text & ~by_word}
 
@@ -95,7 +113,10 @@ class Transfer:
     @property
     def _caveat(self) -> str | None:
         unnamed = [name for name in (self.source, self.target) if not self.tasks[name].has_targets]
-        return f"{unnamed[0]} names no target word, so test lemmas may have been seen" if unnamed else None
+        if unnamed:
+            return f"{unnamed[0]} names no target word, so test lemmas may have been seen"
+        bare = [name for name in self._without_lemmas if self.tasks[name].real_text]
+        return f"the lemmas of {bare[0]} are its forms, so a test word may have been seen in another" if bare else None
 
     def tabulate(self, runs: Mapping[Path, dict[str, Any]], stores: Stores, baselines: Baselines) -> pd.DataFrame:
         """`runs` has those of both tasks by file, with the runs of the target's baselines on both."""
@@ -120,7 +141,7 @@ class Transfer:
                 | {"drop": drop.difference, "drop_ci_low": drop.low, "drop_ci_high": drop.high}
                 | {"own_accuracy": after.mean + gap.points}
                 | {"gap": gap.points, "gap_ci_low": gap.low, "gap_ci_high": gap.high}
-                | {"note": self._caveat or gap.note or drop.note}
+                | {"note": "; ".join(filter(None, [self._caveat, gap.note or drop.note])) or None}
             )
         table.insert(0, "trained_on", self.source)
         return table.join(pd.DataFrame(rows))
@@ -143,11 +164,14 @@ class Transfer:
         return [with_answers(run | {"task": self.target}, answers[path], labels) for path, run in runs.items()]
 
 
-def _target_word(task: Task, row: int) -> set[str]:
-    """Its lemma and its form, since one task may know the lemma and the other only the form."""
+def _target_words(task: Task) -> list[tuple[str, str]]:
+    """Each row's lemma and form."""
     table = task.sentences
-    form = table.probed_words(row)[table.positions.index(task.telling[0])] if task.telling else ""
-    return {table.columns["target_lemma"][row].casefold(), form.casefold()} - {""}
+    at = table.positions.index(task.telling[0]) if task.telling else None
+    return [
+        (lemma.casefold(), "" if at is None else table.probed_words(row)[at].casefold())
+        for row, lemma in enumerate(table.columns["target_lemma"])
+    ]
 
 
 def _some(labels: list[str]) -> str:

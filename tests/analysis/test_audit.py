@@ -104,3 +104,15 @@ def test_words_are_taken_by_their_spans_and_a_blank_is_no_word():
     spans = [(text.index(" ", 4) + 1, text.index("'")) for text in task.sentences.texts]
     task.sentences.columns["verb_span"] = [f"{start}:{end}" for start, end in spans]
     assert "the ending of the word at 'verb'" in findings(task)
+
+
+def test_two_targets_of_a_sentence_without_spaces_are_no_duplicates():
+    texts = [f"猫{chr(0x4E00 + n)}犬" for n in range(20) for _ in "ab"]
+    columns = {
+        "split": ["train"] * 30 + ["test"] * 10,
+        "label": ["a", "b"] * 20,
+        "target_lemma": [f"{text}{row}" for row, text in enumerate(texts)],
+        "noun_span": ["0:1", "2:3"] * 20,
+    }
+    task = Task(Sentences(texts, ["noun"], np.zeros((40, 1), int), columns), ["noun"], real_text=True)
+    assert "30 of 30 training sentences are distinct" in audit("task", task, {}).finding.tolist()

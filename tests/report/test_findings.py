@@ -143,8 +143,10 @@ def test_a_label_cannot_command_a_terminal(tmp_path):
 
 @pytest.mark.parametrize(
     ("value", "sentences", "text"),
-    [(91.045, 67, "91"), (91.045, 1000, "91.0"), (99.96, 1000, "99.96"), (99.6, 67, "99.6"), (100, 67, "100")]
-    + [(0.3, 67, "0.3"), (-0.0001, 67, "0"), (np.nan, 67, "")],
+    [
+        *((91.045, 67, "91"), (91.045, 1000, "91.0"), (99.96, 1000, "99.96"), (99.6, 67, "99.6"), (100, 67, "100")),
+        *((0.3, 67, "0.3"), (-0.0001, 67, "0"), (np.nan, 67, "")),
+    ],
 )
 def test_rounding_never_reaches_zero_or_the_ceiling(value, sentences, text):
     assert points(value, sentences) == text

@@ -96,8 +96,14 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, page):
     assert "BERT in layer 2, at every position; GPT in layer 2, at 'subject' and 'verb'" in browser.text("#task-1")
     # The word is in 4 test sentences, and both runs miss it at 2 of 3 positions.
     assert browser.rows("task-1-errors")[0] == {
-        **{"encoder": "bert", "layer": "2", "target word": "noun20", "label": "singular", "error": "67"},
-        **{"wrong answers": "16 of 24", "sentences": "4", "most missed": "The noun20 tested0 today."},
+        "encoder": "bert",
+        "layer": "2",
+        "target word": "noun20",
+        "label": "singular",
+        "error": "67",
+        "wrong answers": "16 of 24",
+        "sentences": "4",
+        "most missed": "The noun20 tested0 today.",
     }
     assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
 

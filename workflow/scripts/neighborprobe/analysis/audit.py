@@ -110,7 +110,9 @@ def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
 def _duplicates(task: Task) -> Iterator[Finding]:
     texts = np.strings.lower(np.array(task.sentences.texts))
     # A real sentence may give a row for each of several targets.
-    keys = codes(texts, *task.sentences.indices.T) if task.real_text else texts
+    # Without spaces, all its words have one index, and only their spans differ.
+    spans = (task.sentences.column(name) for name in task.sentences.columns if name.endswith("_span"))
+    keys = codes(texts, *task.sentences.indices.T, *spans) if task.real_text else texts
     for split, rows in (("training", keys[~task.in_test]), ("test", keys[task.in_test])):
         distinct = len(set(rows))
         yield (

@@ -7,6 +7,7 @@ seed: 0
 runs: 50                  # probes trained for each task, encoder and position
 device: auto              # auto | cpu | cuda
 keep_probes: false        # true saves every probe's weights, for api.load_probe
+keep_embeddings: true     # false deletes each store once its probes are trained
 
 lexicon: resources/lexicon
 sentences: {train: 4000, test: 1000}

@@ -112,6 +112,7 @@ rule take_measure:
         receipt=OUT / "receipts/{measure}/{task}/{encoder}/{classifier}.json",
     log:
         OUT / "logs/{measure}/{task}/{encoder}/{classifier}.log",
+    priority: USES_STORES
     conda:
         TORCH
     resources:

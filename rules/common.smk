@@ -37,10 +37,13 @@ CORES = usable_cores(workflow.resource_settings.cores)
 # Two jobs at once keep the cores busy while one of them loads its model.
 MODEL_THREADS = max(1, CORES // max(1, min(2, len(CONFIG.figures) * len(PLAN.encoders))))
 INTERVENTION_THREADS = max(1, CORES // max(1, min(2, len(PLAN.examination_receipts("intervene")))))
+PREPARED = [name for name in CONFIG.encoders if name not in PLAN.passing_encoders]
 TABLES = str(environment_path("tables"))
 TORCH = str(environment_path("torch", CUDA))
 # The priority of steps that can fail, and should do so before the long ones start.
 EARLY = 100
+# Jobs that let a store go come before those that make more.
+USES_STORES = 0 if CONFIG.keep_embeddings else 2
 
 
 def one_of(names):
@@ -90,6 +93,10 @@ def encoder_gpus(wildcards):
 
 def weights_receipt(wildcards):
     return PLAN.weights_receipt(wildcards.encoder)
+
+
+def clearances(encoder, tasks):
+    return PROVENANCE.clearances(encoder, tasks) + PLAN.own_check(encoder)
 
 
 def embedding_receipt(wildcards):

@@ -1,6 +1,27 @@
 # In: sentences and encoder definitions. Out: embeddings/{encoder}/layer-{L}/{task}.h5.
 
 
+rule size_weights:
+    """This takes every core, so that a disk that is too small stops the run before anything is downloaded."""
+    input:
+        RESULTS.owner_file,
+    output:
+        sizes=OUT / "checks/weights.json",
+    log:
+        OUT / "logs/size_weights.log",
+    priority: 3 * EARLY - 1
+    localrule: True
+    conda:
+        TABLES
+    threads: CORES
+    params:
+        models=fixed(PLAN.hub_models),
+        dropped=PLAN.passing_encoders,
+        seal=sealed("size_weights"),
+    script:
+        "../workflow/scripts/size_weights.py"
+
+
 rule fetch_weights:
     input:
         RESULTS.owner_file,
@@ -17,10 +38,21 @@ rule fetch_weights:
         definition=encoder_settings,
         local_files=lambda wildcards: PROVENANCE.weight_stamps[wildcards.encoder],
         # For the message on a failed download. Taking `output` keeps a new encoder from rerunning the others.
-        selected=lambda wildcards, output: {name: PLAN.encoder_settings(name) for name in CONFIG.encoders},
+        selected=lambda wildcards, output: {name: PLAN.encoder_settings(name) for name in PREPARED},
         seal=sealed("fetch_weights"),
     script:
         "../workflow/scripts/fetch_weights.py"
+
+
+# With `keep_weights: false`. A download starts only when nothing else can, so few members are there at once.
+use rule fetch_weights as fetch_passing_weights with:
+    input:
+        RESULTS.owner_file,
+        lambda wildcards: PROVENANCE.clearances(wildcards.encoder, CONFIG.tasks),
+    output:
+        folder=temp(directory(OUT / "temporary/weights/{encoder}")),
+    priority: -1
+    threads: 1
 
 
 rule check_encoder:
@@ -45,6 +77,8 @@ rule check_encoder:
         layers=lambda wildcards: PLAN.stored_layers(wildcards.encoder),
         generated_words=lambda wildcards: PLAN.unchecked_words(wildcards.encoder),
         context_free=lambda wildcards: PLAN.context_free_stores(wildcards.encoder),
+        # Taking `output` keeps it from rerunning the job.
+        batch_share=lambda wildcards, output: PLAN.batch_share,
         seal=sealed("check_encoder"),
     script:
         "../workflow/scripts/check_encoder.py"
@@ -54,7 +88,8 @@ rule prepare:
     """The checks, and all that needs the network. Nothing is embedded without a clearance from here."""
     input:
         PLAN.transfer_checks,
-        sizes=[OUT / f"checks/disk/{encoder}.json" for encoder in CONFIG.encoders],
+        sizes=[OUT / f"checks/disk/{encoder}.json" for encoder in PREPARED],
+        weights=[rules.size_weights.output.sizes] if PLAN.hub_models else [],
     output:
         sizes=OUT / "checks/disk.json",
         clearances=[touch(path) for path in PROVENANCE.all_clearances if not path.exists()],
@@ -65,6 +100,8 @@ rule prepare:
     conda:
         TABLES
     params:
+        at_once=lambda wildcards, output: CORES,
+        batch_share=PLAN.batch_share,
         seal=sealed("check_disk"),
     script:
         "../workflow/scripts/check_disk.py"
@@ -75,7 +112,7 @@ rule embed_sentences:
     input:
         weights=weights_receipt,
         sentences=lambda wildcards: PLAN.sentence_tables(PLAN.batches[wildcards.batch]),
-        clearances=lambda wildcards: PROVENANCE.clearances(wildcards.encoder, PLAN.batches[wildcards.batch]),
+        clearances=lambda wildcards: clearances(wildcards.encoder, PLAN.batches[wildcards.batch]),
     output:
         receipt=OUT / "receipts/embed/{encoder}/{batch}.json",
     log:
@@ -96,12 +133,18 @@ rule embed_sentences:
         "../workflow/scripts/embed_sentences.py"
 
 
+# With `keep_embeddings: false`.
+use rule embed_sentences as embed_passing_stores with:
+    output:
+        folder=temp(directory(OUT / "temporary/embeddings/{encoder}/{batch}")),
+
+
 # For a user who names one store as the target. With `update`, a store that is current stays.
 use rule embed_sentences as embed_one_store with:
     input:
         weights=weights_receipt,
         sentences=[OUT / "sentences/{task}.tsv"],
-        clearances=lambda wildcards: PROVENANCE.clearances(wildcards.encoder, [wildcards.task]),
+        clearances=lambda wildcards: clearances(wildcards.encoder, [wildcards.task]),
     output:
         store=update(OUT / "embeddings/{encoder}/layer-{layer}/{task}.h5"),
     log:

@@ -6,7 +6,7 @@ rule score_behavior:
     input:
         weights=weights_receipt,
         sentences=OUT / "sentences/{task}.tsv",
-        clearances=lambda wildcards: PROVENANCE.clearances(wildcards.encoder, [wildcards.task]),
+        clearances=lambda wildcards: clearances(wildcards.encoder, [wildcards.task]),
     output:
         receipt=OUT / "receipts/behavior/{task}/{encoder}.json",
     log:
@@ -32,7 +32,7 @@ rule intervene:
     input:
         weights=weights_receipt,
         sentences=OUT / "sentences/{task}.tsv",
-        clearances=lambda wildcards: PROVENANCE.clearances(wildcards.encoder, [wildcards.task]),
+        clearances=lambda wildcards: clearances(wildcards.encoder, [wildcards.task]),
     output:
         receipt=OUT / "receipts/intervene/{task}/{encoder}.json",
     log:

@@ -2,7 +2,7 @@
 
 
 rule train_probes:
-    """One thread a job: probes are too small to share among cores, and their numbers then never depend on --cores."""
+    """One thread a layer: probes are too small to share among cores, and their numbers then never depend on --cores."""
     input:
         sentences=OUT / "sentences/{task}.tsv",
         stores=embedding_receipt,
@@ -12,8 +12,10 @@ rule train_probes:
         OUT / "logs/probe/{task}/{encoder}/{classifier}.log",
     benchmark:
         OUT / "benchmarks/probe/{task}/{encoder}/{classifier}.tsv"
+    priority: USES_STORES
     conda:
         TORCH
+    threads: lambda wildcards: PLAN.probe_threads(wildcards.encoder, 1 if CUDA else CORES)
     resources:
         gpu=int(CUDA),
         torch_device=CONFIG.device,

@@ -5,6 +5,7 @@
 import atexit
 import os
 
+from neighborprobe.scheduling import usage, warm_start
 from neighborprobe.scheduling.building import take_turns_building
 from neighborprobe.scheduling.jobs import SUPERVISOR
 from neighborprobe.scheduling.terminal import Terminal, wants_status_line
@@ -41,6 +42,9 @@ onstart:
             workflow.register_resource("gpu", 1)
         # The limit is meant for clusters. Its timers multiply with each job, and come to cost 15% of a core.
         workflow.scheduler.job_rate_limiter = None
+        warm_start.offer(uses_gpu=CUDA)
+        atexit.register(warm_start.withdraw)
+        atexit.register(usage.correct_benchmarks, OUT)
 
 
 if not RESULTS.is_claimed:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,10 +22,13 @@ class BrokenHandler(QuietHandler):
         outputfile.write(content[: len(content) // 2])
 
 
+def serve(folder: Path, broken: bool = False) -> AbstractContextManager[str]:
+    return serve_with(partial(BrokenHandler if broken else QuietHandler, directory=str(folder)))
+
+
 @contextmanager
-def serve(folder: Path, broken: bool = False) -> Iterator[str]:
-    """Serve `folder` on 127.0.0.1, and yield its address, which has no final slash."""
-    handler = partial(BrokenHandler if broken else QuietHandler, directory=str(folder))
+def serve_with(handler: Any) -> Iterator[str]:
+    """Serve on 127.0.0.1, and yield the address, which has no final slash."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01})
         thread.start()

@@ -21,7 +21,9 @@ def part(path):
 
 
 def test_imports_point_the_way_the_data_flows():
-    imports = [(module, other) for module in MODULES for other in imported_files(module)]
+    # The package's first lines hand a job over to a warm start.
+    modules = set(MODULES) - {PACKAGE / "__init__.py"}
+    imports = [(module, other) for module in modules for other in imported_files(module)]
     assert [(a.name, b.name) for a, b in imports if ORDER.index(part(b)) > ORDER.index(part(a))] == []
 
 

@@ -26,12 +26,14 @@ default-resources:
 set-threads:
   check_encoder: 4
   embed_sentences: 4
+  embed_passing_stores: 4
   embed_one_store: 4
   score_behavior: 4
   intervene: 4
 set-resources:
   check_encoder: {mem_mb: 8000, runtime: 30}
   embed_sentences: {mem_mb: 8000, runtime: 120}
+  embed_passing_stores: {mem_mb: 8000, runtime: 120}
   embed_one_store: {mem_mb: 8000, runtime: 60}
   train_probes: {mem_mb: 3000, runtime: 120}
   train_one_run: {mem_mb: 3000, runtime: 30}

@@ -77,12 +77,12 @@ def test_an_import_by_an_old_name_is_refused_rather_than_overlooked():
 def test_no_module_is_loaded_out_of_the_digests_sight():
     sources = {path: path.read_text() for path in ROOT.glob("workflow/scripts/**/*.py")}
     dynamic = {path.name for path, text in sources.items() if "import_module" in text or "__import__" in text}
-    assert dynamic == {"extensions.py", "moved.py"}
+    assert dynamic == {"extensions.py", "moved.py", "warm_start.py"}
     registered = [each.code for table in (ENCODER_KINDS, MEASURES, FIGURE_KINDS) for each in table.values()]
     reached = {path for script in ROOT.glob("workflow/scripts/*.py") for path in job_modules(script.stem, *registered)}
     exempt = {each for path in reached for each in imported_files(path) if any(map(each.is_relative_to, EXEMPT))}
-    # What a job uses of the exempt code: logging, the registry and the claim on a folder.
-    assert {path.name for path in exempt} == {"__init__.py", "jobs.py", "extensions.py", "supervision.py"}
+    # What a job uses of the exempt code: logging, the registry, its cores and the claim on a folder.
+    assert {path.name for path in exempt} == {"__init__.py", "jobs.py", "extensions.py", "sharing.py", "supervision.py"}
     # These serve the API alone.
     assert {path.stem for path in set(PACKAGE.glob("probe/*.py")) - reached} == {"arrays", "finished", "fitted"}
 

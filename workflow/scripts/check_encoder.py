@@ -2,13 +2,15 @@ from pathlib import Path
 
 from neighborprobe.encoders.opening import open_for_checks, select_layers
 from neighborprobe.encoders.preflight import check_vocabulary, store_bytes
-from neighborprobe.formats.files import read_json, write_json
+from neighborprobe.encoders.room import check_disk
+from neighborprobe.formats.files import write_json
+from neighborprobe.formats.receipts import read_receipt
 from neighborprobe.formats.sentences import read_sentences
 from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     name, params = snakemake.wildcards.encoder, snakemake.params
-    definition = params.definition | read_json(snakemake.input.weights)["paths"]
+    definition = params.definition | read_receipt(snakemake.input.weights)["paths"]
     encoder = open_for_checks(definition, snakemake.resources.torch_device)
     datasets = [read_sentences(table) for table in snakemake.input.datasets]
     probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
@@ -17,5 +19,8 @@ with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     for player, (tasks, generated_words) in params.context_free.items():
         words = sum(each.indices.size for each in datasets if Path(each.source).stem in tasks)
         sizes[player] = 4 * encoder.width * (generated_words + words)
+    if Path(snakemake.input.weights).is_dir():
+        # It comes after `prepare`, which counts the others.
+        check_disk(sizes, Path(params.seal["outdir"]), batch_share=params.batch_share)
     write_json(snakemake.output.sizes, sizes)
     check_vocabulary(name, encoder, snakemake.input.forms, datasets, snakemake.output.record)

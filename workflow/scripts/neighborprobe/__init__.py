@@ -1,7 +1,15 @@
 """Probe what the contextual embedding of a word knows about the words around it."""
 
+import os
+
 from neighborprobe import moved
 
 __version__ = "0.1.0"
 
 moved.install()
+
+# Only within a run of the workflow.
+if "NEIGHBORPROBE_SOCKETS" in os.environ:
+    from neighborprobe.scheduling.warm_start import hand_over
+
+    hand_over()

@@ -260,7 +260,12 @@ def _configure(
     if own := own | ({} if layers is None else {"layers": layers}):
         definitions[name] = {**definitions.get(name, {}), **own}
     chosen = {"tasks": [task]} if isinstance(task, str) else {}
-    return load_config(settings | chosen | {"encoders": [name], "encoder_definitions": definitions, "device": device})
+    config = load_config(settings | chosen | {"encoders": [name], "encoder_definitions": definitions, "device": device})
+    if len(config.encoders) > 1:
+        raise InputError(
+            f"This takes one model, and '{name}' is a series. Name a member, such as {config.encoders[0]}."
+        )
+    return config
 
 
 def _fetched(config: Config) -> dict[str, Any]:

@@ -27,9 +27,10 @@ class FigureKind(NamedTuple):
     code: str  # a function from a `figures.subject.Subject` to a matplotlib figure
     caption: str  # for a figure that brings none; {} stands for the tasks
     is_wanted: Callable[[Any, str], Any]  # takes the `scheduling.plan.Plan` and a task
-    tables: tuple[str, ...] = ()  # the result tables that it reads
+    tables: tuple[str, ...] = ()  # the result tables that it reads, of those that the study has
     encoders: Callable[[Any], dict[str, str]] = lambda plan: plan.config.encoder_titles
     rule: str | None = None  # by default, draw_{kind}
+    needs_probes: bool = True  # if not, it is also drawn for a task that serves behavior alone
 
 
 ENCODER_KINDS = {
@@ -77,7 +78,7 @@ FIGURE_KINDS = {
         "figures.layers:draw_layers",
         "accuracy by layer and probed word for {}.",
         lambda plan, task: plan.mapped_encoders,
-        encoders=lambda plan: plan.mapped_encoders,
+        encoders=lambda plan: plan.with_few_members(plan.mapped_encoders),
         rule="draw_layer_map",
     ),
     "conditions": FigureKind(
@@ -91,7 +92,14 @@ FIGURE_KINDS = {
         "probe accuracy beside the effect of each intervention, by layer and word, for {}.",
         lambda plan, task: "use" in plan.tables and task in plan.predicting_tasks,
         tables=("interventions", "use"),
-        encoders=lambda plan: {name: plan.config.encoder_titles[name] for name in plan.language_models},
+        encoders=lambda plan: plan.with_few_members({n: plan.config.encoder_titles[n] for n in plan.language_models}),
+    ),
+    "series": FigureKind(
+        "figures.series:draw_series",
+        "accuracy, behavior and effect along each series of models, for {}.",
+        lambda plan, task: plan.config.series,
+        tables=("summary", "behavior", "interventions"),
+        needs_probes=False,
     ),
     COMPARISON: FigureKind(
         "figures.comparison:draw_replication",

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 from pydantic import Field, create_model
 
 from neighborprobe.config.fields import Count, Index, Precision, Section, Selection
+from neighborprobe.config.series import PINS as PINS
+from neighborprobe.config.series import Series
 from neighborprobe.extensions import ENCODER_KINDS
 
 Layers = Selection[Index] | Literal["all", "last"]
@@ -18,6 +20,8 @@ class AnyEncoder(Section):
     kind: str
     layers: Layers = [0]
     """This kind has only layer 0."""
+    series: Series | None = None
+    """Makes this one definition of several checkpoints, sizes or seeds."""
 
 
 class _Network(AnyEncoder):
@@ -111,9 +115,6 @@ if TYPE_CHECKING:
     EncoderDefinition = AnyEncoder
 else:
     EncoderDefinition = Annotated[Union[tuple(map(_definition_of, ENCODER_KINDS))], Field(discriminator="kind")]  # noqa: UP007
-
-# Each key that names weights, and the key that pins them.
-PINS = {"model": "revision", "options": "options_sha256", "weights": "weights_sha256", "path": "sha256"}
 
 
 def inherited_settings(name: str, default: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precisio
 from neighborprobe.config.figures import FigureSettings
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.protocols import Replication
+from neighborprobe.config.series import member_name
 from neighborprobe.config.tasks import SentenceRecipe, Sizes, TaskDefinition, Template
 from neighborprobe.config.treebanks import Treebank
 from neighborprobe.formats.layout import neighbours
@@ -47,6 +48,8 @@ class Config(Section):
     """`auto` takes CUDA if a GPU is visible."""
     keep_probes: bool = False
     """Saves every probe's weights for `api.load_probe`: about 3 MB each for `mlp1024` on BERT, 10 kB for `linear`."""
+    keep_embeddings: bool = True
+    """`false` deletes each store once all that needs it is done. More runs or measures then embed again."""
     lexicon: str
     """A folder of word lists; by default the built-in one."""
     sentences: Sizes
@@ -104,7 +107,28 @@ class Config(Section):
             for name in selected:
                 if name not in known:
                     raise ValueError(f"{kind}s: {unknown(kind, name, known)}")
+        if self.skip_unreadable and self.encoders_without_kept_weights:
+            raise ValueError("`skip_unreadable` needs all encoders at the start, so it needs `keep_weights: true`")
         return self
+
+    @property
+    def series(self) -> dict[str, dict[str, str]]:
+        """The selected members of each series that has any, each with its name within the series."""
+        members = {
+            name: {
+                member: label for label in own.series.members if (member := member_name(name, label)) in self.encoders
+            }
+            for name, own in self.encoder_definitions.items()
+            if own.series
+        }
+        return {name: own for name, own in members.items() if own}
+
+    @property
+    def encoders_without_kept_weights(self) -> list[str]:
+        settings = {name: self.encoder_definitions[name].series for name in self.series}
+        return [
+            member for name, own in settings.items() if own and not own.keep_weights for member in self.series[name]
+        ]
 
     @property
     def generated_tasks(self) -> list[str]:

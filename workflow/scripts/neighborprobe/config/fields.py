@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 # A probe's output layer and the statistics grow with the labels.
 MAX_LABELS = 2_000
-NAME_PATTERN = r"\w[\w.+-]*"
+NAME_PATTERN = r"\w[\w.+@-]*"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

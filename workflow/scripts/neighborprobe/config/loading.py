@@ -15,6 +15,7 @@ from neighborprobe.config.experiment import Config
 from neighborprobe.config.fields import unknown
 from neighborprobe.config.figures import FigureSettings
 from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
+from neighborprobe.config.series import Series, member_definitions
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS
 from neighborprobe.formats.config_text import read_config_text
@@ -69,7 +70,7 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
             if isinstance(own[name], Mapping):
                 encoders[name] = inherited_settings(name, encoders[name], dict(own[name]))
     with _one_message():
-        config = Config.model_validate(_merge(defaults, settings))
+        config = Config.model_validate(_with_members(_merge(defaults, settings)))
     for task in config.generated_tasks:
         with _one_message("task_definitions", task):
             config.recipe(task)
@@ -83,6 +84,31 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
     _check_replication(config)
     _check_figures(config)
     return config
+
+
+def _with_members(settings: dict[str, Any]) -> dict[str, Any]:
+    """Each member of a series becomes an encoder, and takes the series' place in `encoders`."""
+    definitions, selected = settings["encoder_definitions"], settings["encoders"]
+    selected = [selected] if isinstance(selected, str) else selected
+    if not isinstance(definitions, Mapping) or not isinstance(selected, list):
+        return settings
+    expanded = dict(definitions)
+    for name, definition in definitions.items():
+        if not isinstance(definition, Mapping) or definition.get("series") is None:
+            continue
+        with _one_message("encoder_definitions", name, "series"):
+            series = Series.model_validate(definition["series"])
+            if series.checkpoints and not any(str(each).partition("@")[0] == name for each in selected):
+                # Like a dataset's files, its folder need not exist until it is selected.
+                expanded[name] = {"model": series.checkpoints, **definition}
+                continue
+            series = series.spelled_out()
+            members = member_definitions(name, definition, series)
+        # The definition alone may lack a model.
+        expanded[name] = next(iter(members.values())) | {"title": definition.get("title"), "series": series}
+        expanded |= _merge(members, {member: definitions[member] for member in members if member in definitions})
+        selected = [each for old in selected for each in (members if old == name else [old])]
+    return settings | {"encoder_definitions": expanded, "encoders": selected}
 
 
 def _check_figures(config: Config) -> None:

@@ -51,7 +51,7 @@ def _as_typed(node: Any) -> Any:
 def page_text() -> str:
     schema = Config.model_json_schema()
     defaults = yaml.safe_load((ROOT / "config.yaml").read_text(encoding="utf-8"))
-    return "\n".join([HEADING, *_tables(schema, schema["$defs"], "", defaults)])
+    return "\n".join([HEADING, *dict.fromkeys(_tables(schema, schema["$defs"], "", defaults))])
 
 
 def _tables(section: Schema, models: dict[str, Schema], path: str, defaults: dict[str, Any]) -> Iterator[str]:

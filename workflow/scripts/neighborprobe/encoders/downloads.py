@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pooch
-from huggingface_hub import get_cached_repo_tree, snapshot_download, try_to_load_from_cache
+from huggingface_hub import constants, get_cached_repo_tree, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     CachedRepoTreeNotFoundError,
     HFValidationError,
@@ -58,24 +59,30 @@ def fetch_file(source: str, sha256: str | None, cache: Path) -> Path:
     return path
 
 
-def fetch_model(model: str, revision: str | None) -> tuple[Path, str]:
-    """The folder of a transformers model, and what identifies it: the hub's commit, or a local digest."""
+def fetch_model(model: str, revision: str | None, cache: Path | None = None) -> tuple[Path, str]:
+    """The folder of a transformers model, and what identifies it: the hub's commit, or a local digest.
+
+    A download goes to `cache`, by default the hub's own.
+    """
     folder = Path(model).expanduser().absolute()
     if folder.is_dir():
         return folder, _folder_digest(folder)
     if model.startswith(("/", ".", "~")) or model.count("/") > 1:
         raise InputError(f"There is no model folder {folder}. Correct `model` in the config.")
     # Nothing proves that a copy made by hand is the revision asked for, so it goes by its own digest.
-    copy = cache_folder() / "models" / model.replace("/", "--") / (revision or "main")
-    if copy.is_dir():
+    if (copy := _copy_folder(model, revision)).is_dir():
         return copy, _folder_digest(copy)
     try:
-        return _fetch_from_hub(model, revision)
+        cache = _unless_at_hand(model, revision, cache)
+        snapshot, files = _list_on_hub(model, revision, cache)
+        names = [file.path for file in files]
+        snapshot_download(model, revision=snapshot.name, allow_patterns=names, cache_dir=cache)
+        return snapshot, snapshot.name
     except InputError:
         raise
     except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it has.
-        if snapshot := _complete_snapshot(model, revision):
-            return snapshot, snapshot.name
+        if cached := _complete_snapshot(model, revision):
+            return cached, cached.name
         raise InputError(
             f"Cannot download the model {model}: {_cause(error)}.\n"
             f"A local copy (config, tokenizer and weights) goes in the folder {copy}"
@@ -99,11 +106,37 @@ def model_files(names: Iterable[str], model: str) -> list[str]:
     ]
 
 
-def _fetch_from_hub(model: str, revision: str | None) -> tuple[Path, str]:
+def hub_cache() -> Path:
+    return Path(constants.HF_HUB_CACHE)
+
+
+def missing_files(model: str, revision: str | None, cache: Path | None = None) -> dict[str, int]:
+    """The size of each file that `fetch_model` would download, by a name that is the same for files that it shares."""
+    if _copy_folder(model, revision).is_dir():
+        return {}
+    try:
+        snapshot, files = _list_on_hub(model, revision, _unless_at_hand(model, revision, cache))
+    except Exception:  # `fetch_model` will say why.
+        return {}
+    return {f"{model}/{file.blob_id}": file.size for file in files if not (snapshot / file.path).exists()}
+
+
+def _copy_folder(model: str, revision: str | None) -> Path:
+    return cache_folder() / "models" / model.replace("/", "--") / (revision or "main")
+
+
+def _unless_at_hand(model: str, revision: str | None, cache: Path | None) -> Path | None:
+    """A commit that the hub's own cache already holds is not downloaded to another."""
+    cached = cache and _complete_snapshot(model, revision)
+    return None if cached and cached.name == revision else cache
+
+
+def _list_on_hub(model: str, revision: str | None, cache: Path | None) -> tuple[Path, list[Any]]:
+    """The folder of the revision's commit, and the files that belong there."""
     # This resolves the commit and caches its list of files. For a cached commit, neither call goes online.
-    commit = Path(snapshot_download(model, revision=revision, allow_patterns=["config.json"])).name
-    names = model_files((file.path for file in get_cached_repo_tree(model, revision=commit)), model)
-    return Path(snapshot_download(model, revision=commit, allow_patterns=names)), commit
+    snapshot = Path(snapshot_download(model, revision=revision, allow_patterns=["config.json"], cache_dir=cache))
+    files = {file.path: file for file in get_cached_repo_tree(model, revision=snapshot.name, cache_dir=cache)}
+    return snapshot, [files[name] for name in model_files(files, model)]
 
 
 def _complete_snapshot(model: str, revision: str | None) -> Path | None:

@@ -1,8 +1,6 @@
 """Check an encoder against the sentences and the disk before anything is embedded."""
 
 import logging
-import shutil
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -63,14 +61,3 @@ def warn_of_merged_words(name: str, encoder: Encoder, words: Iterable[str]) -> N
 
 def store_bytes(encoder: Encoder, layers: list[int], probed_words: int) -> int:
     return 4 * sum(width_of(encoder, layer) for layer in layers) * probed_words
-
-
-def check_disk(sizes: dict[str, int], outdir: Path) -> None:
-    """Say how much room the encoders' stores take, and stop if it is not there."""
-    stored = sum(path.stat().st_size for name in sizes for path in outdir.glob(f"embeddings/{name}/*/*.h5"))
-    needed, free = sum(sizes.values()), shutil.disk_usage(outdir).free
-    message = f"The stores of all selected tasks take {needed / 1e9:.2f} GB; {outdir} has {free / 1e9:.1f} GB free."
-    if needed - stored > free:
-        raise InputError(f"{message} Choose another `outdir`, or fewer layers, tasks or sentences.")
-    logger.info(message)
-    print(message, file=sys.stderr)

@@ -12,13 +12,13 @@ from neighborprobe.formats.places import cache_folder
 Weights = tuple[list[Path], dict[str, Any]]
 
 
-def fetch_weights(name: str, definition: dict[str, Any], others: list[str]) -> Weights:
+def fetch_weights(name: str, definition: dict[str, Any], others: list[str], cache: Path | None = None) -> Weights:
     """The local files, and a record of their `paths`, their `model` name and their `revision`.
 
-    `others` are the encoders with which the user could go on if this fails.
+    `others` are the encoders with which the user could go on if this fails. `cache` stands in for the hub's.
     """
     try:
-        return _fetch(definition)
+        return _fetch(definition, cache)
     except InputError as error:
         raise _refusal({name: error}, others) from error
 
@@ -43,13 +43,13 @@ def _refusal(failures: dict[str, InputError], others: list[str]) -> InputError:
     return InputError("\n".join(lines))
 
 
-def _fetch(definition: dict[str, Any]) -> Weights:
+def _fetch(definition: dict[str, Any], cache: Path | None = None) -> Weights:
     paths, revisions = {}, []
     sources = {key: definition[key] for key in PINS if key in definition}
     for key, source in sources.items():
         pin = definition.get(PINS[key])
         if key == "model":
-            paths[key], revision = fetch_model(source, pin)
+            paths[key], revision = fetch_model(source, pin, cache)
         else:
             paths[key] = fetch_file(source, pin, cache_folder() / "downloads")
             revision = pin.lower() if pin else file_digest(paths[key])

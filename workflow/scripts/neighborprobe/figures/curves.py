@@ -145,7 +145,7 @@ def _draw_block(sheet: Sheet, block: Block, rows: pd.DataFrame, look: Look, is_a
             if here.accuracy.isna().all():
                 annotate(axes, "no sentence", (0.5, 0.6), (0, 0), xycoords="axes fraction", size=style.SMALL_TYPE)
             _frame(axes, _layer_ticks(layers, per_layer), floor, is_first=i == 0)
-            _name_panel(axes, block.tasks, position, width, look)
+            name_panel(axes, block.tasks, position, width, look)
         sheet.settle(gap=style.MARGIN if positions is lines[-1] else 2 * style.MARGIN)
     sheet.write("Layer", centre=left + (pitch * len(lines[-1]) - GAP) / 2)
 
@@ -187,7 +187,7 @@ def _frame(axes: Axes, layers: list[int], floor: int, is_first: bool) -> None:
     axes.spines["left"].set_visible(is_first)
 
 
-def _name_panel(axes: Axes, tasks: list[TaskDisplay], position: str, inches: float, look: Look) -> None:
+def name_panel(axes: Axes, tasks: list[TaskDisplay], position: str, inches: float, look: Look) -> None:
     """From the panel up: the position's name, its example word, and the mark of a target."""
     word, name, mark = tasks[0].positions[position], look.position(position), target_mark(tasks, position)
     weight = "bold" if mark else "normal"

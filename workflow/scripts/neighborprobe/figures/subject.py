@@ -25,6 +25,13 @@ class ShownTask(NamedTuple):
     offsets: dict[str, int] | None = None  # of the positions within its reach, from the target
 
 
+class ShownSeries(NamedTuple):
+    name: str
+    title: str
+    axis: str
+    members: dict[str, str]  # each encoder's name within the series
+
+
 @dataclass(frozen=True)
 class Subject:
     title: str  # empty if there is to be none
@@ -34,6 +41,7 @@ class Subject:
     receipts: list[str]  # of the runs of these tasks and encoders
     tables: dict[str, str]  # the paths of the result tables that the figure asked for
     look: Look = PLAIN
+    series: tuple[ShownSeries, ...] = ()
 
     @classmethod
     def from_plan(cls, planned: dict[str, Any]) -> "Subject":
@@ -56,6 +64,7 @@ class Subject:
             planned["receipts"],
             planned["tables"],
             look,
+            tuple(ShownSeries(**each) for each in planned.get("series", ())),
         )
 
     @cached_property

@@ -2,7 +2,7 @@
 
 Snakemake deletes a job's outputs before it reruns the job, which would throw away finished stores and
 runs. So such a job declares only a receipt that lists its files, and redoes just those files whose
-fingerprint has changed.
+fingerprint has changed. Files that are not kept lie with their receipt in a temporary folder, which stands for it.
 """
 
 import os
@@ -25,7 +25,16 @@ def stamp(file: Path) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
+def _receipt(path: str | Path) -> Path:
+    return Path(path, "receipt.json") if Path(path).is_dir() else Path(path)
+
+
+def read_receipt(path: str | Path) -> Any:
+    return read_json(_receipt(path))
+
+
 def write_receipt(path: str | Path, files: Iterable[Path], **details: Any) -> None:
+    path = _receipt(path)
     # Relative names survive a move of the results folder.
     folder = Path(path).parent.resolve()
     stamps = {os.path.relpath(file.parent.resolve() / file.name, folder): stamp(file) for file in files}
@@ -34,11 +43,11 @@ def write_receipt(path: str | Path, files: Iterable[Path], **details: Any) -> No
 
 def receipt_files(path: str | Path) -> list[Path]:
     """The listed files, all as the job left them."""
-    folder = Path(path).parent.resolve()
-    files = {Path(os.path.normpath(folder / name)): known for name, known in read_json(path)["files"].items()}
+    folder, remedy = _receipt(path).parent.resolve(), f"Delete {path}, and run" if Path(path).is_dir() else "Run"
+    files = {Path(os.path.normpath(folder / name)): known for name, known in read_receipt(path)["files"].items()}
     for file, known in files.items():
         if stamp(file) != known:
-            raise InputError(f"{file} has changed or gone since it was made. Run the same command again.")
+            raise InputError(f"{file} has changed or gone since it was made. {remedy} the same command again.")
     return list(files)
 
 

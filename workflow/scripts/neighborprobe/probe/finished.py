@@ -1,8 +1,6 @@
 """The probes of a finished study: their answers, and the probes themselves."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -92,9 +90,8 @@ class FinishedTask:
         device = "cpu" if training.pop("device") == "cpu" else "auto"
         # Where this machine has no bfloat16, float32 comes closest.
         training["precision"] = training["precision"].replace("bfloat16", "auto")
-        prober = Prober(cell.classifier, training, run["seed"], device, code="")
-        with _one_thread():
-            probes, (answers,) = prober.fit_position(self.sentences, vectors, cell.position, {path: run}, None)
+        prober = Prober(cell.classifier, training, run["seed"], device, code="", threads=1)
+        probes, (answers,) = prober.fitter(self.sentences, vectors, cell.position)([run])
         if differing := int((answers != stored).sum()):
             logger.warning(
                 f"The probe of {path} at '{cell.position}' was trained again from its seed, and answers {differing} of "
@@ -131,16 +128,3 @@ def _select(table: pd.DataFrame, wanted: dict[str, Any]) -> pd.DataFrame:
                 raise InputError(f"In summary.tsv: {unknown(key, value, present.unique())}")
             table = table[present.isin(values)]
     return table
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """As in the workflow. Sums would be rounded otherwise on more."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

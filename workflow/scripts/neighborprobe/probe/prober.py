@@ -2,9 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 # Runs are saved a chunk at a time, so that a kill loses little. A GPU trains a chunk as one product.
 RUNS_PER_CHUNK = {"cpu": 10, "cuda": 50}
+# From some runs to their probes at one position, and their answers, of shape (runs, test sentences).
+Fitter = Callable[[Collection[Any]], tuple["Probes", np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Prober:
     code: str
     only_position: str | None = None
     kept_positions: tuple[str, ...] = ()
+    threads: int | None = None
 
     def update_runs(self, table: str | Path, vectors: Path, numbers: list[int], folder: Path) -> list[Path]:
         """Make sure of `{folder}/run-{n}.json` for each of `numbers`, and return those paths."""
@@ -65,6 +68,10 @@ class Prober:
             self._train(read_sentences(table), vectors, source, stale)
         logger.info(f"{folder}: trained {len(stale)} runs, kept {len(wanted) - len(stale)}")
         return list(wanted)
+
+    def update_layer(self, table: str | Path, numbers: list[int], folder: str | Path, vectors: Path) -> list[Path]:
+        """As `update_runs`, under the folder of a task and encoder."""
+        return self.update_runs(table, vectors, numbers, Path(folder, vectors.parent.name, self.classifier))
 
     def cell(self, task: str, source: dict[str, Any]) -> dict[str, Any]:
         return {"task": task, "encoder": source["encoder"], "layer": source["layer"], "classifier": self.classifier}
@@ -106,16 +113,18 @@ class Prober:
         }
         positions = [self.only_position] if self.only_position else sentences.positions
         title = f"{source['encoder']} layer {source['layer']} {vectors.stem}"
-        recipes: dict[str, TrainingRecipe | None] = {}
+        chunks = list(self._chunks(list(stale)))
+        fitter = partial(self.fitter, sentences, vectors)
+        # With one chunk, no position's vectors need to stay in memory.
+        fitter_at = cache(fitter) if len(chunks) > 1 else fitter
         with tqdm(total=len(stale) * len(positions), desc=title, unit="probe") as bar:
-            for paths in self._chunks(list(stale)):
+            for paths in chunks:
                 chunk = {
                     path: stale[path] | common | {"accuracy": {}, "steps": {}, "whitening": {}, "predictions": {}}
                     for path in paths
                 }
                 for position in positions:
-                    probes, answers = self.fit_position(sentences, vectors, position, chunk, recipes.get(position))
-                    recipes[position] = probes.recipe
+                    probes, answers = fitter_at(position)(chunk.values())
                     for run, guesses, steps in zip(chunk.values(), answers, probes.steps, strict=True):
                         run["accuracy"][position] = runs.score(guesses, tested)
                         run["steps"][position] = steps
@@ -132,11 +141,10 @@ class Prober:
         """Repeat from their seeds the probes whose weights were not kept. Returns the runs that came out otherwise."""
         differing = set()
         for position in self.kept_positions:
-            recipe = None
+            fitter = cache(partial(self.fitter, sentences, vectors, position))
             for paths in self._chunks([path for path, run in finished.items() if not has_weights(path, run, position)]):
                 chunk = {path: finished[path] for path in paths}
-                probes, answers = self.fit_position(sentences, vectors, position, chunk, recipe)
-                recipe = probes.recipe
+                probes, answers = fitter()(chunk.values())
                 for (path, run), guesses, weights in zip(chunk.items(), answers, probes.weights(), strict=True):
                     if np.array_equal(guesses, runs.predicted_numbers(run, position)):
                         write_weights(path, run, position, weights)
@@ -156,15 +164,9 @@ class Prober:
             size = 1 if takes_minutes else RUNS_PER_CHUNK[self.settings["device"]]
             yield from (paths[start : start + size] for start in range(0, len(paths), size))
 
-    def fit_position(
-        self,
-        sentences: Sentences,
-        vectors: Path,
-        position: str,
-        chunk: dict[Path, Any],
-        recipe: "TrainingRecipe | None",
-    ) -> tuple["Probes", np.ndarray]:
-        """The probes of some runs, and their answers, of shape (runs, test sentences)."""
+    def fitter(self, sentences: Sentences, vectors: Path, position: str) -> Fitter:
+        from neighborprobe.probe.training import Trainer, on_threads
+
         in_train = sentences.column("split") == "train"
         present = sentences.present[:, sentences.positions.index(position)]
         train, test = present & in_train, present & ~in_train
@@ -175,8 +177,15 @@ class Prober:
             )
         names, labels = np.unique(sentences.column("label"), return_inverse=True)
         inputs = store.read_vectors(vectors, position)
-        seeds = [derive_seed(run["seed"], position) for run in chunk.values()]
-        probes = self.fit(inputs[train], labels[train], len(names), seeds, recipe)
-        answers = np.full((len(seeds), len(labels)), runs.NO_ANSWER)
-        answers[:, test] = probes.predict(inputs[test])
-        return probes, answers[:, ~in_train]
+        with on_threads(self.threads):
+            trainer = Trainer(inputs[train], labels[train], classes=len(names), **self.settings)
+        tested = inputs[test]
+
+        def fit(own_runs: Collection[Any]) -> tuple["Probes", np.ndarray]:
+            answers = np.full((len(own_runs), len(labels)), runs.NO_ANSWER)
+            with on_threads(self.threads):
+                probes = trainer.train([derive_seed(run["seed"], position) for run in own_runs])
+                answers[:, test] = probes.predict(tested)
+            return probes, answers[:, ~in_train]
+
+        return fit

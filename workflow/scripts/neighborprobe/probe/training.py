@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -80,26 +81,69 @@ def train_probes(
     `group_size` runs train as one batched product: by default all of them on a GPU, and one on a CPU,
     where a single run's weights stay in the cache. The `recipe` of earlier probes on the same data spares the pilot.
     """
-    _check_arguments(vectors, labels, classes, seeds, schedule, precision)
-    inputs = _as_tensor(vectors, device)
-    examples = _collect(inputs, torch.tensor(labels, dtype=torch.int64, device=device), classes, schedule)
-    train, whitening = SCHEDULES[schedule], None
-    if schedule == "adaptive":
-        if examples.are_uninformative():
-            return _prior_only(examples, len(seeds))
-        with _denormals_flushed():
-            recipe, whitening, examples = plan_training(examples, hidden, recipe)
-        train = partial(train, recipe=recipe)
+    options: dict[str, Any] = {
+        "schedule": schedule,
+        "relu_on_logits": relu_on_logits,
+        "device": device,
+        "precision": precision,
+    }
+    return Trainer(vectors, labels, classes=classes, hidden=hidden, recipe=recipe, **options).train(seeds, group_size)
 
-    widths = [examples.vectors.shape[1], *hidden, classes]
-    size = group_size or (len(seeds) if inputs.is_cuda else 1)
-    groups, steps = [], []
-    with _denormals_flushed():
-        for start in range(0, len(seeds), size):
-            generators = [torch.Generator(device).manual_seed(int(s)) for s in seeds[start : start + size]]
-            groups.append(Networks(widths, generators, relu_on_logits))
-            steps += train(groups[-1], examples, generators, PRECISIONS[precision])
-    return Probes(groups, whitening, inputs.shape[1], steps, recipe)
+
+class Trainer:
+    """The work that all runs on the same data share: merging rows, the pilot and the whitening."""
+
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        labels: np.ndarray,
+        *,
+        classes: int,
+        hidden: Sequence[int],
+        schedule: str,
+        relu_on_logits: bool,
+        device: str | torch.device,
+        precision: str,
+        recipe: TrainingRecipe | None = None,
+    ) -> None:
+        _check_arguments(vectors, labels, classes, schedule, precision)
+        inputs, targets = _as_tensor(vectors, device), torch.tensor(labels, dtype=torch.int64, device=device)
+        self.examples, self.width = _collect(inputs, targets, classes, schedule), inputs.shape[1]
+        self.relu_on_logits, self.dtype, self.recipe = relu_on_logits, PRECISIONS[precision], recipe
+        self.whitening: Whitening | None = None
+        self.schedule = SCHEDULES[schedule]
+        self.is_prior_best = schedule == "adaptive" and self.examples.are_uninformative()
+        if schedule == "adaptive" and not self.is_prior_best:
+            with _denormals_flushed():
+                self.recipe, self.whitening, self.examples = plan_training(self.examples, hidden, recipe)
+            self.schedule = partial(self.schedule, recipe=self.recipe)
+        self.widths = [self.examples.vectors.shape[1], *hidden, classes]
+
+    def train(self, seeds: Sequence[int], group_size: int | None = None) -> Probes:
+        if not len(seeds):
+            raise ValueError("Training needs at least one seed and one vector.")
+        if self.is_prior_best:
+            return _prior_only(self.examples, len(seeds))
+        device = self.examples.vectors.device
+        size = group_size or (len(seeds) if device.type == "cuda" else 1)
+        groups, steps = [], []
+        with _denormals_flushed():
+            for start in range(0, len(seeds), size):
+                generators = [torch.Generator(device).manual_seed(int(s)) for s in seeds[start : start + size]]
+                groups.append(Networks(self.widths, generators, self.relu_on_logits))
+                steps += self.schedule(groups[-1], self.examples, generators, self.dtype)
+        return Probes(groups, self.whitening, self.width, steps, self.recipe)
+
+
+@contextmanager
+def on_threads(count: int | None) -> Iterator[None]:
+    """Sums are rounded otherwise on another number of threads. None leaves the number as it is."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def choose_recipe(
@@ -143,14 +187,12 @@ def _as_tensor(vectors: np.ndarray, device: str | torch.device) -> Tensor:
     return torch.from_numpy(np.require(vectors, np.float32, ["C", "W"])).to(device)
 
 
-def _check_arguments(
-    vectors: np.ndarray, labels: np.ndarray, classes: int, seeds: Sequence[int], schedule: str, precision: str
-) -> None:
+def _check_arguments(vectors: np.ndarray, labels: np.ndarray, classes: int, schedule: str, precision: str) -> None:
     if schedule not in SCHEDULES:
         raise ValueError(f"Unknown schedule {schedule!r}. Choose from {', '.join(SCHEDULES)}.")
     if precision not in PRECISIONS:
         raise ValueError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
-    if not len(seeds) or not len(vectors):
+    if not len(vectors):
         raise ValueError("Training needs at least one seed and one vector.")
     if labels.shape != (len(vectors),):
         raise ValueError(f"There are {len(vectors)} vectors, but the labels have shape {labels.shape}.")

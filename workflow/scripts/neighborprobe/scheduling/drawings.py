@@ -24,7 +24,8 @@ class Drawings:
         self.plan, config = plan, plan.config
         self.drawings: dict[str, Drawing] = {}
         for kind, figure in FIGURE_KINDS.items():
-            single = {task: [task] for task in config.probed_tasks if figure.is_wanted(plan, task)}
+            candidates = config.probed_tasks if figure.needs_probes else config.tasks
+            single = {task: [task] for task in candidates if figure.is_wanted(plan, task)}
             for name, tasks in (config.figures if kind == BARS else single).items():
                 for classifier in config.classifiers:
                     path = config.figure_file(name, classifier)
@@ -67,6 +68,7 @@ class Drawings:
         kind, name, tasks, classifier = self[path]
         plan, config, figure = self.plan, self.plan.config, FIGURE_KINDS[kind]
         encoders = figure.encoders(plan) | (plan.baseline_titles(tasks) if kind == BARS else {})
+        probed = [task for task in tasks if task in config.probed_tasks]
         is_papers = kind == BARS and name in PAPER_FIGURES
         return {
             "title": self.title(path),
@@ -78,13 +80,23 @@ class Drawings:
             ],
             "classifier": classifier,
             "encoder_names": encoders,
-            "receipts": list(map(str, plan.probe_receipts(tasks, [classifier], encoders))),
-            "tables": {table: str(plan.tables[table]) for table in figure.tables},
+            "receipts": list(map(str, plan.probe_receipts(probed, [classifier], encoders))),
+            "tables": {table: str(plan.tables[table]) for table in figure.tables if table in plan.tables},
             "settings": config.figure_settings.model_dump(),
             "usual_interval": "words" if config.analysis.word_intervals and not is_papers else "runs",
             "palette": list(dict.fromkeys([*config.encoders, *plan.encoders])),
             "positions": self._positions,
+            "series": self._series,
         }
+
+    @cached_property
+    def _series(self) -> list[dict[str, Any]]:
+        config = self.plan.config
+        return [
+            {"name": name, "title": own.title or name, "axis": own.series.axis, "members": members}
+            for name, members in config.series.items()
+            if (own := config.encoder_definitions[name]).series
+        ]
 
     @cached_property
     def _positions(self) -> list[str]:
@@ -96,7 +108,11 @@ class Drawings:
         (kind, name, _, classifier), config = self[path], self.plan.config
         titles = config.figure_titles
         title = titles.get(name, "" if kind == COMPARISON else name)
-        if kind not in (BARS, COMPARISON) and name not in titles and (figure := self.plan.figure_of[name]) in titles:
+        if (
+            kind not in (BARS, COMPARISON)
+            and name not in titles
+            and (figure := self.plan.figure_of.get(name, name)) in titles
+        ):
             is_shared = figure in PAPER_FIGURES or len(config.figures[figure]) > 1
             title = f"{titles[figure]}: {config.feature(name)}" if titles[figure] and is_shared else titles[figure]
         title = titles.get(f"{kind}.{name}", title)

@@ -45,3 +45,9 @@ def local_weights(definition: EncoderDefinition) -> list[Path]:
     paths = [Path(getattr(definition, key)).expanduser() for key in PINS if hasattr(definition, key)]
     files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
     return [file for file in files if file.is_file()]
+
+
+def hub_model(definition: EncoderDefinition) -> tuple[str, str | None] | None:
+    """The name and revision of a model that is no folder on this machine."""
+    model = getattr(definition, "model", None)
+    return (model, getattr(definition, "revision", None)) if model and not Path(model).expanduser().is_dir() else None

@@ -14,6 +14,7 @@ from typing import Any
 from neighborprobe.errors import InputError
 from neighborprobe.scheduling.bars import recorded_bars
 from neighborprobe.scheduling.seals import write_seals
+from neighborprobe.scheduling.usage import record_usage
 
 logger = logging.getLogger("neighborprobe")
 # Holds the process number of the Snakemake that started the job.
@@ -35,13 +36,13 @@ def job(log: str, outputs: Iterable[str] = (), seal: dict[str, Any] | None = Non
         logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    if supervisor := os.environ.get(SUPERVISOR):
-        threading.Thread(target=_end_with, args=[int(supervisor)], daemon=True).start()
+    end_with_supervisor()
     try:
         with recorded_bars(log):
             yield
         if seal:
             write_seals(outputs, seal)
+            record_usage(log)
     except Exception as error:
         if isinstance(error, InputError):
             logger.error(error)
@@ -57,8 +58,13 @@ def job(log: str, outputs: Iterable[str] = (), seal: dict[str, Any] | None = Non
             handler.close()
 
 
-def _end_with(process: int) -> None:
+def end_with_supervisor() -> None:
     """A job that outlived a killed Snakemake would write over the files of the next run."""
+    if supervisor := os.environ.get(SUPERVISOR):
+        threading.Thread(target=_end_with, args=[int(supervisor)], daemon=True).start()
+
+
+def _end_with(process: int) -> None:
     with suppress(ProcessLookupError):
         while True:
             os.kill(process, 0)

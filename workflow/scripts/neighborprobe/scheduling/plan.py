@@ -19,8 +19,11 @@ from neighborprobe.config.transfer import routes
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS, EncoderKind
 from neighborprobe.replication.ladder import ladder
-from neighborprobe.scheduling.inputs import task_files
+from neighborprobe.scheduling.inputs import hub_model, task_files
 from neighborprobe.stimuli.files import has_expected_words
+
+# The members of one series in a figure that gives each a map of its own.
+MOST_MAPPED_MEMBERS = 6
 
 
 class Probe(NamedTuple):
@@ -39,6 +42,10 @@ class Plan:
         self.baselines = plan_baselines(config)
         self.gain_baselines = gain_baselines(config)
         self.limited_encoders = limited_encoders(config)
+        definitions = {name: config.encoder_definitions[name] for name in config.encoders}
+        self.hub_models = {name: hub for name, each in definitions.items() if (hub := hub_model(each))}
+        # Their weights are downloaded in their turn, and deleted afterwards.
+        self.passing_encoders = [name for name in config.encoders_without_kept_weights if name in self.hub_models]
         self.real_text = list(filter(config.is_real_text, config.probed_tasks))
         self.routes = routes(config)
         self.transfer_tasks = list(
@@ -97,11 +104,21 @@ class Plan:
         return ENCODER_KINDS[self.definitions[encoder].kind]
 
     def encoder_settings(self, encoder: str) -> dict[str, Any]:
-        return self.definitions[encoder].model_dump(exclude={"title"})
+        return self.definitions[encoder].model_dump(exclude={"title", "series"})
 
     def base_encoder(self, name: str) -> str:
         """A baseline or variant, such as bert+random, uses the files and the checks of its encoder."""
         return name if name in self.config.encoders else self.base_encoder(name.rpartition("+")[0])
+
+    def with_few_members(self, titles: dict[str, str]) -> dict[str, str]:
+        """Of a long series, only evenly spaced members, with their baselines."""
+        left_out: set[str] = set()
+        for members in map(list, self.config.series.values()):
+            step = max(1, (len(members) - 1) / (MOST_MAPPED_MEMBERS - 1))
+            left_out |= {*members} - {
+                members[min(round(n * step), len(members) - 1)] for n in range(MOST_MAPPED_MEMBERS)
+            }
+        return {name: title for name, title in titles.items() if self.base_encoder(name) not in left_out} or titles
 
     def stored_layers(self, encoder: str) -> dict[str, Any]:
         """The `layers` of an encoder and of each of its baselines but the context-free one."""
@@ -173,12 +190,40 @@ class Plan:
         return [self.out / f"checks/unreadable/{task}/{encoder}.json" for encoder in encoders]
 
     def weights_receipt(self, encoder: str) -> Path:
-        return self.out / f"receipts/weights/{self.base_encoder(encoder)}.json"
+        name = self.base_encoder(encoder)
+        return self.out / (
+            f"temporary/weights/{name}" if name in self.passing_encoders else f"receipts/weights/{name}.json"
+        )
+
+    def own_check(self, encoder: str) -> list[Path]:
+        """The check that an encoder's jobs wait for if its weights are not there for `prepare`."""
+        name = self.base_encoder(encoder)
+        return [self.out / f"checks/disk/{name}.json"] * (name in self.passing_encoders)
+
+    @property
+    def batch_share(self) -> float | None:
+        """If stores are not kept: the largest share of an encoder's stores that one job makes."""
+        if self.config.keep_embeddings or not self.config.figures:
+            return None
+        if self.datasets or self.treebanks:
+            return 1.0
+        words = [sum(len(self.config.positions(task)) for task in tasks) for tasks in self.config.figures.values()]
+        return max(words) / sum(words)
+
+    def probe_threads(self, encoder: str, cores: int) -> int:
+        """A study of few jobs shares each one's layers among the cores."""
+        layers = self.definitions[encoder].layers
+        most = {"all": cores, "last": 1}[layers] if isinstance(layers, str) else len(layers)
+        jobs = len(self.config.probed_tasks) * len(self.config.classifiers) * len(self.mapped_encoders)
+        return min(most, -(-cores // max(1, jobs)))
 
     def embedding_receipt(self, task: str, encoder: str) -> Path:
         runs_on_all = encoder in self.encoders and encoder not in self.limited_encoders
         batch = self.figure_of[task] if runs_on_all else f"only+{task}"
-        return self.out / f"receipts/embed/{encoder}/{batch}.json"
+        kept = self.config.keep_embeddings
+        return self.out / (
+            f"receipts/embed/{encoder}/{batch}.json" if kept else f"temporary/embeddings/{encoder}/{batch}"
+        )
 
     def probe_receipts(
         self, tasks: Iterable[str], classifiers: Iterable[str] = (), encoders: Iterable[str] = (), stage: str = "probe"

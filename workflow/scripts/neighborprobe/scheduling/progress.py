@@ -13,11 +13,11 @@ PREPARING, REPORTING = "Sentences and checks", "Tables and figures"
 STAGES = {
     PREPARING: (
         *("claim_results", "save_config", "check_lexicon", "generate_sentences", "import_dataset"),
-        *("search_treebank", "list_candidates", "screen_candidates"),
         *("search_treebank", "list_candidates", "screen_candidates", "check_transfer"),
-        *("fetch_release", "fetch_weights", "check_encoder", "prepare", "audit_sentences"),
+        *("fetch_release", "size_weights", "fetch_weights", "fetch_passing_weights"),
+        *("check_encoder", "prepare", "audit_sentences"),
     ),
-    "Embedding": ("embed_sentences", "embed_one_store"),
+    "Embedding": ("embed_sentences", "embed_one_store", "embed_passing_stores"),
     "Probing": ("train_probes", "train_one_run"),
     "Measures": ("take_measure",),
     "Behavior": ("score_behavior",),

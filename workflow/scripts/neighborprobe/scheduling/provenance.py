@@ -100,6 +100,8 @@ class Provenance:
     def _settings(self, script: str, wildcards: Wildcards) -> str | None:
         if script in KEEPING:
             return None
+        if script == "size_weights":
+            return fingerprint(self.plan.hub_models, self.plan.passing_encoders)
         if script in ("generate_sentences", "import_dataset", "search_treebank"):
             return self._sentences(wildcards["task"])
         if script == "list_candidates":
@@ -116,7 +118,7 @@ class Provenance:
             telling = self.plan.telling(self.config.figures[wildcards["figure"]])
             return fingerprint(words, telling, self.plan.real_text, list(map(self._encoder, self.config.encoders)))
         if script == "check_disk":
-            return fingerprint(list(map(str, self.all_clearances)))
+            return fingerprint(list(map(str, self.all_clearances)), self.plan.batch_share)
         return self._whole_config
 
     @cached_property

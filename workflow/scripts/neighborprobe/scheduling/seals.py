@@ -1,5 +1,6 @@
 """A seal records what a job wrote and for which settings, so that a later run can tell a damaged or outdated file."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,8 +33,8 @@ def job_name(script: str, wildcards: dict[str, str]) -> str:
 
 
 def write_seals(files: Iterable[str], seal: dict[str, Any]) -> None:
-    """`seal` comes from `Provenance.seal`."""
-    for file in files:
+    """`seal` comes from `Provenance.seal`. A folder is temporary, and would be missed once it has gone."""
+    for file in filter(os.path.isfile, files):
         record = {key: seal[key] for key in ("script", "wildcards", "settings")} | {"sha256": file_digest(file)}
         path = Path(seal["outdir"], FOLDER, f"{Path(file).relative_to(seal['outdir'])}.seal")
         write_json(path, {"format_version": FORMAT_VERSION, **record})

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from legibility import faults
+from shapes import Shape
+
+from neighborprobe.figures.look import Look
+from neighborprobe.figures.series import draw_series_curves, place_members
+from neighborprobe.figures.subject import ShownSeries
+
+
+def series_of(labels):
+    return ShownSeries("s", "Some models", "training step", {label.lower(): label for label in labels})
+
+
+def draw(layers, width=6.3, **changes):
+    shape = Shape(layers, **changes)
+    summary = shape.first_task()
+    behavior = summary.drop_duplicates("encoder")[["task", "encoder", "accuracy", "ci_low", "ci_high"]]
+    tables = {"summary": summary, "behavior": behavior, "interventions": shape.effects()}
+    look = Look(width=width, interval="words")
+    return tables, draw_series_curves(tables, shape.tasks[0], [series_of(layers)], title="Number", look=look)
+
+
+@pytest.mark.parametrize(
+    ("labels", "places", "scale"),
+    [
+        (["300", "100", "200"], {"100": 0, "200": 0.5, "300": 1}, "linear"),
+        (["70m", "7b", "700M"], {"70m": 0, "700M": 0.5, "7b": 1}, "logarithmic"),
+        (
+            ["step0", "step1", "stage1-step100-tokens9B"],
+            {"step0": 0, "step1": 0.5, "stage1-step100-tokens9B": 1},
+            "with 0",
+        ),
+        (["small", "1b", "large"], {"small": 0, "1b": 0.5, "large": 1}, "order given"),
+        (["a39f36b", "50f5173"], {"a39f36b": 0, "50f5173": 1}, "order given"),
+    ],
+)
+def test_members_stand_by_their_amounts(labels, places, scale):
+    axis = place_members(series_of(labels))
+    assert axis.places == pytest.approx(places) and list(axis.places) == list(places) and scale in axis.scale
+
+
+def test_sizes_are_drawn_at_shares_of_their_depth_with_their_own_numbers():
+    tables, figure = draw({"410m": range(25), "70m": range(5)}, methods=("random", "whole"))
+    halfway = figure.data.query("depth == '50% of the depth' and position == 'verb'").set_index(["measure", "member"])
+    assert halfway.layer["accuracy"].to_dict() == {"70m": 2, "410m": 12}
+    assert set(figure.data.measure) == {"accuracy", "behavior", "whole"}
+    wanted = tables["summary"].set_index(["encoder", "layer", "position"])
+    cells = wanted.loc[[("70m", 2, "verb"), ("410m", 12, "verb")]]
+    (line,) = [line for line in figure.axes[2].lines if line.get_gid() == "accuracy/50% of the depth"]
+    np.testing.assert_allclose(line.get_ydata(), cells.accuracy)
+    assert halfway.low["accuracy", "70m"] == cells.word_ci_low.iloc[0] and "share of each member" in figure.caption
+
+
+@pytest.mark.parametrize("width", [3.03, 6.3])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        {"only": [12]},
+        {f"step{2**n}": range(7) for n in range(18)},
+        {"a-long-name-of-a-member": [6], "another": [12], "$x$": [24]},
+    ],
+)
+def test_no_text_is_clipped_or_overlaps(layers, width):
+    assert faults(draw(layers, width)[1]) == []

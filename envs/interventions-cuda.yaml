@@ -1,4 +1,4 @@
-# interventions.yaml with the CUDA build of PyTorch.
+# interventions.yaml with the CUDA build of PyTorch, and accelerate for `device_map`.
 channels:
   - conda-forge
   - nodefaults
@@ -15,6 +15,7 @@ dependencies:
   - huggingface_hub=1.32.0
   - pytorch=2.10.0=cuda129_mkl*
   - transformers=5.9.0
+  - accelerate=1.13.0
   - tokenizers=0.22.2
   - sentencepiece=0.2.1
   - protobuf=6.33.5

@@ -7,6 +7,7 @@ from neighborprobe.config.release import release_folder
 from neighborprobe.extensions import BARS, FIGURE_KINDS
 from neighborprobe.scheduling import protocols
 from neighborprobe.scheduling.drawings import Drawings
+from neighborprobe.scheduling.gpus import gpu_jobs
 from neighborprobe.scheduling.inputs import check_config_files, fetched_files
 from neighborprobe.scheduling.machine import choose_cuda, usable_cores
 from neighborprobe.scheduling.plan import Plan
@@ -34,9 +35,11 @@ with plain_errors():
 OUT = PLAN.out
 RESULTS = ResultsFolder(OUT)
 CORES = usable_cores(workflow.resource_settings.cores)
-# Two jobs at once keep the cores busy while one of them loads its model.
-MODEL_THREADS = max(1, CORES // max(1, min(2, len(CONFIG.figures) * len(PLAN.encoders))))
-INTERVENTION_THREADS = max(1, CORES // max(1, min(2, len(PLAN.examination_receipts("intervene")))))
+GPU_JOBS = gpu_jobs(workflow.global_resources, CUDA)
+# Two jobs at once keep the cores busy while one of them loads its model. More GPUs take more.
+AT_ONCE = max(2, GPU_JOBS if CUDA else 0)
+MODEL_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(CONFIG.figures) * len(PLAN.encoders))))
+INTERVENTION_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(PLAN.examination_receipts("intervene")))))
 PREPARED = [name for name in CONFIG.encoders if name not in PLAN.passing_encoders]
 TABLES = str(environment_path("tables"))
 TORCH = str(environment_path("torch", CUDA))
@@ -88,6 +91,10 @@ def encoder_environment(wildcards):
 
 
 def encoder_gpus(wildcards):
+    # A split model has one machine's GPUs to itself. On a cluster, the profile says how many it gets.
+    is_here = workflow.local_exec and not (workflow.dryrun and workflow.resource_settings.nodes)
+    if CUDA and is_here and encoder_settings(wildcards).get("device_map"):
+        return GPU_JOBS
     return int(CUDA and PLAN.kind(wildcards.encoder).is_network)
 
 

@@ -77,6 +77,7 @@ rule check_encoder:
         layers=lambda wildcards: PLAN.stored_layers(wildcards.encoder),
         generated_words=lambda wildcards: PLAN.unchecked_words(wildcards.encoder),
         context_free=lambda wildcards: PLAN.context_free_stores(wildcards.encoder),
+        is_examined=lambda wildcards: bool(PLAN.predicting_tasks) and wildcards.encoder in PLAN.language_models,
         # Taking `output` keeps it from rerunning the job.
         batch_share=lambda wildcards, output: PLAN.batch_share,
         seal=sealed("check_encoder"),

@@ -17,7 +17,7 @@ rule score_behavior:
         str(environment_path("interventions", CUDA))
     threads: INTERVENTION_THREADS
     resources:
-        gpu=int(CUDA),
+        gpu=encoder_gpus,
         torch_device=CONFIG.device,
     params:
         definition=encoder_settings,
@@ -43,7 +43,7 @@ rule intervene:
         str(environment_path("interventions", CUDA))
     threads: INTERVENTION_THREADS
     resources:
-        gpu=int(CUDA),
+        gpu=encoder_gpus,
         torch_device=CONFIG.device,
     params:
         definition=encoder_settings,

@@ -7,6 +7,7 @@ import os
 
 from neighborprobe.scheduling import usage, warm_start
 from neighborprobe.scheduling.building import take_turns_building
+from neighborprobe.scheduling.gpus import offer_seats
 from neighborprobe.scheduling.jobs import SUPERVISOR
 from neighborprobe.scheduling.terminal import Terminal, wants_status_line
 
@@ -38,8 +39,10 @@ onstart:
     # Only now is it known where the jobs run. On this machine, --jobs is a number of cores.
     if workflow.local_exec:
         workflow.register_resource("_cores", usable_cores(CORES, workflow.resource_settings.nodes))
-        if "gpu" not in workflow.global_resources:
-            workflow.register_resource("gpu", 1)
+        workflow.register_resource("gpu", GPU_JOBS)
+        # The scheduler subtracts a running job's share only of the resources that are listed here.
+        workflow.scheduler.global_resources["gpu"] = GPU_JOBS
+        offer_seats()
         # The limit is meant for clusters. Its timers multiply with each job, and come to cost 15% of a core.
         workflow.scheduler.job_rate_limiter = None
         warm_start.offer(uses_gpu=CUDA)

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
-from neighborprobe.encoders.room import check_disk
+from neighborprobe.encoders.disk import check_disk
 from neighborprobe.errors import InputError
 from neighborprobe.formats import runs, store
 from neighborprobe.formats.receipts import is_intact, write_receipt

@@ -13,15 +13,16 @@ from neighborprobe.scheduling import requirements
 from neighborprobe.scheduling.jobs import available_cores
 from neighborprobe.scheduling.machine import GPU_COUNT, choose_cuda, count_gpus
 
-# Beside the workflow's own rules, one that notes what Snakemake allows while it runs on one of the cores.
+# Beside the workflow's own rules, one that notes what Snakemake allows while it runs.
 OBSERVER = """
 include: {snakefile!r}
 
 rule observe:
     output: "observed"
+    threads: 0
     params:
         state=lambda wildcards, output: workflow.scheduler and (
-            int(workflow.scheduler.resources["_cores"]) + 1, workflow.scheduler.resources.get("gpu"),
+            int(workflow.scheduler.resources["_cores"]), workflow.scheduler.resources.get("gpu"),
             workflow.scheduler.job_rate_limiter, str(workflow.deployment_settings.conda_prefix),
         )
     shell: "echo {{params.state:q}} > {{output}}"

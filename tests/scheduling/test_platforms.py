@@ -97,7 +97,7 @@ def test_the_environments_agree():
     assert pins("torch") <= pins("interventions")
     assert pins("tables") | pins("interventions") <= pins("test")
     for name in ("torch", "elmo", "interventions"):
-        assert all("torch" in pin for pin in pins(name) ^ pins(f"{name}-cuda"))
+        assert all("torch" in pin or "accelerate" in pin for pin in pins(name) ^ pins(f"{name}-cuda"))
     for path in (ROOT / "envs").glob("*.yaml"):
         assert all("=" in pin for pin in pins(path.stem))
         if any("cpu_mkl" in pin for pin in pins(path.stem)):

@@ -11,7 +11,7 @@ from loopback import serve_with
 from loopback_hub import commit_of, hub_handler
 from neighborprobe import api
 from neighborprobe.config import load_config
-from neighborprobe.encoders import downloads, room
+from neighborprobe.encoders import disk, downloads
 from neighborprobe.errors import InputError
 from neighborprobe.formats.runs import read_run
 from neighborprobe.report.preview import task_sentences
@@ -116,17 +116,17 @@ def test_weights_that_do_not_fit_are_refused_before_any_is_downloaded(tmp_path, 
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(downloads.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         with pytest.raises(InputError, match=r"The weights to download take .* `keep_weights: false`"):
-            room.check_room_for_weights(models, [], tmp_path, at_once=1)
+            disk.check_room_for_weights(models, [], tmp_path, at_once=1)
         with pytest.raises(InputError, match="The weights in use at once take"):
-            room.check_room_for_weights(models, list(models), tmp_path, at_once=2)
-        assert room.check_room_for_weights(models, list(models), tmp_path, 1)["step8"] == pytest.approx(size, rel=0.01)
+            disk.check_room_for_weights(models, list(models), tmp_path, at_once=2)
+        assert disk.check_room_for_weights(models, list(models), tmp_path, 1)["step8"] == pytest.approx(size, rel=0.01)
     assert fetched == []
 
 
 def test_stores_that_are_not_kept_need_room_only_for_the_jobs_in_flight(tmp_path):
     sizes = dict.fromkeys("abcdef", shutil.disk_usage(tmp_path).free // 2)
     with pytest.raises(InputError, match="`keep_embeddings: false`"):
-        room.check_disk(sizes, tmp_path)
-    room.check_disk(sizes, tmp_path, at_once=2, batch_share=0.5)
+        disk.check_disk(sizes, tmp_path)
+    disk.check_disk(sizes, tmp_path, at_once=2, batch_share=0.5)
     with pytest.raises(InputError, match="and the weights in use"):
-        room.check_disk(sizes, tmp_path, sizes.values(), at_once=2, batch_share=0.5)
+        disk.check_disk(sizes, tmp_path, sizes.values(), at_once=2, batch_share=0.5)

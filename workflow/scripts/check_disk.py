@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from neighborprobe.encoders.room import check_disk
+from neighborprobe.encoders.disk import check_disk
 from neighborprobe.formats.files import read_json, write_json
 from neighborprobe.scheduling.jobs import job
 

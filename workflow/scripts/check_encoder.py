@@ -1,8 +1,9 @@
 from pathlib import Path
 
+from neighborprobe.encoders.disk import check_disk
+from neighborprobe.encoders.foresight import check_room_ahead
 from neighborprobe.encoders.opening import open_for_checks, select_layers
 from neighborprobe.encoders.preflight import check_vocabulary, store_bytes
-from neighborprobe.encoders.room import check_disk
 from neighborprobe.formats.files import write_json
 from neighborprobe.formats.receipts import read_receipt
 from neighborprobe.formats.sentences import read_sentences
@@ -15,6 +16,7 @@ with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     datasets = [read_sentences(table) for table in snakemake.input.datasets]
     probed_words = params.generated_words + sum(sentences.indices.size for sentences in datasets)
     layers = {player: select_layers(encoder, wish, name) for player, wish in params.layers.items()}
+    check_room_ahead(encoder, snakemake.resources.torch_device, params.is_examined, bool(params.context_free))
     sizes = {player: store_bytes(encoder, own, probed_words) for player, own in layers.items()}
     for player, (tasks, generated_words) in params.context_free.items():
         words = sum(each.indices.size for each in datasets if Path(each.source).stem in tasks)

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from neighborprobe.encoders.room import check_room_for_weights
+from neighborprobe.encoders.disk import check_room_for_weights
 from neighborprobe.formats.files import write_json
 from neighborprobe.scheduling.jobs import job
 

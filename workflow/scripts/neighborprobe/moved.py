@@ -41,7 +41,7 @@ MOVED = {
     "jobs": "scheduling.jobs",
     "lexicon": "stimuli.lexicon",
     "preflight": "encoders.preflight",
-    "preflight:check_disk": "encoders.room",
+    "preflight:check_disk": "encoders.disk",
     "preview": "report.preview",
     "probe.adaptive:Recipe": "probe.adaptive:TrainingRecipe",
     "probe.network": "probe.perceptrons",

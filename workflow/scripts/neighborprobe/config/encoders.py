@@ -57,6 +57,8 @@ class Transformer(_HubEncoder):
     """As `training.precision`. Stores are always float32."""
     batch_size: Count | None = None
     """The most sentences in a batch; by default it depends on the device. Lower it if memory runs out."""
+    device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | None = None
+    """Split the model over all visible GPUs, as transformers does. Changing it keeps the stores."""
 
 
 class InputEmbeddings(_HubEncoder):

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 # The keys of a definition that stay out of the fingerprint; any other counts. The weights enter by their revision.
 INCIDENTAL = (
-    *("title", "layers", "batch_size"),
+    *("title", "layers", "batch_size", "device_map"),
     *("model", "revision", "options", "options_sha256", "weights", "weights_sha256", "path", "sha256"),
 )
 

@@ -1,20 +1,26 @@
 """Which processor does the work, and in what precision."""
 
+import os
 import re
 
 import torch
 
+from neighborprobe.encoders.seats import SEATS, take_seat
 from neighborprobe.errors import InputError
 
 
 def choose_device(wish: str) -> torch.device:
-    """Resolve `auto`, `cpu` or `cuda`."""
+    """Resolve `auto`, `cpu` or `cuda`. In this thread, plain "cuda" then means the GPU that the job was given."""
     if wish == "cuda" and not torch.cuda.is_available():
         raise InputError("The config says `device: cuda`, but PyTorch finds no GPU. Use `device: auto`.")
     if wish == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
+    gpu = None
+    if seats := os.environ.get(SEATS):
+        # It is too late for CUDA_VISIBLE_DEVICES, which an import may have had CUDA read.
+        torch.cuda.set_device(gpu := take_seat(seats, torch.cuda.device_count()))
     _check_kernels()
-    return torch.device("cuda")
+    return torch.device("cuda", gpu)
 
 
 def _check_kernels() -> None:

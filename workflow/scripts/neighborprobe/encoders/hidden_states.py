@@ -12,6 +12,7 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from neighborprobe.encoders.pretrained import first_line
+from neighborprobe.encoders.splitting import input_device, is_all_on
 
 logger = logging.getLogger(__name__)
 States = dict[int, Tensor]
@@ -22,13 +23,16 @@ class _DeepEnough(Exception):
 
 
 class Network:
-    """Layer `n` is the output of block `n`, and 0 the embedding layer. Each has the shape (batch, tokens, width)."""
+    """Layer `n` is the output of block `n`, and 0 the embedding layer. Each has the shape (batch, tokens, width).
+
+    Inputs go to `device`. The layers of a split model come back on different devices.
+    """
 
     # The `hidden_states` of RWKV and Mamba start after the first block. An `Observation` finds that out.
     reports_embeddings = True
 
     def __init__(self, model: Any) -> None:
-        self.model = model.eval()
+        self.model, self.device = model.eval(), input_device(model)
         self.depth: int = model.config.get_text_config().num_hidden_layers
         stacks = (each for each in model.modules() if isinstance(each, nn.ModuleList) and len(each) == self.depth)
         self.blocks = list(next(stacks, []))
@@ -89,7 +93,7 @@ def speed_up(model: Any) -> None:
             if isinstance(child, NewGELUActivation):
                 # The same formula in one kernel instead of eight.
                 setattr(module, name, nn.GELU(approximate="tanh"))
-    if model.device.type == "cpu" and model.dtype == torch.float32 and _onednn_helps():
+    if is_all_on(model, torch.device("cpu")) and model.dtype == torch.float32 and _onednn_helps():
         for module in model.modules():
             _multiply_with_onednn(module)
 
@@ -127,7 +131,7 @@ def _multiply_with_onednn(module: Any) -> None:
 def agree(first: Tensor, second: Tensor, slack: float = 1) -> bool:
     """Whether vectors are equal but for rounding."""
     tolerance = slack * (1e-4 if first.dtype == torch.float32 else 2e-2)
-    errors = (first.float() - second.float()).norm(dim=-1)
+    errors = (first.float() - second.to(first.device).float()).norm(dim=-1)
     return bool((errors <= tolerance * first.float().norm(dim=-1)).all())
 
 

@@ -38,7 +38,7 @@ class Observation:
         closing = frame.ids[frame.own.stop :]
         rows = [(*self._opening, *(words[i] for i in sentence), *closing) for sentence in TRIAL_SENTENCES]
         self.trial = [Tokenized(ids, [[i] for i in range(len(ids))], row) for row, ids in enumerate(rows)]
-        self.states = self._observe(network, torch.tensor(rows, device=network.model.device))
+        self.states = self._observe(network, torch.tensor(rows, device=network.device))
         self.reports_embeddings = network.reports_embeddings
         self.widths = {layer: state.shape[-1] for layer, state in self.states.items()}
         # The first token alone will not do: in some models it moves hardly more than bfloat16 rounds.

@@ -1,17 +1,28 @@
 """Load a transformers model and its tokenizer, with or without the output head."""
 
+import copy
+import gc
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 import transformers
 
+from neighborprobe.encoders.room import Placement
+from neighborprobe.encoders.splitting import split, warn_of_offloading
 from neighborprobe.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 # What a language model's head predicts: a masked word, or the next one.
 Head = Literal["masked", "causal"]
 HEAD_LOADERS = {"masked": "AutoModelForMaskedLM", "causal": "AutoModelForCausalLM"}
+WEIGHT_FILES = (".safetensors", ".bin")
+# With this many times the files' size, a model fits twice even in twice their precision, and nothing is counted.
+AMPLE = 4
 
 
 class NoHeadError(InputError):
@@ -25,6 +36,12 @@ def first_line(error: Exception) -> str:
 
 class Pretrained:
     """A local model folder. The weights are loaded on request."""
+
+    device = torch.device("cpu")
+    device_map: str | None = None
+    uses_all_weights = True
+    # For messages: why the definition's `precision` does not count, if it does not.
+    why_float32: str | None = None
 
     def __init__(self, model: str, trust_remote_code: bool = False, random_seed: int | None = None) -> None:
         transformers.logging.set_verbosity_error()
@@ -42,18 +59,61 @@ class Pretrained:
         return int(min(self.tokenizer.model_max_length, positions if positions > 0 else 1 << 30))
 
     def load_model(self, precision: str = "float32", head: Head | None = None) -> Any:
-        """The network that gives the hidden states or, with a `head`, the language model around it."""
-        if head:
-            return self._load_language_model(precision, head)
-        is_pair = self.config.is_encoder_decoder or "t5" in self.config.model_type
-        has_encoder_class = is_pair and type(self.config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
-        loader = transformers.AutoModelForTextEncoding if has_encoder_class else transformers.AutoModel
-        model, missing = self._load_weights(loader, precision)
+        """The network that gives the hidden states or, with a `head`, the language model around it, on its devices."""
+        self.require_room(precision, head, self.why_float32)
+        model, missing = self._load_weights(self._loader(head), precision)
+        if missing and head:
+            raise NoHeadError(f"the model was saved without its output head: it lacks {missing[0]}")
         if missing:
             raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
-        return model.get_encoder() if is_pair and not has_encoder_class else model
+        model = self._part_in_use(model, head)
+        if not self.device_map:
+            return model.to(self.device)
+        warn_of_offloading(model, self.folder)
+        return model
 
-    def _load_language_model(self, precision: str, head: Head) -> Any:
+    def require_room(self, precision: str, head: Head | None = None, why_float32: str | None = None) -> None:
+        """Raise `NoRoomError` if the weights cannot fit. None of them is read."""
+        dtype, is_random = getattr(torch, precision), self.random_seed is not None
+        # Weights that need no conversion stay mapped from their files, and take no memory until they are used.
+        is_copied = is_random or self.config.dtype not in (None, dtype)
+        is_staged = is_random or (is_copied and not self.device_map)
+        placement = Placement(self.device, precision, bool(self.device_map), is_staged, why_float32)
+        if hasattr(self.config, "quantization_config") or not (is_copied or self.uses_all_weights):
+            return
+        files = [path for path in Path(self.folder).glob("*") if path.suffix in WEIGHT_FILES and path.is_file()]
+        if 0 < AMPLE * sum(path.stat().st_size for path in files) <= placement.room:
+            return
+        # Where room is short, a network that was loaded before must really be gone.
+        gc.collect()
+        if (needed := dtype.itemsize * self._count_weights(head)) > placement.room:
+            raise placement.refusal(self.folder, needed)
+
+    def _count_weights(self, head: Head | None) -> int:
+        """0 for a model that cannot be built without memory."""
+        loader = self._loader(head)
+        try:
+            with torch.random.fork_rng(devices=[]), torch.device("meta"):
+                model = loader.from_config(copy.deepcopy(self.config), trust_remote_code=self.trust_remote_code)
+            return sum(weight.numel() for weight in self._part_in_use(model, head).parameters())
+        except Exception as error:  # If it is a real fault, loading will name it.
+            logger.info(f"The size of {self.folder} is unknown: {first_line(error)}.")
+            return 0
+
+    @property
+    def _is_pair(self) -> bool:
+        return self.config.is_encoder_decoder or "t5" in self.config.model_type
+
+    @property
+    def _has_encoder_class(self) -> bool:
+        return self._is_pair and type(self.config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+
+    def _part_in_use(self, model: Any, head: Head | None) -> Any:
+        return model.get_encoder() if not head and self._is_pair and not self._has_encoder_class else model
+
+    def _loader(self, head: Head | None) -> Any:
+        if not head:
+            return transformers.AutoModelForTextEncoding if self._has_encoder_class else transformers.AutoModel
         known = (
             transformers.MODEL_FOR_MASKED_LM_MAPPING if head == "masked" else transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         )
@@ -61,19 +121,21 @@ class Pretrained:
         has_class = type(self.config) in known or name in getattr(self.config, "auto_map", {})
         if self.config.is_encoder_decoder or not has_class:
             raise NoHeadError(f"a {self.config.model_type} encoder has no head for {head} language modelling")
-        model, missing = self._load_weights(getattr(transformers, name), precision)
-        if missing:
-            raise NoHeadError(f"the model was saved without its output head: it lacks {missing[0]}")
-        return model
+        return getattr(transformers, name)
 
     def _load_weights(self, loader: Any, precision: str) -> tuple[Any, list[str]]:
         """The model, and the weights that transformers filled with random numbers because the folder lacks them."""
         dtype = getattr(torch, precision)
+        if self.device_map:
+            # The layout goes by the memory that is free.
+            gc.collect()
+            torch.cuda.empty_cache()
         if self.random_seed is not None:
             with torch.random.fork_rng(devices=[]), self._loading():
                 torch.manual_seed(self.random_seed)
-                return loader.from_config(self.config, dtype=dtype, trust_remote_code=self.trust_remote_code), []
-        model, report = self._load(loader, dtype=dtype, output_loading_info=True)
+                model = loader.from_config(self.config, dtype=dtype, trust_remote_code=self.trust_remote_code)
+                return split(model, self.device_map) if self.device_map else model, []
+        model, report = self._load(loader, dtype=dtype, device_map=self.device_map, output_loading_info=True)
         # The pooler comes after the last layer.
         return model, sorted(key for key in report["missing_keys"] if "pooler" not in key)
 

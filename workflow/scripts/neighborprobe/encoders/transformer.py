@@ -13,11 +13,13 @@ from torch import Tensor
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.batching import TREE_SIZE, Vectors, pool, run_as_trees, run_by_length, run_spread_out
 from neighborprobe.encoders.blanks import predicts
+from neighborprobe.encoders.foresight import FOR_ONE_TABLE
 from neighborprobe.encoders.hardware import choose_device, choose_precision
 from neighborprobe.encoders.hidden_states import Network, States, agree, holds
 from neighborprobe.encoders.observation import Observation, Unfit, require_a_state_a_token
 from neighborprobe.encoders.pieces import Aligner, Tokenized
 from neighborprobe.encoders.pretrained import Pretrained, first_line
+from neighborprobe.encoders.splitting import choose_device_map
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
 
@@ -70,6 +72,8 @@ def _input_table(model: Any) -> Tensor | None:
 
 class InputEmbeddingEncoder(_PretrainedEncoder):
     precision = "float32"
+    uses_all_weights = False
+    why_float32 = FOR_ONE_TABLE
 
     def __init__(
         self, model: str, pooling: str = "last", trust_remote_code: bool = False, random_seed: int | None = None
@@ -115,6 +119,7 @@ class TransformerEncoder(_PretrainedEncoder):
         trust_remote_code: bool = False,
         random_seed: int | None = None,
         device: str = "auto",
+        device_map: str | None = None,
     ) -> None:
         super().__init__(model, trust_remote_code, random_seed)
         shape = self.config.get_text_config()
@@ -129,6 +134,7 @@ class TransformerEncoder(_PretrainedEncoder):
             max_tokens=self.max_tokens,
         )
         self.device = choose_device(device)
+        self.device_map = choose_device_map(device_map, self.device)
         self.precision = choose_precision(precision, self.device)
         self.batch_size = batch_size or SENTENCES_PER_BATCH
         self.layers = list(range(shape.num_hidden_layers + 1))
@@ -139,7 +145,7 @@ class TransformerEncoder(_PretrainedEncoder):
     @cached_property
     def network(self) -> Network:
         with self._running():
-            network = Network(self.load_model(self.precision).to(self.device))
+            network = Network(self.load_model(self.precision))
         # A network that was freed and is loaded again is not observed again.
         network.reports_embeddings = "observation" not in vars(self) or self.observation.reports_embeddings
         return network
@@ -253,4 +259,4 @@ class TransformerEncoder(_PretrainedEncoder):
         return self.batch_size, TOKENS_PER_BATCH[self.device.type]
 
     def _run(self, forward: Any, layers: list[int], *inputs: Tensor) -> States:
-        return require_a_state_a_token(forward(*(each.to(self.device) for each in inputs), layers), inputs[0])
+        return require_a_state_a_token(forward(*(each.to(self.network.device) for each in inputs), layers), inputs[0])

@@ -73,7 +73,7 @@ def find_blocks(model: Any, depth: int, ids: Tensor) -> list[Call]:
         inputs = [input_of(call.args, call.kwargs) for call in chain]
         outputs = [output_of(call.output) for call in chain]
         has_vectors = all(_is_vectors(each, ids.shape) for each in inputs + outputs)
-        if len(chain) == depth and has_vectors and all(map(torch.equal, outputs, inputs[1:])):
+        if len(chain) == depth and has_vectors and all(map(_are_equal, outputs, inputs[1:])):
             return chain
     return []
 
@@ -128,6 +128,10 @@ def _record(modules: Iterable[nn.Module], run: Callable[[], Any]) -> list[Call]:
 def _rerun(block: Call, hidden: Tensor) -> Tensor:
     args, kwargs = with_input(block.args, block.kwargs, hidden.clone())
     return output_of(block.module(*args, **kwargs))
+
+
+def _are_equal(first: Tensor, second: Tensor) -> bool:
+    return torch.equal(first, second.to(first.device))
 
 
 def _is_vectors(value: Any, shape: torch.Size) -> bool:

@@ -6,13 +6,15 @@ from typing import Any
 
 import torch
 
+from neighborprobe.encoders.foresight import ALWAYS_FLOAT32
 from neighborprobe.encoders.hidden_states import holds, speed_up
 from neighborprobe.encoders.opening import open_encoder, select_layers
 from neighborprobe.encoders.pretrained import Head, NoHeadError
+from neighborprobe.encoders.splitting import input_device, is_all_on
 from neighborprobe.encoders.transformer import TransformerEncoder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
-from neighborprobe.interventions.blocks import Call, find_blocks
+from neighborprobe.interventions.blocks import find_blocks
 from neighborprobe.interventions.fast import FastRunner
 from neighborprobe.interventions.passes import Ids, Patch, Question, Read, Runner
 from neighborprobe.interventions.plain import PlainRunner
@@ -34,6 +36,7 @@ class Examiner:
         encoder = open_encoder(definition | {"precision": "float32", "pooling": "last"}, device)
         if not isinstance(encoder, TransformerEncoder):
             raise NoHeadError(f"An encoder of kind {definition['kind']} has no output head, so it predicts no word.")
+        encoder.why_float32 = ALWAYS_FLOAT32
         self.encoder, self.layers = encoder, encoder.layers
         self.selected_layers = select_layers(encoder, definition.get("layers", "last"), name)
 
@@ -60,7 +63,7 @@ class Examiner:
             model = self.encoder.load_model("float32", head=self.head)
         except NoHeadError as error:
             return None, f"The encoder predicts no word: {error}."
-        speed_up(model.eval().requires_grad_(False).to(self.encoder.device))
+        speed_up(model.eval().requires_grad_(False))
         return model, None
 
     @property
@@ -76,13 +79,18 @@ class Examiner:
     @cached_property
     def plain(self) -> PlainRunner:
         model = self._loaded[0]
-        blocks: list[Call] = find_blocks(model, self.layers[-1], torch.tensor(self._trial[:1], device=model.device))
-        return PlainRunner(model, blocks, self.encoder.batch_size)
+        ids = torch.tensor(self._trial[:1], device=input_device(model))
+        return PlainRunner(
+            model, find_blocks(model, self.layers[-1], ids), self.encoder.batch_size, self.encoder.device
+        )
 
     @cached_property
     def runner(self) -> Runner:
         if not self.plain.blocks:
             logger.info(f"{FAST_PATH} is off. {self.why_no_effects}")
+            return self.plain
+        if not is_all_on(self.plain.model, self.encoder.device):
+            logger.info(f"{FAST_PATH} is off: `device_map` has split the model.")
             return self.plain
         left_to_right = self.head == "causal"
         for name, keeps_keys in [(KEEPING_KEYS, True)] * left_to_right + [(FAST_PATH, False)]:

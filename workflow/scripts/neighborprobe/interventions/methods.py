@@ -1,12 +1,12 @@
-"""Directions and erasers: how each is fitted to one cell's training vectors, and how it changes a vector."""
+"""Directions and erasers: how each is fitted to one cell's training vectors, and how it changes a vector.
+
+Only the methods that need scikit-learn or concept-erasure import them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from concept_erasure import LeaceEraser
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
 from torch import Tensor
 
 # A difference this small beside the vectors themselves is float32's rounding.
@@ -58,6 +58,8 @@ def mean_directions(training: Training) -> Tensor:
 
 def probe_directions(training: Training, c: float) -> Tensor:
     """The span of a logistic regression's weights. Where the means are equal, those are zero."""
+    from sklearn.linear_model import LogisticRegression
+
     vectors, labels, rank = training
     if not (means := mean_directions(training)).any():
         return means
@@ -72,6 +74,8 @@ def random_directions(width: int, rank: int, seed: int) -> Tensor:
 
 
 def leace(training: Training) -> Eraser:
+    from concept_erasure import LeaceEraser
+
     vectors, labels, rank = training
     if not (means := mean_directions(training)).any():
         return _projection(training, means)
@@ -89,6 +93,9 @@ def random_eraser(training: Training, seed: int) -> Eraser:
 
 def accuracy_after(eraser: Eraser, training: Training) -> tuple[float, float]:
     """Chance, and the balanced accuracy of a linear probe on the erased vectors that it was fitted to, in percent."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import balanced_accuracy_score
+
     vectors, labels, _ = training
     erased = eraser(vectors.float()).double()
     scaled = (erased - erased.mean(dim=0)) / (float((vectors - vectors.mean(dim=0)).std()) or 1)

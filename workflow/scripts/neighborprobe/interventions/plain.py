@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from neighborprobe.encoders.splitting import input_device
 from neighborprobe.interventions.blocks import Call, input_of, output_of, with_input, with_output
 from neighborprobe.interventions.passes import CleanPass, Ids, Patch, Question, log_ratios, sum_into
 
@@ -18,10 +19,15 @@ Edit = Callable[[int, Tensor], Tensor]
 
 
 class PlainRunner:
-    """Without `blocks` it can still score questions, but neither keep nor patch a vector."""
+    """Without `blocks` it can still score questions, but neither keep nor patch a vector.
 
-    def __init__(self, model: Any, blocks: list[Call], batch_size: int) -> None:
+    Vectors and scores are on `device`, wherever the blocks of a split model are.
+    """
+
+    def __init__(self, model: Any, blocks: list[Call], batch_size: int, device: torch.device | None = None) -> None:
         self.model, self.blocks, self.batch_size = model, blocks, batch_size
+        self._input_device = input_device(model)
+        self.device = device or self._input_device
 
     def reaches(self, layer: int, place: int, question: Question) -> bool:
         return True
@@ -32,7 +38,7 @@ class PlainRunner:
         kept: list[list[Tensor]] = [[] for _ in range(len(self.blocks) + 1)]
 
         def keep(layer: int, hidden: Tensor) -> Tensor:
-            kept[layer].append(hidden.flatten(0, 1).clone())
+            kept[layer].append(hidden.flatten(0, 1).to(self.device, copy=True))
             return hidden
 
         numbers: dict[tuple[int, ...], Any] = {}
@@ -50,18 +56,18 @@ class PlainRunner:
             members, reads = zip(*((n, read) for n, i in enumerate(batch) for read in questions[i].reads), strict=True)
             values.append(log_ratios(logits[members, [read.place for read in reads]], reads))
             owners += [batch[n] for n in members]
-        return sum_into(len(questions), owners, torch.cat(values))
+        return sum_into(len(questions), owners, torch.cat(values).to(self.device))
 
     def _batches(self, sequences: list[Ids]) -> Iterator[list[int]]:
         """Sequences of equal length need no padding."""
         order = sorted(range(len(sequences)), key=lambda i: len(sequences[i]))
         for length, group in itertools.groupby(order, key=lambda i: len(sequences[i])):
-            size = min(self.batch_size, max(1, TOKENS_PER_BATCH[self.model.device.type] // length))
+            size = min(self.batch_size, max(1, TOKENS_PER_BATCH[self.device.type] // length))
             while batch := list(itertools.islice(group, size)):
                 yield batch
 
     def _logits(self, sequences: list[Ids], edit: Edit | None) -> Tensor:
-        ids = torch.tensor(sequences, device=self.model.device)
+        ids = torch.tensor(sequences, device=self._input_device)
         with self._hooks(edit) if edit else ExitStack():
             return self.model(input_ids=ids, attention_mask=torch.ones_like(ids)).logits
 
@@ -88,5 +94,5 @@ def _apply(patch: Patch, batch: list[int], layer: int, hidden: Tensor) -> Tensor
     if layer != patch.layer:
         return hidden
     hidden = hidden.clone()
-    hidden[range(len(batch)), [patch.places[i] for i in batch]] = patch.vectors[batch]
+    hidden[range(len(batch)), [patch.places[i] for i in batch]] = patch.vectors[batch].to(hidden.device)
     return hidden

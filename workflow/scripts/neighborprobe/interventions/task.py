@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.stats import binomtest
 from torch import Tensor
 
 from neighborprobe.errors import InputError
@@ -241,6 +240,9 @@ class Task:
 
 
 def near_chance(log_odds: Values, labels: np.ndarray) -> list[str]:
+    # benchmarks/standalone.py imports this module without SciPy.
+    from scipy.stats import binomtest
+
     scored = ~np.isnan(log_odds)
     if not scored.any():
         return []

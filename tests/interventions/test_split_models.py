@@ -1,0 +1,113 @@
+"""`device_map`, on a second device that is simulated: its tensors refuse to meet the others, as on two GPUs."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from agreement import ARCHITECTURES, SETTINGS, examine, table
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from neighborprobe.encoders import splitting
+from neighborprobe.encoders.embedding import Embedder
+from neighborprobe.encoders.pretrained import Pretrained
+from neighborprobe.errors import InputError
+
+NEAR, FAR = torch.device("cpu"), torch.device("cpu", 1)
+
+
+class Far(torch.Tensor):
+    device = FAR
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.cpu:
+            return args[0].as_subclass(torch.Tensor)
+        # Indices and single numbers may be on the CPU.
+        operands = args[::2] if function.__name__ in ("__getitem__", "__setitem__") else (args, kwargs)
+        if any(torch.is_tensor(each) and not isinstance(each, Far) and each.ndim for each in tree_leaves(operands)):
+            raise RuntimeError(f"{function.__name__} expected all tensors to be on the same device")
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+class TwoDevices(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        devices = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.device)]
+        if devices and torch.is_tensor(result):
+            return result.as_subclass(Far if devices == [FAR] else torch.Tensor)
+        return result
+
+
+def run_on(module, device):
+    """As accelerate's hook: the inputs move inside `forward`, and the outputs stay."""
+    forward = module.forward
+
+    def moved(*args, **kwargs):
+        args, kwargs = tree_map_only(torch.Tensor, lambda each: each.to(device), (args, kwargs))
+        return forward(*args, **kwargs)
+
+    module.forward = moved
+
+
+def with_a_far_block(load, path):
+    def load_split(self, *arguments, **options):
+        model = load(self, *arguments, **options)
+        blocks = model.base_model.get_submodule(path.partition(".")[2])
+        for module in blocks[1].modules():
+            for own in (module._parameters, module._buffers):
+                own.update(tree_map_only(torch.Tensor, lambda each: each.detach().as_subclass(Far), dict(own)))
+        run_on(blocks[1], FAR)
+        run_on(blocks[2], NEAR)
+        return model
+
+    return load_split
+
+
+def results(folder):
+    examiner, sentences = examine(folder), table()
+    batches = list(examiner.encoder.embed(sentences, examiner.layers))
+    vectors = np.concatenate([[batch.vectors[layer] for layer in examiner.layers] for batch in batches], axis=1)
+    short_cuts = examiner.encoder.stops_early, examiner.encoder.shares_prefixes
+    task = examiner.task(sentences, SETTINGS, 0)
+    effects = [each.effect for each in task.effects(["whole", "mean", "das", "erase"], [1, 2])]
+    assert all(control.passed for control in task.controls().controls)
+    return examiner, short_cuts, [vectors, task.behavior().log_odds, np.array(effects)]
+
+
+@pytest.mark.parametrize("model_type", ["bert", "llama"])
+def test_a_split_model_gives_the_same_vectors_behavior_and_effects(hooked, monkeypatch, model_type):
+    folder = hooked(model_type).folder
+    _, short_cuts, expected = results(folder)
+    monkeypatch.setattr(Pretrained, "load_model", with_a_far_block(Pretrained.load_model, ARCHITECTURES[model_type][2]))
+    with TwoDevices():
+        examiner, split_short_cuts, found = results(folder)
+    assert examiner.runner is examiner.plain and split_short_cuts == short_cuts
+    for whole, split in zip(expected, found, strict=True):
+        np.testing.assert_allclose(split, whole, atol=1e-3)
+
+
+def test_the_map_goes_to_transformers_only_with_a_gpu_and_accelerate(hooked, monkeypatch, caplog):
+    encoder = examine(hooked("gpt2").folder, device_map="auto").encoder
+    assert encoder.device_map is None and "`device_map` has no effect without a GPU" in caplog.text
+    monkeypatch.setattr(splitting, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match="pip install accelerate"):
+        splitting.choose_device_map("auto", torch.device("cuda"))
+    monkeypatch.setattr(splitting, "find_spec", lambda name: True)
+    encoder.device_map = splitting.choose_device_map("balanced", torch.device("cuda"))
+    load, maps = transformers.AutoModel.from_pretrained, []
+
+    def record(folder, device_map, **options):
+        maps.append(device_map)
+        return load(folder, **options)
+
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", record)
+    encoder.load_model()
+    assert maps == ["balanced"] and "The GPUs have no room for all" in caplog.text
+
+
+def test_the_map_stays_out_of_a_stores_fingerprint():
+    def fingerprint(**definition):
+        return Embedder("m", definition, {"revision": "r"}, "cpu", "code")._fingerprint("sentences", 1)
+
+    assert fingerprint() == fingerprint(device_map="auto") != fingerprint(precision="bfloat16")

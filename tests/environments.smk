@@ -9,7 +9,7 @@ from neighborprobe.formats.places import ROOT
 from neighborprobe.scheduling.building import take_turns_building
 from neighborprobe.scheduling.platforms import conda_platform, environment_path
 
-NAMES = {path.stem.partition("-")[0] for path in ROOT.glob("envs/*.yaml")} - {"test"}
+NAMES = {path.stem.partition("-")[0] for path in ROOT.glob("envs/*.yaml")} - {"test", "benchmarks"}
 if conda_platform() == "osx-arm64":
     NAMES.remove("elmo")
 take_turns_building()

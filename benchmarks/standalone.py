@@ -1,0 +1,185 @@
+"""Check a device against the CPU, then time it. This needs only torch and transformers, and no network."""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.random_models import POSITIONS, SHAPES, agreement_sentences, save_random_model
+from neighborprobe.encoders.hardware import choose_device
+from neighborprobe.errors import InputError
+from neighborprobe.formats.sentences import Sentences
+from neighborprobe.interventions.examiner import Examiner
+from neighborprobe.interventions.items import Items
+from neighborprobe.interventions.passes import Runner
+from neighborprobe.interventions.scoring import Scorer
+from neighborprobe.probe.training import train_probes
+
+CHECKED_SENTENCES = 8
+# Of the largest value, for vectors and effects. Probes draw other random numbers on a GPU, so theirs is in points.
+TOLERANCE, PROBE_TOLERANCE = 0.005, 2.0
+
+
+class Size(NamedTuple):
+    embedded: int
+    swapped: int
+    probe_shape: tuple[int, int]  # of the vectors, of which a fifth are for testing
+    hidden: int
+    runs: int
+
+
+FULL, TINY = Size(2000, 100, (5000, 768), 1024, 10), Size(16, 8, (1000, 8), 16, 2)
+
+
+class Check(NamedTuple):
+    name: str
+    difference: float
+    allowed: float
+
+    @property
+    def passed(self) -> bool:
+        return self.difference <= self.allowed  # false for NaN
+
+
+def our_vectors(examiner: Examiner, sentences: Sentences) -> np.ndarray:
+    """(sentences, positions, width) in the last layer."""
+    encoder, last = examiner.encoder, examiner.layers[-1]
+    vectors = np.full((*sentences.indices.shape, encoder.width), np.nan, dtype=np.float32)
+    for batch in encoder.embed(sentences, [last]):
+        vectors[batch.rows] = batch.vectors[last]
+    return vectors
+
+
+@torch.no_grad()
+def plain_vectors(model: Any, examiner: Examiner, sentences: Sentences) -> np.ndarray:
+    """The same from transformers alone, a sentence at a time."""
+    vectors = []
+    for each in examiner.encoder.tokenize(sentences):
+        states = model.base_model(torch.tensor([each.ids], device=model.device)).last_hidden_state[0]
+        vectors.append(states[[bag[-1] for bag in each.places]].cpu().numpy())
+    return np.array(vectors)
+
+
+def swap_effects(examiner: Examiner, runner: Runner, sentences: Sentences, layers: list[int]) -> np.ndarray:
+    """(layers, sentences, positions) for the method `whole`."""
+    items = Items(sentences, examiner.encoder)
+    scorer = Scorer(items, runner)
+    effects = np.full((len(layers), *sentences.indices.shape), np.nan)
+    for chunk in scorer.chunks(items.pairs):
+        before = scorer.before(chunk, items.log_odds)
+        for i, layer in enumerate(layers):
+            effects[i, chunk.rows] = scorer.effects(chunk, layer, items.log_odds, lambda _, source: source, before)
+    return effects
+
+
+def probe_accuracy(size: Size, device: str, group_size: int) -> float:
+    """On a planted signal that allows about 93%."""
+    vectors = np.random.default_rng(0).standard_normal(size.probe_shape, dtype=np.float32)
+    labels, tested = np.arange(len(vectors)) % 2, len(vectors) // 5
+    vectors[:, 0] += 3 * labels
+    options: dict[str, Any] = {"classes": 2, "hidden": [size.hidden], "device": device, "group_size": group_size}
+    probes = train_probes(vectors[tested:], labels[tested:], seeds=range(size.runs), **options)
+    return 100 * float((probes.predict(vectors[:tested]) == labels[:tested]).mean())
+
+
+def check_model(name: str, model: Any, folder: Path, device: str) -> Iterator[Check]:
+    """Our paths on the device, against transformers' own pass and plain hooks on the CPU."""
+    sentences, reference = agreement_sentences(CHECKED_SENTENCES), _examine(folder, "cpu")
+    layers = [0, reference.layers[-1] // 2, reference.layers[-1]]
+    vectors = plain_vectors(model, reference, sentences)
+    effects = swap_effects(reference, reference.plain, sentences, layers)
+    can_split = device == "cuda" and torch.cuda.device_count() > 1 and find_spec("accelerate")
+    for title, device_map in [(name, None), *[(f"{name} with device_map", "balanced")] * bool(can_split)]:
+        examiner = _examine(folder, device, device_map)
+        yield Check(f"{title}, vectors", _difference(vectors, our_vectors(examiner, sentences)), TOLERANCE)
+        found = swap_effects(examiner, examiner.runner, sentences, layers)
+        yield Check(f"{title}, effects", _difference(effects, found), TOLERANCE)
+
+
+def time_model(name: str, model: Any, folder: Path, device: str, size: Size) -> Iterator[str]:
+    examiner, embedded = _examine(folder, device), agreement_sentences(size.embedded)
+    few = embedded.take(range(min(64, len(embedded))))
+    ours = _seconds(partial(our_vectors, examiner), embedded) / len(embedded)
+    plain = _seconds(partial(plain_vectors, model.to(device), examiner), few) / len(few)
+    yield _row(f"embedding, {name}", "sentences", plain, ours)
+    model.cpu()
+    swapped = agreement_sentences(size.swapped)
+    plain, ours = (
+        _seconds(partial(swap_effects, examiner, runner, layers=examiner.layers), swapped)
+        / (len(examiner.layers) * len(POSITIONS))
+        for runner in (examiner.plain, examiner.runner)
+    )
+    yield _row(f"interventions, {name}", f"cells of {len(swapped)} sentences", plain, ours)
+
+
+def time_probes(size: Size, device: str) -> str:
+    seconds = []
+    for group_size in (1, size.runs):
+        start = time.perf_counter()
+        probe_accuracy(size, device, group_size)
+        seconds.append((time.perf_counter() - start) / size.runs)
+    return _row("probes", "runs", *seconds)
+
+
+def _examine(folder: Path, device: str, device_map: str | None = None) -> Examiner:
+    return Examiner({"kind": "transformers", "model": str(folder), "device_map": device_map}, device)
+
+
+def _difference(expected: np.ndarray, found: np.ndarray) -> float:
+    return float(np.abs(expected - found).max() / np.abs(expected).max())
+
+
+def _seconds(work: Callable[[Sentences], np.ndarray], sentences: Sentences) -> float:
+    """The result is in the main memory, so a GPU has finished."""
+    work(sentences.take([0, 1]))  # loads, tries and warms up
+    start = time.perf_counter()
+    work(sentences)
+    return time.perf_counter() - start
+
+
+def _row(name: str, unit: str, plain: float, ours: float) -> str:
+    return f"| {name} | {unit} | {1 / plain:,.1f} | {1 / ours:,.1f} | {plain / ours:.1f} times |"
+
+
+def report(device: str, tiny: bool, folder: Path) -> None:
+    size, is_gpu = TINY if tiny else FULL, choose_device(device).type == "cuda"
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    hardware = torch.cuda.get_device_name() if is_gpu else f"CPU, {torch.get_num_threads()} threads"
+    versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
+    print(f"{hardware}; {versions}; float32; {'tiny models' if tiny else 'real sizes'} with random weights.")
+    models = {name: save_random_model(name, folder / name, tiny) for name in SHAPES}
+    checks = [check for name, model in models.items() for check in check_model(name, model, folder / name, device)]
+    gap = abs(probe_accuracy(size, device, size.runs) - probe_accuracy(size, "cpu", 1))
+    checks.append(Check("probes, points of accuracy", gap, PROBE_TOLERANCE))
+    print("\n## Against the CPU\n\n| result | difference | allowed | passed |\n|---|--:|--:|---|")
+    for check in checks:
+        print(f"| {check.name} | {check.difference:.1e} | {check.allowed} | {'yes' if check.passed else 'no'} |")
+    if failed := [check.name for check in checks if not check.passed]:
+        sys.exit(f"The results on {device} differ from the CPU's, so nothing is timed: {'; '.join(failed)}.")
+    print("\n## Speed\n\n| work | a second | plain | ours | gain |\n|---|---|--:|--:|--:|", flush=True)
+    for name, model in models.items():
+        print(*time_model(name, model, folder / name, device, size), sep="\n", flush=True)
+    print(time_probes(size, device))
+    print("\nPlain is one sentence at a time, whole passes with hooks, and one run at a time in place of a batch.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--tiny", action="store_true", help="narrow models and few sentences: a trial, not a measure")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        try:
+            report(options.device, options.tiny, Path(temporary))
+        except InputError as error:
+            sys.exit(str(error))

@@ -41,7 +41,8 @@ _MODELS = (
     *("transformers.models.auto.modeling_auto", "transformers.models.auto.tokenization_auto"),
 )
 LATE_IMPORTS = {
-    **dict.fromkeys(("check_encoder", "screen_candidates", "embed_sentences", "score_behavior", "intervene"), _MODELS),
+    **dict.fromkeys(("check_encoder", "screen_candidates", "embed_sentences"), _MODELS),
+    **dict.fromkeys(("score_behavior", "intervene"), (*_MODELS, "scipy.stats")),
     **dict.fromkeys(("train_probes", "take_measure"), ("neighborprobe.probe.training",)),
     "draw_figure": ("neighborprobe.figures.tasks", "matplotlib.backends.backend_pdf"),
 }

@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from benchmarks import causalgym, embedding, interventions, probes, scaling, treebanks
 
-PARTS = {
+PARTS: dict[str, tuple[Callable[[Path, str], Any], Callable[[Any], str]]] = {
     "probes": (probes.benchmark_probes, probes.format_report),
     "embedding": (embedding.benchmark_embedding, embedding.format_report),
     "scaling": (scaling.benchmark_scaling, scaling.format_report),

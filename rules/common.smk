@@ -126,3 +126,10 @@ def drawing_inputs(wildcards):
 def ablation_plan(wildcards):
     moving_most = checkpoints.compare_protocols.get().output.moving_most
     return protocols.ablation_plan(PLAN, moving_most)
+
+
+def last_words(terminal, has_run_jobs):
+    if terminal.log:
+        terminal.close(PROVENANCE.is_current, PLAN.logs_of_checks)
+    elif has_run_jobs:
+        RESULTS.end_run(PROVENANCE.is_current, PLAN.logs_of_checks)

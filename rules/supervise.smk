@@ -23,14 +23,8 @@ if workflow.is_main_process:
     if wants_status_line(workflow.output_settings):
         logger.addFilter(TERMINAL)
 
-    def last_words():
-        if TERMINAL.log:
-            TERMINAL.close(PROVENANCE.is_current, PLAN.logs_of_checks)
-        elif workflow.scheduler and not workflow.dryrun:
-            RESULTS.end_run(PROVENANCE.is_current, PLAN.logs_of_checks)
-
     # Snakemake would drop `onsuccess` and `onerror` when this workflow is a module.
-    atexit.register(last_words)
+    atexit.register(lambda: last_words(TERMINAL, has_run_jobs=workflow.scheduler and not workflow.dryrun))
 
 
 onstart:

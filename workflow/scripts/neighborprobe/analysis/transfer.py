@@ -75,7 +75,7 @@ class Transfer:
     def _seen(self) -> dict[str, NDArray[np.bool_]]:
         """For each reason: the target's test sentences that the source's training gives away."""
         source, target = self.tasks[self.source], self.tasks[self.target]
-        trained, tested = np.flatnonzero(~source.in_test), np.flatnonzero(target.in_test)
+        trained, tested = np.flatnonzero(~source.in_test).tolist(), np.flatnonzero(target.in_test).tolist()
         texts = {wording(source.sentences.texts[row]) for row in trained}
         # In an identity task the word is the label.
         is_label = source.has_targets and source.is_identity

@@ -20,7 +20,7 @@ def choose_device(wish: str) -> torch.device:
         # It is too late for CUDA_VISIBLE_DEVICES, which an import may have had CUDA read.
         torch.cuda.set_device(gpu := take_seat(seats, torch.cuda.device_count()))
     _check_kernels()
-    return torch.device("cuda", gpu)
+    return torch.device("cuda" if gpu is None else f"cuda:{gpu}")
 
 
 def _check_kernels() -> None:

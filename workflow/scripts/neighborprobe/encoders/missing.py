@@ -17,6 +17,6 @@ def filled(sentences: Sentences) -> Sentences:
     for i, position in enumerate(sentences.positions):
         if (name := f"{position}_span") in columns:
             columns[name] = list(columns[name])
-            for row in np.flatnonzero(~present[:, i]):
+            for row in np.flatnonzero(~present[:, i]).tolist():
                 columns[name][row] = "{}:{}".format(*sentences.probed_spans(row)[taken[row, i]])
     return replace(sentences, indices=np.take_along_axis(sentences.indices, taken, axis=1), columns=columns)

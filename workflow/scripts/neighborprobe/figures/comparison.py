@@ -1,6 +1,7 @@
 """Published accuracies against ours, under both protocols."""
 
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -33,7 +34,7 @@ def draw_comparison(
     """Above, a row for each of the cells that move most. Below, a point for each cell with a published value."""
     rows, named = accuracies.with_limits(comparison, look.interval), moving_most(comparison, NAMED_CELLS)
     colours = look.colours(encoder_names)
-    pens = {
+    pens: dict[str, dict[str, Any]] = {
         name: {"marker": marker, "color": colours[name].for_lines, "markersize": 4, "mec": "white", "mew": 0.3, "lw": 0}
         for name, marker in zip(encoder_names, cycle(MARKERS))
     }

@@ -131,7 +131,8 @@ def _one_line(parts: list[str]) -> str:
 
 
 def _draw_cells(axes: Axes, shown: Map, positions: list[str], target: str | None) -> None:
-    layers, mapping = sorted(set(shown.cells.layer), reverse=True), shown.scale.mapping
+    layers = sorted(set(shown.cells.layer), reverse=True)
+    mapping: Any = shown.scale.mapping
     grid = shown.cells.pivot(index="layer", columns="position", values="value").reindex(index=layers, columns=positions)
     axes.pcolormesh(np.ma.masked_invalid(grid.to_numpy(float)), norm=mapping.norm, cmap=mapping.cmap)
     # A cell without a value must not look like one whose value is zero.
@@ -143,7 +144,7 @@ def _draw_cells(axes: Axes, shown: Map, positions: list[str], target: str | None
         else:
             text = shown.scale.form.format(cell.value)
             colour = style.INK if relative_luminance(mapping.to_rgba(cell.value)) > 0.25 else "white"
-        own = {"size": NUMBER_TYPE, "color": colour, "weight": "bold" if cell.is_clear else "normal"}
+        own: dict[str, Any] = {"size": NUMBER_TYPE, "color": colour, "weight": "bold" if cell.is_clear else "normal"}
         axes.text(x + 0.5, y + 0.5, text, ha="center", va="center_baseline", in_layout=False, **own)
         if getattr(cell, "is_outlined", False):
             axes.add_patch(Rectangle((x + 0.04, y + 0.06), 0.92, 0.88, gid="outlined", **OUTLINE))
@@ -157,7 +158,7 @@ def _draw_cells(axes: Axes, shown: Map, positions: list[str], target: str | None
 
 def _label_columns(axes: Axes, labels: dict[str, list[str]], target: str | None, angle: int) -> None:
     texts = ["\n".join(parts) if angle == 0 else _one_line(parts) for parts in labels.values()]
-    turned = {"rotation": angle, "ha": "right", "va": "center", "rotation_mode": "anchor"} if angle else {}
+    turned: Any = {"rotation": angle, "ha": "right", "va": "center", "rotation_mode": "anchor"} if angle else {}
     axes.set_xticks(np.arange(len(labels)) + 0.5, map(legible, texts), **turned)
     axes.tick_params(axis="x", pad=4 if angle == 45 else 2)
     for position, label in zip(labels, axes.get_xticklabels(), strict=True):

@@ -130,7 +130,7 @@ def line_shades(colour: Colour, count: int) -> list[tuple[float, float, float]]:
 
 
 def interval_key() -> Line2D:
-    capped = [(-0.4, 1), (0.4, 1), (0, 1), (0, -1), (-0.4, -1), (0.4, -1)]
+    capped: Any = [(-0.4, 1), (0.4, 1), (0, 1), (0, -1), (-0.4, -1), (0.4, -1)]
     return Line2D([], [], color=INK, linewidth=0, marker=capped, markersize=7, markeredgewidth=0.6, fillstyle="none")
 
 
@@ -169,7 +169,7 @@ def add_text(figure: Figure, used: float, text: str, size: float, centre: float 
     width = figure.get_figwidth()
     centre = centre or width / 2
     text = wrap(text, 2 * (min(centre, width - centre) - MARGIN), size, bold=look.get("weight") == "bold")
-    place = {"ha": "center", "va": "top", "transform": _below_top(figure, used)}
+    place: dict[str, Any] = {"ha": "center", "va": "top", "transform": _below_top(figure, used)}
     label = figure.text(centre / width, 1, text, size=size, family=fonts.families(text), **place, **look)
     return used + label.get_window_extent().height / figure.dpi + MARGIN
 

@@ -48,7 +48,7 @@ class FinishedTask:
     def predictions(self, wanted: dict[str, Any]) -> pd.DataFrame:
         """A row for each of the `wanted` runs and each test sentence that has its position."""
         chosen = _select(self._runs, wanted)
-        words = np.array([self.sentences.probed_words(row) for row in self.test_rows], dtype=object)
+        words = np.array([self.sentences.probed_words(row) for row in self.test_rows.tolist()], dtype=np.object_)
         parts = []
         for path, positions in chosen.groupby(chosen.apply(self._run_file, axis=1), sort=False):
             run = runs.read_run(path)

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from neighborprobe.scheduling.jobs import end_with_supervisor
 
-Part, Result = TypeVar("Part"), TypeVar("Result")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 def share_out(work: Callable[[Part], Result], parts: Sequence[Part], cores: int) -> list[Result]:

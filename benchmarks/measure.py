@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import causalgym, embedding, interventions, probes, scaling, treebanks
+from benchmarks import causalgym, embedding, interventions, probes, scaling, sweep, treebanks
 
 PARTS: dict[str, tuple[Callable[[Path, str], Any], Callable[[Any], str]]] = {
     "probes": (probes.benchmark_probes, probes.format_report),
+    "sweep": (sweep.benchmark_sweep, sweep.format_report),
     "embedding": (embedding.benchmark_embedding, embedding.format_report),
     "scaling": (scaling.benchmark_scaling, scaling.format_report),
     "interventions": (interventions.benchmark_interventions, interventions.format_report),

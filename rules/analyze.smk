@@ -108,6 +108,7 @@ rule take_measure:
     input:
         sentences=OUT / "sentences/{task}.tsv",
         stores=embedding_receipt,
+        weights=lambda wildcards: PLAN.lasting_weights(wildcards.encoder),
     output:
         receipt=OUT / "receipts/{measure}/{task}/{encoder}/{classifier}.json",
     log:

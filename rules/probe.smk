@@ -6,6 +6,7 @@ rule train_probes:
     input:
         sentences=OUT / "sentences/{task}.tsv",
         stores=embedding_receipt,
+        weights=lambda wildcards: PLAN.lasting_weights(wildcards.encoder),
     output:
         receipt=OUT / "receipts/probe/{task}/{encoder}/{classifier}.json",
     log:

@@ -30,6 +30,7 @@ if workflow.is_main_process:
 onstart:
     with plain_errors():
         RESULTS.begin_run(PROVENANCE.is_current)
+    RESULTS.drop_leftovers(PLAN.temporary_folders)
     # Only now is it known where the jobs run. On this machine, --jobs is a number of cores.
     if workflow.local_exec:
         workflow.register_resource("_cores", usable_cores(CORES, workflow.resource_settings.nodes))

@@ -38,6 +38,12 @@ def test_revisions_and_checkpoints_take_one_line(tmp_path):
     assert config.encoder_definitions["p"].series.axis == "training step"
 
 
+def test_a_checkpoint_with_a_name_comes_after_those_with_a_number(tmp_path):
+    for label in ("final", "100000", "500"):
+        (tmp_path / f"checkpoint-{label}").mkdir()
+    assert configured({"checkpoints": str(tmp_path)}).encoders[1:] == ["p@500", "p@100000", "p@final"]
+
+
 def test_a_member_can_be_selected_and_a_missing_folder_matters_only_then():
     assert configured({"revisions": ["a", "b"]}, encoders="p@b").series == {"p": {"p@b": "b"}}
     assert configured({"checkpoints": "nowhere"}, {"kind": "transformers"}, encoders=["gpt"]).series == {}

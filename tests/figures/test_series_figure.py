@@ -31,6 +31,8 @@ def draw(layers, width=6.3, **changes):
             {"step0": 0, "step1": 0.5, "stage1-step100-tokens9B": 1},
             "with 0",
         ),
+        (["step500", "step1k", "step1.5K"], {"step500": 0, "step1k": 0.5, "step1.5K": 1}, "linear"),
+        (["stage1-step900", "stage2-step50"], {"stage1-step900": 0, "stage2-step50": 1}, "order given"),
         (["small", "1b", "large"], {"small": 0, "1b": 0.5, "large": 1}, "order given"),
         (["a39f36b", "50f5173"], {"a39f36b": 0, "50f5173": 1}, "order given"),
     ],
@@ -50,6 +52,16 @@ def test_sizes_are_drawn_at_shares_of_their_depth_with_their_own_numbers():
     (line,) = [line for line in figure.axes[2].lines if line.get_gid() == "accuracy/50% of the depth"]
     np.testing.assert_allclose(line.get_ydata(), cells.accuracy)
     assert halfway.low["accuracy", "70m"] == cells.word_ci_low.iloc[0] and "share of each member" in figure.caption
+
+
+def test_word_vectors_show_their_accuracy_beside_a_model_that_has_a_gain():
+    shape = Shape({"model": [12], "50d": [0], "300d": [0]})
+    summary = shape.first_task()
+    gain = (summary.accuracy - 50).where(summary.encoder == "model")
+    tables = {"summary": summary.assign(gain=gain, gain_ci_low=gain - 1, gain_ci_high=gain + 1)}
+    figure = draw_series_curves(tables, shape.tasks[0], [series_of(["50d", "300d"]), series_of(["model"])], title="")
+    drawn = figure.data.dropna(subset="value").groupby("member").measure.agg(set)
+    assert drawn.to_dict() == {"50d": {"accuracy"}, "300d": {"accuracy"}, "model": {"gain"}}
 
 
 @pytest.mark.parametrize("width", [3.03, 6.3])

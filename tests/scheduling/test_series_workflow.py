@@ -15,6 +15,9 @@ from neighborprobe.encoders import disk, downloads
 from neighborprobe.errors import InputError
 from neighborprobe.formats.runs import read_run
 from neighborprobe.report.preview import task_sentences
+from neighborprobe.scheduling.drawings import Drawings
+from neighborprobe.scheduling.plan import Plan
+from neighborprobe.scheduling.provenance import Provenance
 from study import Study, write_vectors
 
 TASK, STEPS = "use_subject_number", (0, 8, 300)
@@ -94,16 +97,34 @@ def test_the_curve_rises_and_only_the_results_stay_on_the_disk(tmp_path, checkpo
 def test_results_follow_their_inputs_although_the_stores_have_gone(tmp_path):
     members = {str(seed): {"path": write_vectors(tmp_path / f"{seed}.txt", seed)["path"]} for seed in (1, 2)}
     definitions = {"mine": {"kind": "word_vectors", "series": {"axis": "seed", "members": members}}}
-    study = Study(tmp_path, tasks=["verb_tense"], encoders=["mine"], classifiers=["linear"], keep_embeddings=False)
+    tasks = ["verb_tense", "verb_dynamic"]
+    study = Study(tmp_path, tasks=tasks, encoders=["mine"], classifiers=["linear"], keep_embeddings=False)
     study.run("results/summary.tsv", encoder_definitions=definitions)
     before = study.stored()
     write_vectors(tmp_path / "2.txt", seed=3)
+    # The stores of both tasks come and go for the sake of one.
+    study.run("results/receipts/probe/verb_tense/mine@2/linear.json")
+    left_by_a_failure = study.out / "temporary/embeddings/mine@3/fig3/verb_tense.h5"
+    left_by_a_failure.parent.mkdir(parents=True)
+    left_by_a_failure.touch()
     study.run("results/summary.tsv")
-    assert {name.split("/")[2] for name in study.rewritten(before)} == {"mine@2"}
+    assert study.rewritten(before) == {name for name in before if "/mine@2/" in name}
     before = study.stored()
     study.run("results/summary.tsv", runs=3)
     assert {name.split("/")[-1] for name in study.rewritten(before)} == {"run-2.json"}
     assert not any(tmp_path.rglob("*.h5"))
+
+
+@pytest.mark.parametrize("script", ["train_probes", "take_measure"])
+def test_the_readers_of_stores_that_have_gone_know_what_those_were_made_from(script):
+    def seal(encoder, **changes):
+        settings = {"tasks": ["verb_tense"], "keep_embeddings": False, "encoder_definitions": {"bert": changes}}
+        plan = Plan(load_config(settings | {"analysis": {"baselines": ["random_weights"]}}))
+        return Provenance(plan, Drawings(plan)).seal(script, {"encoder": encoder, "measure": "selectivity"})
+
+    for changes in ({"pooling": "mean"}, {"layers": [3]}, {"revision": "other"}):
+        assert seal("bert", **changes) != seal("bert") and seal("bert+random", **changes) != seal("bert+random")
+    assert seal("bert", title="Mine") == seal("bert") and seal("gpt", pooling="mean") == seal("gpt")
 
 
 def test_weights_that_do_not_fit_are_refused_before_any_is_downloaded(tmp_path, checkpoints, monkeypatch):

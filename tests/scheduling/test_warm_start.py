@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -27,6 +28,12 @@ print(os.getppid(), os.environ["OMP_NUM_THREADS"], hasattr(InputError, "left_by_
 InputError.left_by_a_job = True
 Path("worker").write_text(str(os.getpid()))
 {ending}
+"""
+SHARED = """\
+from neighborprobe.scheduling.sharing import share_out
+def work(part):
+    {}
+share_out(work, range(4), 2)
 """
 
 
@@ -66,13 +73,29 @@ def test_jobs_share_a_server_but_no_state_and_it_ends_with_the_run(start):
     [
         ("", 0, ""),
         ("sys.exit(1)", 1, ""),
+        ("sys.exit('a last word')", 1, "a last word"),
         ("1 / 0", 1, "ZeroDivisionError"),
+        (SHARED.format("1 / 0"), 1, "ZeroDivisionError"),
+        (SHARED.format("os.kill(os.getpid(), 9)"), 1, "fewer `--cores`"),
+        # The job is killed while its processes work.
+        (SHARED.format("part or os.kill(os.getppid(), 9); time.sleep(600)"), 137, "killed"),
         ("os.kill(os.getpid(), 9)", 137, "killed"),
     ],
 )
 def test_a_job_ends_as_its_worker_does(start, ending, status, message):
     job = start(ending)
-    assert message in job.communicate()[1] and job.returncode == status
+    assert message in job.communicate(timeout=120)[1] and job.returncode == status
+
+
+@pytest.mark.parametrize("length", [warm_start.LONGEST_TMPDIR, warm_start.LONGEST_TMPDIR + 1])
+def test_jobs_start_warm_under_a_long_temporary_folder(start, monkeypatch, length):
+    warm_start.withdraw()
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        folder = f"{short}/".ljust(length, "x")
+        os.mkdir(folder)
+        monkeypatch.setattr(tempfile, "tempdir", folder)
+        warm_start.offer(uses_gpu=False)
+        assert int(start().communicate()[0].split()[0]) != os.getpid()
 
 
 def test_a_killed_job_takes_its_worker_along_and_a_dead_server_costs_only_time(start, tmp_path):

@@ -56,7 +56,9 @@ def _checkpoints(folder: Path) -> dict[str, dict[str, Any]]:
     named = {path.name.removeprefix("checkpoint-"): path for path in folder.glob("checkpoint-*") if path.is_dir()}
     if not named:
         raise ValueError(f"there is no folder {folder.absolute() / 'checkpoint-*'}")
-    return {label: {"model": str(named[label])} for label in sorted(named, key=lambda label: (len(label), label))}
+    # One such as checkpoint-final comes after the numbers.
+    labels = sorted(named, key=lambda label: (not label.isdigit(), len(label), label))
+    return {label: {"model": str(named[label])} for label in labels}
 
 
 def member_name(series: str, label: str) -> str:

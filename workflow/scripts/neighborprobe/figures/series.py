@@ -24,7 +24,11 @@ COLUMNS = [
     *("sentences", "value", "low", "high", "interval", "chance"),
 ]
 MOST_DEPTHS = 5
-AMOUNT = re.compile(r".*step[_-]?(\d+)(\D.*)?|[a-z_-]*(\d+(?:\.\d+)?)([kmb]?)", re.IGNORECASE)
+# What comes before the number, the number, and its multiple. Only a step may have more after it.
+AMOUNTS = (
+    re.compile(r"(.*)steps?[_-]?(\d+(?:\.\d+)?)([kmb]?)(?:[_+-].*)?"),
+    re.compile(r"([a-z_-]*)(\d+(?:\.\d+)?)([kmb]?)"),
+)
 MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9}
 # Members that span this factor stand on a logarithmic scale.
 WIDE_SPAN = 30
@@ -80,10 +84,12 @@ def draw_series_curves(
 
 def _measures(tables: dict[str, pd.DataFrame], task: TaskDisplay, look: Look) -> Iterator[pd.DataFrame]:
     if len(summary := tables.get("summary", pd.DataFrame())):
-        if "gain" in summary and summary.gain.notna().any():
-            yield _measure(summary, "gain", "gain", "gain_ci", chance=0.0)
-        else:
-            rows = accuracies.with_limits(summary, look.interval)
+        # Word vectors have no gain, even beside a model that has.
+        has_gain = summary.encoder.isin(summary.encoder[summary.gain.notna()] if "gain" in summary else [])
+        if has_gain.any():
+            yield _measure(summary[has_gain], "gain", "gain", "gain_ci", chance=0.0)
+        if not has_gain.all():
+            rows = accuracies.with_limits(summary[~has_gain], look.interval)
             yield rows.assign(measure="accuracy", value=rows.accuracy, chance=rows.position.map(task.chance_at))
     if len(behavior := tables.get("behavior", pd.DataFrame())):
         yield _measure(behavior, "behavior", "accuracy", "ci", chance=50.0)
@@ -100,10 +106,13 @@ def _measure(rows: pd.DataFrame, name: str, value: str, limits: str, chance: flo
 def place_members(series: ShownSeries) -> Axis:
     """By their amounts if every name is one, such as step1000 or 70m, and otherwise in the order given."""
     labels = list(series.members.values())
-    found = [AMOUNT.fullmatch(label) for label in labels]
-    amounts = np.array([float(m[1]) if m[1] else float(m[3]) * MULTIPLES[m[4].lower()] for m in found if m])
+    matches = (AMOUNTS[0].fullmatch(label) or AMOUNTS[1].fullmatch(label) for label in map(str.lower, labels))
+    found = [match for match in matches if match]
+    amounts = np.array([float(match[2]) * MULTIPLES[match[3]] for match in found])
+    # Steps may be counted anew in each stage of training.
+    are_comparable = len({match[1] for match in found}) == 1 or (np.diff(amounts) > 0).all()
     places, scale = np.arange(len(labels), dtype=float), "in the order given"
-    if len(set(amounts)) == len(labels) > 1:
+    if are_comparable and len(set(amounts)) == len(labels) > 1:
         places, scale, positive = amounts, "on a linear scale", amounts[amounts > 0]
         if positive.max() >= WIDE_SPAN * positive.min():
             # Zero has no place on it, and stands one mean step before the next member.

@@ -195,6 +195,18 @@ class Plan:
             f"temporary/weights/{name}" if name in self.passing_encoders else f"receipts/weights/{name}.json"
         )
 
+    def lasting_weights(self, encoder: str) -> list[Path]:
+        """If stores are not kept: the receipt that tells their readers of a new download."""
+        is_passing = self.base_encoder(encoder) in self.passing_encoders
+        return [] if self.config.keep_embeddings or is_passing else [self.weights_receipt(encoder)]
+
+    @property
+    def temporary_folders(self) -> set[Path]:
+        """Those that this study may use."""
+        embedded = [] if self.config.keep_embeddings else self.definitions
+        stores = {self.out / f"temporary/embeddings/{name}" for name in embedded}
+        return stores | set(map(self.weights_receipt, self.passing_encoders))
+
     def own_check(self, encoder: str) -> list[Path]:
         """The check that an encoder's jobs wait for if its weights are not there for `prepare`."""
         name = self.base_encoder(encoder)

@@ -61,6 +61,9 @@ class Provenance:
     def seal(self, script: str, wildcards: Wildcards) -> dict[str, Any]:
         """A job's param. Snakemake overlooks an input that was replaced by an older file, but not a changed param."""
         own = {"script": script, "wildcards": wildcards, "outdir": str(self.plan.out)}
+        if script in ("train_probes", "take_measure") and not self.config.keep_embeddings:
+            # New stores may have come and gone for another target, and left no file that is newer than this job's.
+            own["stores"] = fingerprint(self._encoder(wildcards["encoder"]), self._code("embed_sentences", wildcards))
         return own | {"code": self._code(script, wildcards), "settings": self._settings(script, wildcards)}
 
     def is_current(self, seal: Seal) -> bool:

@@ -2,11 +2,12 @@
 
 import fcntl
 import os
+import shutil
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -140,6 +141,13 @@ class ResultsFolder:
         if self._is_unsealed:
             for file in {file for name in UNSEALED for file in self.path.glob(name)} - {seal.file for seal in seals}:
                 self._set_aside(file)
+
+    def drop_leftovers(self, wanted: Collection[Path]) -> None:
+        """A run that failed leaves its temporary files, and Snakemake deletes only those that a later one uses."""
+        for part in ("weights", "embeddings"):
+            for folder in self.path.glob(f"temporary/{part}/*"):
+                if folder not in wanted:
+                    shutil.rmtree(folder, ignore_errors=True)
 
     def end_run(self, is_current: Callable[[Seal], bool], logs: list[Path]) -> None:
         """Repeat the errors of this run or, if it had none, the warnings in its logs and in `logs`."""

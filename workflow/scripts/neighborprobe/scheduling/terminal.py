@@ -113,7 +113,8 @@ class Terminal:
         if stage_of(rule) == "Embedding":
             job.parts = sum(Path(path).parent.name == "sentences" for path in fields["input"])
         elif stage_of(rule) in ("Probing", "Measures") and "layer" not in wildcards:
-            stores = self._results.path / "embeddings" / wildcards["encoder"]
+            passing = (path for path in map(Path, fields["input"]) if path.is_dir())
+            stores = next(passing, self._results.path / "embeddings" / wildcards["encoder"])
             job.parts = len(list(stores.glob(f"*/{wildcards['task']}.h5")))
         if job.log:
             bars_file(job.log).unlink(missing_ok=True)  # left by a kill

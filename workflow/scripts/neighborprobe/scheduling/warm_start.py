@@ -34,6 +34,8 @@ from neighborprobe.scheduling.jobs import SUPERVISOR
 SOCKETS = "NEIGHBORPROBE_SOCKETS"
 SWITCHED_OFF = "NEIGHBORPROBE_COLD_START"
 BEGUN = b"+"
+# A socket's address has at most 107 bytes, of which ours take 40.
+LONGEST_TMPDIR = 67
 
 # What a script imports only once it has work to do. Any that its environment lacks is passed over.
 _MODELS = (
@@ -51,7 +53,9 @@ LATE_IMPORTS = {
 def offer(uses_gpu: bool) -> None:
     """For the jobs that this process starts from now on. Neither CUDA nor macOS's libraries survive a fork."""
     if sys.platform == "linux" and not uses_gpu and not os.environ.get(SWITCHED_OFF):
-        os.environ[SOCKETS] = tempfile.mkdtemp(prefix="neighborprobe-")
+        is_short = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR
+        with suppress(OSError):
+            os.environ[SOCKETS] = tempfile.mkdtemp(prefix="neighborprobe-", dir=None if is_short else "/tmp")
 
 
 def withdraw() -> None:
@@ -158,6 +162,8 @@ def _work(connection: socket.socket, streams: list[int], program: str, began: fl
         status = 0
     except SystemExit as ending:
         status = int(bool(ending.code))
+        if not isinstance(ending.code, int | None):
+            print(ending.code, file=sys.stderr)
     except BaseException:
         traceback.print_exc()
     finally:

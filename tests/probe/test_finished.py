@@ -119,6 +119,15 @@ def test_a_kept_probe_needs_no_vectors(copy):
         api.load_probe(copy, "toy", position="noun")
 
 
+@pytest.mark.parametrize("change", [{"revision": "other"}, {"settings": {"pooling": "other"}}])
+def test_a_probe_is_not_repeated_on_the_vectors_of_an_earlier_run(copy, change):
+    path = copy / "probes/toy/toy/layer-0/mlp20x3/run-0.json"
+    run = runs.read_run(path)
+    runs.write_run(path, run | {"embeddings": run["embeddings"] | change})
+    with pytest.raises(InputError, match="nor were its vectors"):
+        api.load_probe(copy, "toy", layer=0, classifier="mlp20x3", position="word")
+
+
 def test_predictions_are_not_joined_to_other_sentences(copy):
     table = copy / "sentences/toy.tsv"
     header, *rows = table.read_text().splitlines()

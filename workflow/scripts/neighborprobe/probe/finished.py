@@ -1,5 +1,6 @@
 """The probes of a finished study: their answers, and the probes themselves."""
 
+import json
 import logging
 from importlib.util import find_spec
 from pathlib import Path
@@ -81,7 +82,7 @@ class FinishedTask:
     def _repeat(self, cell: pd.Series, run: dict[str, Any]) -> Weights:
         """Train the probe again from its seed, and say if it answers otherwise."""
         path, vectors = self._run_file(cell), self._store(cell)
-        if not vectors.is_file():
+        if not vectors.is_file() or not self._is_source(vectors, run):
             raise InputError(f"The probe of {path} was not kept, nor were its vectors, {vectors}. {KEEP}")
         if not find_spec("torch"):
             raise InputError(f"The probe of {path} was not kept, and training it needs the `models` extra. {KEEP}")
@@ -99,6 +100,13 @@ class FinishedTask:
                 f"the same machine and versions of neighborprobe and PyTorch. {KEEP}"
             )
         return next(probes.weights())
+
+    def _is_source(self, vectors: Path, run: dict[str, Any]) -> bool:
+        """With `keep_embeddings: false`, a store that is there comes from an earlier run."""
+        source = store.read_attributes(vectors)
+        source["settings"] = json.loads(source["settings"])
+        is_same = all(source[key] == run["embeddings"][key] for key in ("revision", "settings"))
+        return is_same and source["sentences_sha256"] == file_digest(self.table)
 
     def _answers(self, run: dict[str, Any], position: str) -> NDArray[np.int64]:
         answers = runs.predicted_numbers(run, position)

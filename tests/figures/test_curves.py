@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from legibility import texts
 from shapes import Shape
 
+from neighborprobe.figures.accuracies import covered
 from neighborprobe.figures.layers import draw_layer_maps
 from neighborprobe.figures.look import Look
 from neighborprobe.figures.tasks import draw_accuracies
@@ -81,3 +83,9 @@ def test_a_layer_map_has_the_deepest_layer_on_top_and_in_bold_what_is_above_chan
     assert [label.get_text() for label in axes.get_yticklabels()] == ["5", "0"]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["det\nThe", "noun\ndog"]
     assert [text.get_text() for text in axes.texts if text.get_fontweight() == "bold"] == ["80", "90"]
+
+
+@pytest.mark.parametrize(("runs", "claims_starts"), [([1, 1], False), ([3, 3], True)])
+@pytest.mark.parametrize("interval", ["words", "runs"])
+def test_an_interval_from_one_run_is_not_said_to_cover_random_starts(interval, runs, claims_starts):
+    assert ("random start" in covered(interval, pd.DataFrame({"runs": runs}))) == claims_starts

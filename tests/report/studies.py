@@ -87,9 +87,10 @@ class Planted:
                 {name: getattr(tasks[name], key) for name in tasks} for key in ("sentences", "telling")
             )
             real_text = [name for name, task in tasks.items() if task.real_text]
+            contexts = {run["encoder"]: run["embeddings"]["context"] for run in runs}
             self.tables = {
                 "summary": summary,
-                "controls": check_controls(summary, sentences, CONTEXTS, telling, real_text),
+                "controls": check_controls(summary, sentences, contexts, telling, real_text),
                 "audit": pd.concat([audit(name, task, {}) for name, task in tasks.items()]),
             }
 

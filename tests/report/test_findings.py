@@ -1,6 +1,7 @@
 """The findings and the methods say what was planted, and no more."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,99 @@ def test_behavior_and_use(tmp_path, control_holds):
     assert ("shown to use 1 of 3 cells" if control_holds else "use cannot be judged") in use
     assert ("do not trust these effects" in use) != control_holds
     assert f"at the target is {swap.effect:.2f} log-odds ({swap.ci_low:.2f} to {swap.ci_high:.2f})" in use
+
+
+def with_models(folder, names, encoders, wrong_words=None):
+    """Each model uses the subject alone, and a control fails in the task 'broken'."""
+    own, wrong_words = dict.fromkeys(names, make_task(80, predicts=True)), wrong_words or {}
+    runs = [
+        run | {"encoder": encoder}
+        for name in names
+        for encoder in encoders
+        for run in make_runs(name, own[name], "bert", wrong_words.get(encoder, (0, 0, 0)))
+    ]
+    study, parts = Planted(folder, own, runs), []
+    for name in names:
+        for encoder in encoders:
+            add_model(study, name, encoder, layer=0, control_holds=name != "broken")
+            parts.append(dict(study.tables))
+    for table in ("behavior", "behavior_conditions", "interventions", "intervention_controls", "use"):
+        study.tables[table] = pd.concat([part[table] for part in parts], ignore_index=True)
+    return study
+
+
+def test_behavior_and_use_of_many_tasks_are_summed_up(tmp_path):
+    study = with_models(tmp_path, ["a", "b", "c", "d", "broken"], ["bert"])
+    study.tables["behavior"].loc[1, ["accuracy", "ci_low", "ci_high"]] = 60, 40, 75
+    _, behavior, use = found(study)["findings"]
+    assert "in 4 of 5 tasks, from 60% (40 to 75) in b to 90%" in behavior and behavior.endswith("not shown in b.")
+    assert "over 4 tasks: the model is shown to use 4 of 12 cells" in use and use.endswith("a verdict: broken.")
+    assert "4 of 4 at the target and 0 of 8 at other words" in use
+    assert study.write().read_text().count("The largest effect at the target") == 5
+
+
+@pytest.mark.parametrize(
+    ("encoder", "text", "last", "answering"),
+    [
+        ("bert", "The key that fell ___.", 4, {"last"}),
+        ("bert", "The key that fell ___ here.", 3, set()),
+        ("gpt", "The key that fell ___ here.", 3, {"last"}),
+        ("gpt", "The key that fell", 3, {"last"}),
+        ("gpt", "The key that fell, ___ here.", 3, set()),
+        ("gpt", "The key that fell ___ here.", 2, set()),
+    ],
+)
+def test_where_the_answer_is_read(encoder, text, last, answering):
+    columns = {"split": ["train", "test"], "label": ["a"] * 2, "target_lemma": ["x", "y"], "expected": ["is"] * 2}
+    task = Task(Sentences([text] * 2, ["subject", "last"], np.array([[1, last]] * 2), columns), ["subject"])
+    study = Study(Evidence([], {"t": task}), {})
+    study.contexts = {"bert": "both", "gpt": "left"}
+    assert study.answering("t", encoder) == answering
+
+
+def test_the_answer_itself_is_not_counted_as_a_neighbor(tmp_path):
+    study = one_task(tmp_path, (None, 0, 0), "gpt", predicts=True)
+    texts = study.tasks["t"].sentences.texts
+    texts[:] = [text.replace("today", "___") for text in texts]
+    add_model(study, "t", "gpt", layer=0)
+    use = found(study)["findings"][-1]
+    assert "1 of 1 at the target and 0 of 1 where the answer is read." in use
+    assert re.search(r"at other words is [^,]*, at 'det'", use) and "'verb'" not in use
+
+
+def test_a_series_opens_with_its_two_ends(tmp_path):
+    members = {f"m@{label}": label for label in ("step900", "step0", "step80")}
+    wrong_words = {"m@step0": (None, 0, 9), "m@step900": (2, 0, 1)}
+    study = with_models(tmp_path, ["t"], [*members, "bert"], wrong_words)
+    study.design["series"] = [{"name": "m", "title": "Mine", "axis": "step", "members": members}]
+    study.tables["use"].loc[study.tables["use"].encoder == "m@step0", "used"] = pd.NA
+    series, *others = found(study)["findings"]
+    assert series.startswith(
+        "t, Mine by step, from 'step0' to 'step900' (3 members). In 'step0', layer 0, accuracy is shown to be above "
+        "chance at none of 2 other words, and reaches 55%"
+    )
+    assert "In 'step900', layer 0, accuracy is shown to be above chance at both other words, and reaches 95%" in series
+    assert "Use cannot be judged for 'step0', and is shown in 1 of 3 readable cells for 'step900'." in series
+    assert len(others) == 3 and all("bert" in each and "m@" not in each for each in others)
+    assert "t, m@step80, layer 0: accuracy" in study.write().read_text()
+    study.design["series"][0]["members"] = {"m@step0": "step0"}
+    assert "Mine" not in str(found(study))
+
+
+def test_a_peak_names_its_ties(tmp_path):
+    task = make_task(80)
+    runs = [run for layer in (1, 2) for run in make_runs("t", task, "bert", (9, 0, 0), layer=layer)]
+    assert "in layer 1, and is as high in 1 more cell." in found(Planted(tmp_path, {"t": task}, runs))["findings"][1]
+
+
+@pytest.mark.parametrize(("whitening", "steps", "is_said"), [(0.25, 9, False), (0, 0, False), (0, 9, True)])
+def test_the_methods_name_the_gentler_recipe_only_if_a_cell_took_it(whitening, steps, is_said):
+    task = make_task()
+    runs = make_runs("t", task, "bert", (0, 0, 0))
+    for run in runs:
+        run["settings"]["schedule"] = "adaptive"
+        run |= {"whitening": {"verb": whitening}, "steps": {"verb": steps}}
+    assert ("held-out" in write_methods(Evidence(runs, {"t": task}), [], 7, True)) == is_said
 
 
 def test_a_study_of_behavior_alone(tmp_path):

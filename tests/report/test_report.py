@@ -90,6 +90,8 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, page):
         ["subject", "noun20", "target"],
         ["verb", "tested0", ""],
     ]
+    names = browser.each("#task-1 .probed", "getComputedStyle(e, '::after').paddingLeft")
+    assert names and "0px" not in names, "the names of two short words would run together"
     assert browser.text("#task-1 figcaption") == f"Figure 1. Accuracy for {MARKUP}. fig1.pdf"
     assert browser.each("img", "e.naturalWidth") == [1890] * 3
     assert "Figure 1 shows this task with agreement" in browser.text("#task-2")

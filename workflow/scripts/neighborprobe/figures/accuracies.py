@@ -17,6 +17,10 @@ COVERED = {
     "runs": "which cover only the probe's random start",
     "words": "which cover the choice of test words and the probe's random start",
 }
+COVERED_BY_ONE_RUN = {
+    "runs": "which have no width with one run",
+    "words": "which with one run cover only the choice of test words",
+}
 
 
 def with_limits(rows: pd.DataFrame, interval: str) -> pd.DataFrame:
@@ -60,6 +64,11 @@ def _check(summary: pd.DataFrame, tasks: Sequence[TaskDisplay], encoders: list[s
         raise ValueError(f"The summary and the figure's tasks and encoders disagree on {min(odd, key=str)}.")
     if len(found) > len(expected):
         raise ValueError("The summary has several rows for one bar. Cut it to one classifier.")
+
+
+def covered(interval: str, rows: pd.DataFrame) -> str:
+    """One run says nothing of how runs vary."""
+    return (COVERED_BY_ONE_RUN if "runs" in rows and rows.runs.max() == 1 else COVERED)[interval]
 
 
 def interval_name(interval: str) -> str:
@@ -123,7 +132,7 @@ def describe_intervals(marks: str, rows: pd.DataFrame, tasks: Sequence[TaskDispl
     """`marks` opens the sentence, as "Bands are" does."""
     interval, sentences = rows.interval.iloc[0], []
     if rows.low.notna().any():
-        sentences.append(f"{marks} 95% intervals over {interval}, {COVERED[interval]}.")
+        sentences.append(f"{marks} 95% intervals over {interval}, {covered(interval, rows)}.")
         if interval == "words" and any(task.is_identity for task in tasks):
             sentences.append("In an identity task, contexts take the place of test words.")
     return paragraph(*sentences, missing_intervals(rows, tasks))

@@ -68,11 +68,12 @@ def draw_gains(
         sheet.write(missing, style.SMALL_TYPE)
     predicted = "label" if task.feature == task.name else task.feature
     caption = accuracies.paragraph(
-        f"What each word's vector in {accuracies.listed(encoder_names.values())} owes to context: the accuracy of",
+        f"What the layers of {accuracies.listed(encoder_names.values())} add to each word's vector: the accuracy of",
         f"{rows.classifier.iloc[0]} probes that predict the {predicted} of the {task.target or 'sentence'},",
         "less that of the same probes on the model's context-free vector of the same word, in points.",
+        "Where a word's own form shows the label, a gain need not come from other words.",
         "Deeper layers are darker, and the target word is shaded." if task.target else "Deeper layers are darker.",
-        f"Error bars are paired 95% intervals over words, {accuracies.COVERED['words']}.",
+        f"Error bars are paired 95% intervals over words, {accuracies.covered('words', rows)}.",
         missing,
         f"Each gain is the mean of {accuracies.spread(rows.runs, 'run')} on the n test sentences that have the word.",
     )

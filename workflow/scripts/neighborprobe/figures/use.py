@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.patches import Rectangle
 
+from neighborprobe.analysis.use import SMALLEST_SHARE
 from neighborprobe.figures import accuracies, maps, style
 from neighborprobe.figures.look import PLAIN, Look, TaskDisplay
 from neighborprobe.figures.sheet import Sheet
@@ -58,7 +59,7 @@ def draw_use_maps(
     with style.print_style():
         sheet = Sheet(look.width, title)
         sheet.write(example, style="italic")
-        sheet.key([(Rectangle((0, 0), 1, 1, **maps.OUTLINE), "readable, but not used"), *maps.target_key(task)])
+        sheet.key([(Rectangle((0, 0), 1, 1, **maps.OUTLINE), "readable, use not shown"), *maps.target_key(task)])
         for encoder, name in encoder_names.items():
             sheet.write(f"{name}{_behavior(effects[effects.encoder == encoder])}", 8, weight="bold")
             panels = _maps(cells[cells.encoder == encoder], methods, task)
@@ -75,7 +76,8 @@ def draw_use_maps(
         "Used: the effect of an intervention on that vector, which is the log-odds that the expected word loses",
         "against its foil.",
         note,
-        "An outlined cell is readable by its interval over words, but is not used by the model.",
+        "An outlined cell is readable by its interval over words, but is not shown to be used: its effect is not",
+        f"clearly above zero, or is under {SMALLEST_SHARE:.0%} of a full one.",
         "n/a marks an effect that is not defined." * bool(cells.value.isna().any()),
         accuracies.describe_words([task]),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from neighborprobe.analysis.use import DECIDING, SMALLEST_SHARE
+from neighborprobe.analysis.use import DECIDING, ERASURES, SMALLEST_SHARE
 from neighborprobe.report.study import Design
 from neighborprobe.report.wording import counted, listed
 
@@ -94,12 +94,14 @@ def of_models(design: Design, probed: list[str]) -> Iterator[str]:
         f"In {listed(task for task in design.behavior_lists if task in probed)}, at each probed layer and position, "
         f"the vector of the word's last piece was {'; or '.join(done)}."
     )
-    if set(methods) - {"whole", "random"}:
-        yield "Directions and erasers were fitted on the training sentences."
+    kinds = {"directions": {"mean", "probe", "das"}, "erasers": set(ERASURES)}
+    if fitted := [kind for kind, own in kinds.items() if own.intersection(methods)]:
+        yield f"{listed(fitted).capitalize()} were fitted on the training sentences."
     yield "An effect is the mean fall in log-odds on the test sentences, with an interval over the same units."
     if deciding := next((method for method in DECIDING if method in methods), None):
         yield (
             "A cell counts as readable if the interval over words of its probe's accuracy lies above chance, and "
             f"as used if the interval of the effect of '{deciding}' lies above zero and the effect is at least "
-            f"{SMALLEST_SHARE:.0%} of a full one."
+            f"{SMALLEST_SHARE:.0%} of a full one, which "
+            f"{'removes' if deciding in ERASURES else 'reverses'} the model's mean log-odds."
         )

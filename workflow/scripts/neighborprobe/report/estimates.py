@@ -65,11 +65,11 @@ def highest(estimates: Sequence[Estimate]) -> Estimate:
     return max(estimates, key=lambda each: each.value)
 
 
-def spread(estimates: Sequence[Estimate], with_chance: bool = False) -> str:
+def spread(estimates: Sequence[Estimate], with_chance: bool = False, at: str = "at") -> str:
     """The lowest and the highest. Of equal ones, that with the weakest evidence."""
 
     def shown(each: Estimate) -> str:
-        return each.placed + f" against a chance of {each.chance}" * with_chance
+        return f"{each} {at} {each.place}" + f" (chance: {each.chance})" * with_chance
 
     lowest, top = min(estimates, key=lambda each: (each.value, each.low)), highest(estimates)
     if len(estimates) == 1:

@@ -12,8 +12,8 @@ from neighborprobe.report.wording import counted, distinct, layers, listed, quot
 
 SCHEDULES = {
     "adaptive": (
-        "with minibatch Adam until the training loss neared its floor, on inputs that were centred and partly "
-        "whitened (or only centred, where that did clearly better on a held-out fifth of the training data)"
+        "with minibatch Adam until the training loss neared its floor or the steps ran out, "
+        "on inputs that were centred and partly whitened"
     ),
     "minibatch": "with Adam (learning rate 0.001) for 10 epochs in batches of 200",
     "authors": "with Adam (learning rate 0.001) for 1,000 full-batch steps",
@@ -87,6 +87,13 @@ def _probes(study: Study, seed: int) -> Iterator[str]:
         f"{SCHEDULES[settings['schedule']]} "
         f"({listed(distinct('{precision} on {device}'.format(**run['settings']) for run in runs))})."
     )
+    # A probe that took no step had nothing to learn, and so nothing to whiten.
+    if settings["schedule"] == "adaptive" and any(
+        strength == 0 and run["steps"][position]
+        for run in runs
+        for position, strength in run.get("whitening", {}).items()
+    ):
+        yield "Some cells had inputs only centred, which did clearly better on a held-out fifth of the training data."
     yield f"All runs are reported, and their seeds derive from seed {seed}."
 
 

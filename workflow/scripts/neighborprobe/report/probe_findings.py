@@ -6,7 +6,7 @@ from neighborprobe.analysis.summary import CELL
 from neighborprobe.report.checks import probe_cautions
 from neighborprobe.report.estimates import Estimate, accuracy, difference, highest, spread, verdict
 from neighborprobe.report.study import Row, Study, deepest, grouped, having, number
-from neighborprobe.report.wording import counted, listed, plural, quoted
+from neighborprobe.report.wording import counted, listed, part_of, plural, quoted
 
 Findings = Iterator[tuple[str, str]]
 GAIN = "the gain over the context-free baseline"
@@ -27,7 +27,7 @@ class ProbeFindings:
 
     def by_encoder(self) -> Iterator[str]:
         """For a study with too many headlines. Tasks that failed a check are not counted."""
-        for encoder in self.study.contexts:
+        for encoder in filter({own for _, own in self.cells}.__contains__, self.study.contexts):
             rows = [
                 row
                 for (task, own), cells in self.cells.items()
@@ -45,6 +45,21 @@ class ProbeFindings:
         if self.cautions:
             yield f"These counts leave out the tasks that failed a check: {listed(self.cautions, at_most=5)}."
 
+    def in_brief(self, task: str, encoder: str) -> str:
+        """The headline's count and its highest value. Empty if the encoder did not probe the task."""
+        if not (cells := self.cells.get((task, encoder))):
+            return ""
+        rows = deepest(cells)
+        if not (others := self._of_interest(rows)):
+            return f"layer {rows[0]['layer']}, {self._headline(task, encoder, rows)}"
+        estimates = [self._estimate(row) for row in others]
+        subject, floor = self._measure(others[0])
+        places = part_of(sum(each.is_above for each in estimates), len(estimates), self._noun(others))
+        return (
+            f"layer {rows[0]['layer']}, {subject} is shown to be above {floor} at {places}, "
+            f"and reaches {highest(estimates).placed}."
+        )
+
     def gains(self) -> Findings:
         """Of matched sentences. In real text the gain is the headline."""
         for (task, _), rows in self.cells.items():
@@ -58,9 +73,11 @@ class ProbeFindings:
             if len(by_layer := grouped(rows, "layer")) > 1:
                 estimates = [self._estimate(row, f"{quoted(row['position'])} in layer {row['layer']}") for row in rows]
                 shown = [int(row["layer"]) for row, each in zip(rows, estimates, strict=True) if each.is_above]
-                subject, floor = (GAIN, "zero") if self._goes_by_gain(rows[0]) else ("accuracy", "chance")
+                subject, floor = self._measure(rows[0])
                 text = f"over {len(by_layer)} layers, {subject} at the {plural(self._noun(rows))} peaks with "
-                text += f"{highest(estimates).placed}."
+                peak = highest(estimates)
+                ties = sum(each.value == peak.value for each in estimates) - 1
+                text += peak.placed + f", and is as high in {counted(ties, 'more cell')}" * bool(ties) + "."
                 if shown:
                     text += f" The lowest probed layer in which it is shown to be above {floor} is {min(shown)}."
                 yield task, self._cautioned(f"{task}, {self.study.title(encoder)}: {text}", task)
@@ -131,6 +148,10 @@ class ProbeFindings:
         feature = self.study.feature(rows[0]["task"])
         subject = GAIN if self._goes_by_gain(rows[0]) else f"accuracy for {quoted(feature)}" if feature else "accuracy"
         return verdict([self._estimate(row) for row in rows], subject, self._noun(rows))
+
+    def _measure(self, row: Row) -> tuple[str, str]:
+        """What is judged, and against what."""
+        return (GAIN, "zero") if self._goes_by_gain(row) else ("accuracy", "chance")
 
     def _goes_by_gain(self, row: Row) -> bool:
         return self.study.tasks[row["task"]].real_text and bool(row.get("gain"))

@@ -1,8 +1,9 @@
 """All that a report is written from: the runs, the result tables, and what the config asked for."""
 
+import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,9 +13,12 @@ from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.stats import majority_share
 from neighborprobe.encoders.base import Context
 from neighborprobe.formats.cells import read_rows
+from neighborprobe.formats.sentences import BLANK
 
 # A row of a result table, as its file has it.
 Row = dict[str, str]
+# The tables whose rows each give a result of one encoder. A failed check is about the task, whoever fails it.
+RESULTS = ("summary", "conditions", "transfer", "behavior", "behavior_conditions", "use")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Design:
     replication: dict[str, Any] = field(default_factory=dict)
     language_models: dict[str, str] = field(default_factory=dict)  # the model and revision of each
     behavior_lists: dict[str, dict[str, str]] = field(default_factory=dict)  # a file by task and encoder
+    series: list[dict[str, Any]] = field(default_factory=list)  # the fields of a `ShownSeries`
 
 
 def read_table(path: str) -> list[Row]:
@@ -69,6 +74,20 @@ class Study:
         self.classifier = self.design.classifier or next((run["classifier"] for run in evidence.runs), "")
         self._tests: dict[tuple[str, str], tuple[int, float]] = {}
         self._blind: dict[tuple[str, str], list[str]] = {}
+        self._answering: dict[tuple[str, str], set[str]] = {}
+
+    @property
+    def encoders(self) -> set[str]:
+        return {row["encoder"] for table in RESULTS for row in self.rows(table)}
+
+    def without(self, encoders: Collection[str]) -> "Study":
+        """The same study and checks, less the results of these encoders."""
+        study = copy.copy(self)
+        study.tables = {
+            name: [row for row in rows if name not in RESULTS or row["encoder"] not in encoders]
+            for name, rows in self.tables.items()
+        }
+        return study
 
     def rows(self, table: str, **wanted: str) -> list[Row]:
         """Empty if the study has no such table."""
@@ -103,6 +122,21 @@ class Study:
             own = self.tasks[task]
             self._blind[key] = blind_positions(own.sentences, self.contexts[encoder], own.telling)
         return self._blind[key]
+
+    def answering(self, task: str, encoder: str) -> set[str]:
+        """The positions at which the answer is read: the blank, and for a left-to-right model the word before it."""
+        if (key := (task, self.contexts[encoder])) not in self._answering:
+            own, found = self.tasks[task], set()
+            for row in own.in_test.nonzero()[0].tolist():
+                text = own.sentences.texts[row]
+                seen = text.partition(BLANK)[0]
+                for position, (start, end) in zip(
+                    own.sentences.positions, own.sentences.probed_spans(row), strict=True
+                ):
+                    if start <= len(seen) < end or (key[1] == "left" and start < end == len(seen.rstrip())):
+                        found.add(position)
+            self._answering[key] = found
+        return self._answering[key]
 
     def size(self, row: Row) -> int:
         """The number of test sentences behind a row."""

@@ -8,6 +8,7 @@ from neighborprobe.config import PAPER_FIGURES
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import BARS, COMPARISON, FIGURE_KINDS
 from neighborprobe.scheduling.plan import Plan
+from neighborprobe.scheduling.reporting import shown_series
 
 
 class Drawing(NamedTuple):
@@ -91,12 +92,7 @@ class Drawings:
 
     @cached_property
     def _series(self) -> list[dict[str, Any]]:
-        config = self.plan.config
-        return [
-            {"name": name, "title": own.title or name, "axis": own.series.axis, "members": members}
-            for name, members in config.series.items()
-            if (own := config.encoder_definitions[name]).series
-        ]
+        return shown_series(self.plan.config)
 
     @cached_property
     def _positions(self) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from neighborprobe.config import release
+from neighborprobe.config import Config, release
 from neighborprobe.scheduling.plan import Plan
 
 
@@ -26,7 +26,17 @@ def report_design(plan: Plan) -> dict[str, Any]:
             for task in plan.predicting_tasks
             if plan.language_models
         },
+        "series": shown_series(config),
     }
+
+
+def shown_series(config: Config) -> list[dict[str, Any]]:
+    """The fields of a `figures.subject.ShownSeries` for each."""
+    return [
+        {"name": name, "title": own.title or name, "axis": own.series.axis, "members": members}
+        for name, members in config.series.items()
+        if (own := config.encoder_definitions[name]).series
+    ]
 
 
 def _model(settings: dict[str, Any]) -> str:

@@ -50,6 +50,6 @@ def format_report(table: pd.DataFrame) -> str:
         f"| {len(table)} cells | seconds | mean accuracy |\n|---|--:|--:|\n"
         f"| scikit-learn | {total.sklearn:.1f} | {mean.sklearn_accuracy:.1f} |\n"
         f"| ours | {ours:.1f} | {mean.our_accuracy:.1f} |\n\n"
-        f"Ours is {total.sklearn / ours:.1f} times as fast. Of its time, {total.preparing:.1f} s go to merging rows and "
-        "whitening, which all runs of a cell share.\n"
+        f"Ours is {total.sklearn / ours:.1f} times as fast. Of its time, {total.preparing:.1f} s go to "
+        "merging rows and whitening, which all runs of a cell share.\n"
     )

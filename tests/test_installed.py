@@ -100,7 +100,8 @@ def test_the_extra_brings_all_that_the_api_can_import():
     for module in modules:
         modules += imported_files(module) - set(modules)
     # What imports Snakemake runs in the process that `api.run` installs and starts.
-    needed = outside_imports(modules) - {"snakemake"}
+    # `device_map` asks for accelerate by name.
+    needed = outside_imports(modules) - {"snakemake", "accelerate"}
     assert {"torch", "pooch"} <= needed
     assert needed <= declared(PROJECT["dependencies"] + PROJECT["optional-dependencies"]["models"])
 

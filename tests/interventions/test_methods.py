@@ -111,3 +111,11 @@ def test_das_does_not_depend_on_the_encoders_batch_size(hooked):
     small, large = (next(task.effects(["das"], [1])).effect for task in tasks)
     np.testing.assert_allclose(small, large, atol=1e-4)
     assert np.abs(large).max() > 1e-3
+
+
+def test_without_a_direction_a_swap_is_defined_only_between_vectors_that_are_equal_but_for_rounding():
+    base = torch.linspace(1, 2, 8).expand(4, 1, 8)
+    source = base * torch.tensor([1, 1 + 1e-6, 1.001, torch.nan])[:, None, None]
+    assert not torch.equal(source[1], base[1])
+    swapped = methods.swap_along(torch.zeros(1, 8, 1), base, source)
+    assert torch.equal(swapped[:2], base[:2]) and swapped[2:].isnan().all()

@@ -81,8 +81,9 @@ def test_no_module_is_loaded_out_of_the_digests_sight():
     registered = [each.code for table in (ENCODER_KINDS, MEASURES, FIGURE_KINDS) for each in table.values()]
     reached = {path for script in ROOT.glob("workflow/scripts/*.py") for path in job_modules(script.stem, *registered)}
     exempt = {each for path in reached for each in imported_files(path) if any(map(each.is_relative_to, EXEMPT))}
-    # What a job uses of the exempt code: logging, the registry, its cores and the claim on a folder.
-    assert {path.name for path in exempt} == {"__init__.py", "jobs.py", "extensions.py", "sharing.py", "supervision.py"}
+    # What a job uses of the exempt code: logging, the registry, its cores, the claim on a folder and its start.
+    used = {"__init__", "jobs", "extensions", "sharing", "supervision", "warm_start"}
+    assert {path.stem for path in exempt} == used
     # These serve the API alone.
     assert {path.stem for path in set(PACKAGE.glob("probe/*.py")) - reached} == {"arrays", "finished", "fitted"}
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import get_linear_schedule_with_warmup
 
 from neighborprobe.interventions.items import NONE, Items, Questions
-from neighborprobe.interventions.methods import swap_along
+from neighborprobe.interventions.methods import differ, swap_along
 from neighborprobe.interventions.scoring import Chunk, Rows, Scorer
 from neighborprobe.interventions.shelf import Shelf
 
@@ -44,7 +44,7 @@ def train_directions(
     contrasted = torch.zeros(len(start), dtype=torch.bool)
     for chunk, rows in itertools.islice(_batches(items, chunks, settings["das_batch_size"], seed), steps):
         base, source = (scorer.vectors(chunk, each, layer) for each in (rows, items.sources[rows]))
-        contrasted |= ((source - base).abs() > 0).any(dim=-1).any(dim=0).cpu()
+        contrasted |= differ(base, source).any(dim=0).cpu()
         cells = scorer.moved(rows, layer, foils, base, source)
         optimizer.zero_grad()
         if len(cells[0]):

@@ -11,6 +11,8 @@ from torch import Tensor
 
 # A difference this small beside the vectors themselves is float32's rounding.
 ROUNDING = 1e-6
+# That of single vectors, which no mean evens out. On some processors it depends on a sentence's place in its batch.
+ROUNDING_OF_ONE = 3e-5
 
 
 class Training(NamedTuple):
@@ -37,13 +39,18 @@ class Eraser(NamedTuple):
         return vectors - torch.einsum("n...r,...dr->n...d", removed, self.left)
 
 
+def differ(base: Tensor, source: Tensor) -> Tensor:
+    """For each pair of vectors, by more than rounding. NaN differs from nothing."""
+    return (source - base).norm(dim=-1) > ROUNDING_OF_ONE * base.norm(dim=-1)
+
+
 def swap_along(directions: Tensor, base: Tensor, source: Tensor) -> Tensor:
     """Give `base` (rows, positions, width) the source's coordinates along `directions` (positions, width, rank).
 
     These are orthonormal. Where they are all zero, the result is NaN unless there is nothing to swap.
     """
     shift = torch.einsum("npr,pdr->npd", torch.einsum("npd,pdr->npr", source - base, directions), directions)
-    defined = directions.flatten(1).any(dim=1) | (source == base).all(dim=-1)
+    defined = directions.flatten(1).any(dim=1) | ~differ(base, source)
     return (base + shift).where(defined[..., None], torch.nan)
 
 

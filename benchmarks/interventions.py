@@ -3,7 +3,6 @@
 import copy
 import importlib.util
 import multiprocessing
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +16,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from benchmarks.memory import peak_megabytes
 from neighborprobe.config import load_config
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.encoders.weights import fetch_weights
@@ -183,7 +183,7 @@ def _peak_memory() -> dict[int, float]:
     peaks, cells = {}, 0
     for methods, layers in [(["whole"], [1]), (["whole", "random"], task.examiner.layers)]:
         cells += sum(len(each.positions) for each in task.effects(methods, layers))
-        peaks[cells] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        peaks[cells] = peak_megabytes()
     return peaks
 
 

@@ -3,8 +3,6 @@
 import copy
 import importlib.util
 import multiprocessing
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,6 +15,7 @@ import transformers
 from torch import Tensor
 
 from benchmarks.memory import peak_megabytes
+from benchmarks.timing import timed
 from neighborprobe.config import load_config
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.encoders.weights import fetch_weights
@@ -60,7 +59,7 @@ def benchmark_interventions(_: Path, device: str) -> Results:
         examiners = {name: _warmed_up(name, device) for name in dict(CASES)}
         speed = pd.DataFrame([{"model": name, "text": text} | _race(examiners[name], text) for name, text in CASES])
         pythia = examiners["pythia-70m"]
-        seconds = {n: _timed(partial(_ours, pythia, _sentences("short", n)), device)[0] for n in (BATCH, 10 * BATCH)}
+        seconds = {n: timed(partial(_ours, pythia, _sentences("short", n)), device)[0] for n in (BATCH, 10 * BATCH)}
     finally:
         torch.set_num_threads(threads)
     # A process's peak memory never falls, so this needs one of its own.
@@ -91,13 +90,6 @@ def _sentences(text: str, count: int) -> Sentences:
     return task_sentences(load_config(settings), text)
 
 
-def _timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
-    clock = time.process_time if device == "cpu" else time.perf_counter
-    start = clock()
-    result = work()
-    return clock() - start, result
-
-
 def _ours(examiner: Examiner, sentences: Sentences) -> np.ndarray:
     """(layers, test rows, positions), from the text on."""
     return np.array([each.effect for each in examiner.task(sentences, SETTINGS, 0).effects(["whole"], examiner.layers)])
@@ -106,7 +98,7 @@ def _ours(examiner: Examiner, sentences: Sentences) -> np.ndarray:
 def _race(examiner: Examiner, text: str) -> dict[str, float]:
     """Each of a peer's cells is one whole pass, so it is timed on three of them, and on the clean pass."""
     sentences, device = _sentences(text, BATCH), examiner.encoder.device.type
-    seconds, effects = _timed(partial(_ours, examiner, sentences), device)
+    seconds, effects = timed(partial(_ours, examiner, sentences), device)
     depth, last = examiner.layers[-1], len(sentences.positions) - 1
     cells = [(1, 1), (depth // 2, 2), (depth - 1, last)]
     peer = _Peer(examiner, Items(sentences, examiner.encoder))
@@ -115,7 +107,7 @@ def _race(examiner: Examiner, text: str) -> dict[str, float]:
         peers["nnsight"] = peer.nnsight
     row = {"cells": effects[:, 0].size, "ours": seconds, "difference": 0.0}
     for name, swap in peers.items():
-        times, found = zip(*(_timed(partial(swap, *cell), device) for cell in cells), strict=True)
+        times, found = zip(*(timed(partial(swap, *cell), device) for cell in cells), strict=True)
         row[name] = min(times) * (row["cells"] + 1)
         differences = (np.abs(effects[layer, :, j] - each).max() for (layer, j), each in zip(cells, found, strict=True))
         row["difference"] = max(row["difference"], *differences)

@@ -1,6 +1,5 @@
 """Linear probes on every layer of BERT, beside scikit-learn's `LogisticRegression` with its defaults."""
 
-import time
 import warnings
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import timed
 from neighborprobe import api
 from neighborprobe.config import load_config
 from neighborprobe.probe.training import Trainer, on_threads
@@ -23,23 +23,18 @@ def benchmark_sweep(_: Path, device: str) -> pd.DataFrame:
     config = load_config({"encoder_definitions": {"bert": {"layers": "all"}}})
     sentences, settings = task_sentences(config, TASK), config.probe_settings("linear")
     train, labels = sentences.column("split") == "train", np.unique(sentences.column("label"), return_inverse=True)[1]
-    clock = time.process_time if device == "cpu" else time.perf_counter
-    rows = []
-    for layer in api.embed(
-        sentences.texts, POSITIONS, config.encoder_definitions["bert"].model_dump(), device
-    ).values():
-        for vectors in layer.values():
-            seen, unseen = vectors[train], vectors[~train]
-            with on_threads(1), threadpool_limits(1), warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                marks = [clock()]
-                trainer = Trainer(seen, labels[train], classes=2, device=device, **settings)
-                marks.append(clock())
-                (ours,) = trainer.train([0]).predict(unseen)
-                marks.append(clock())
-                theirs = LogisticRegression().fit(seen, labels[train]).predict(unseen)
-                marks.append(clock())
-            rows.append([*np.diff(marks), *(100 * np.mean(each == labels[~train]) for each in (ours, theirs))])
+    layers = api.embed(sentences.texts, POSITIONS, config.encoder_definitions["bert"].model_dump(), device)
+
+    def race(vectors: np.ndarray) -> list[float]:
+        seen, unseen, known = vectors[train], vectors[~train], labels[train]
+        preparing, trainer = timed(lambda: Trainer(seen, known, classes=2, device=device, **settings), device)
+        training, (ours,) = timed(lambda: trainer.train([0]).predict(unseen), device)
+        sklearn, theirs = timed(lambda: LogisticRegression().fit(seen, known).predict(unseen), device)
+        return [preparing, training, sklearn, *(100 * np.mean(each == labels[~train]) for each in (ours, theirs))]
+
+    with on_threads(1), threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        rows = [race(vectors) for layer in layers.values() for vectors in layer.values()]
     return pd.DataFrame(rows, columns=["preparing", "training", "sklearn", "our_accuracy", "sklearn_accuracy"])
 
 

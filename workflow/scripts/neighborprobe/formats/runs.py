@@ -20,6 +20,12 @@ FORMAT_VERSION = 1
 GAPPED_VERSION, NO_ANSWER = 2, -1
 
 
+def embeddings_of(source: dict[str, Any]) -> dict[str, Any]:
+    """What a run records of the attributes of its store."""
+    embeddings = {key: source[key] for key in ("model", "revision", "pooling", "precision", "context")}
+    return embeddings | {"settings": json.loads(source["settings"])}
+
+
 def write_run(path: str | Path, run: dict[str, Any]) -> None:
     content = {"format_version": FORMAT_VERSION, **run}
     content.pop("checksum", None)

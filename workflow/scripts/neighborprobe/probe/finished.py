@@ -1,6 +1,5 @@
 """The probes of a finished study: their answers, and the probes themselves."""
 
-import json
 import logging
 from importlib.util import find_spec
 from pathlib import Path
@@ -104,8 +103,8 @@ class FinishedTask:
     def _is_source(self, vectors: Path, run: dict[str, Any]) -> bool:
         """With `keep_embeddings: false`, a store that is there comes from an earlier run."""
         source = store.read_attributes(vectors)
-        source["settings"] = json.loads(source["settings"])
-        is_same = all(source[key] == run["embeddings"][key] for key in ("revision", "settings"))
+        embeddings = runs.embeddings_of(source)
+        is_same = all(embeddings[key] == run["embeddings"][key] for key in ("revision", "settings"))
         return is_same and source["sentences_sha256"] == file_digest(self.table)
 
     def _answers(self, run: dict[str, Any], position: str) -> NDArray[np.int64]:

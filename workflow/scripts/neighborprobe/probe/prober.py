@@ -103,11 +103,10 @@ class Prober:
     def _train(self, sentences: Sentences, vectors: Path, source: dict[str, Any], stale: dict[Path, Any]) -> None:
         names, labels = np.unique(sentences.column("label"), return_inverse=True)
         tested = labels[sentences.column("split") != "train"]
-        embeddings = {key: source[key] for key in ("model", "revision", "pooling", "precision", "context")}
         common = {
             "format_version": runs.FORMAT_VERSION if sentences.present.all() else runs.GAPPED_VERSION,
             "settings": self.settings,
-            "embeddings": embeddings | {"settings": json.loads(source["settings"])},
+            "embeddings": runs.embeddings_of(source),
             "versions": json.loads(source.get("versions", "{}")) | loaded_versions(),
             "labels": names.tolist(),
         }

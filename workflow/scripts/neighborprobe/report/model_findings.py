@@ -1,6 +1,6 @@
 """What the models do with a feature, in sentences: about one task, or about one encoder over its tasks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from neighborprobe.analysis.use import SMALLEST_SHARE
 from neighborprobe.report.checks import effect_cautions, probe_cautions
@@ -44,7 +44,7 @@ def behavior_by_encoder(study: Study) -> Iterator[str]:
 
 
 def use(study: Study) -> Findings:
-    key = ("task", "encoder", "layer", "position", "method")
+    cautions, key = Cautions(study), ("task", "encoder", "layer", "position", "method")
     effects = {cell: rows[0] for cell, rows in grouped(study.rows("interventions"), *key).items()}
     for (task, encoder), rows in grouped(use_rows(study), "task", "encoder").items():
         text = f"{task}, {study.title(encoder)}, by the intervention {quoted(rows[0]['method'])}: {_used(study, rows)}"
@@ -56,7 +56,7 @@ def use(study: Study) -> Findings:
                 text += (
                     f" The largest effect {place} is {effect}, at {quoted(best['position'])} in layer {best['layer']}."
                 )
-        yield task, " ".join([text + unit_note(study, rows), *cautions(study, task, [encoder])])
+        yield task, " ".join([text + unit_note(study, rows), *cautions.about(task, [encoder])])
 
 
 def use_by_encoder(study: Study) -> Iterator[str]:
@@ -78,8 +78,9 @@ def use_rows(study: Study) -> list[Row]:
 
 def used_of_readable(rows: list[Row]) -> tuple[int, int] | None:
     """None if no cell has a verdict."""
-    readable = [row for row in _judged(rows) if row["readable"] == "True"]
-    return (sum(row["used"] == "True" for row in readable), len(readable)) if _judged(rows) else None
+    judged = _judged(rows)
+    readable = [row for row in judged if row["readable"] == "True"]
+    return (sum(row["used"] == "True" for row in readable), len(readable)) if judged else None
 
 
 def preference(row: Row) -> Estimate:
@@ -92,10 +93,13 @@ def unit_note(study: Study, rows: list[Row]) -> str:
     return f" With no target word named, intervals are not over words in {listed(tasks, at_most=3)}." * bool(tasks)
 
 
-def cautions(study: Study, task: str, encoders: list[str]) -> list[str]:
-    of_effects = effect_cautions(study)
-    found = [*(of_effects.get((task, encoder)) for encoder in encoders), probe_cautions(study).get(task)]
-    return distinct(filter(None, found))
+class Cautions:
+    def __init__(self, study: Study) -> None:
+        self._of_effects, self._of_probes = effect_cautions(study), probe_cautions(study)
+
+    def about(self, task: str, encoders: Iterable[str]) -> list[str]:
+        found = [*(self._of_effects.get((task, encoder)) for encoder in encoders), self._of_probes.get(task)]
+        return distinct(filter(None, found))
 
 
 def _judged(rows: list[Row]) -> list[Row]:

@@ -27,7 +27,8 @@ class ProbeFindings:
 
     def by_encoder(self) -> Iterator[str]:
         """For a study with too many headlines. Tasks that failed a check are not counted."""
-        for encoder in filter({own for _, own in self.cells}.__contains__, self.study.contexts):
+        probed = {encoder for _, encoder in self.cells}
+        for encoder in (each for each in self.study.contexts if each in probed):
             rows = [
                 row
                 for (task, own), cells in self.cells.items()

@@ -17,7 +17,7 @@ def series_of(study: Study) -> list[ShownSeries]:
 
 def ends(study: Study) -> Findings:
     """The ends are those of the figure's axis."""
-    probes = ProbeFindings(study)
+    probes, cautions = ProbeFindings(study), model_findings.Cautions(study)
     for series in series_of(study):
         encoders = {label: encoder for encoder, label in series.members.items()}
         first, *_, last = place_members(series).places
@@ -28,7 +28,7 @@ def ends(study: Study) -> Findings:
                     f"{task}, {series.title} by {series.axis}, from {' to '.join(both.values())} "
                     f"({counted(len(encoders), 'member')}). {' '.join(parts)} Only a comparison can show a change."
                 )
-                yield task, " ".join([text, *model_findings.cautions(study, task, list(both))])
+                yield task, " ".join([text, *cautions.about(task, both)])
 
 
 def _changes(study: Study, probes: ProbeFindings, task: str, both: dict[str, str]) -> Iterator[str]:

@@ -57,7 +57,7 @@ def draw_comparison(
         "with ours (corrected).",
         "Each row is one of the cells in which the two differ most." * bool(named),
         "In the scatter plots each point is a cell with a published value, and on the diagonal the two agree.",
-        f"Error bars are 95% intervals over {look.interval}, {accuracies.COVERED[look.interval]}.",
+        f"Error bars are 95% intervals over {look.interval}, {accuracies.covered(look.interval, rows)}.",
         "As released, they leave out the runs that the authors' filter drops.",
         missing,
     )

@@ -206,7 +206,7 @@ def _changed_signature(inputs):
 @pytest.mark.parametrize(
     ("processor", "product", "cause"),
     [
-        ("AVX2", None, "it needs AVX-512"),
+        ("DEFAULT", None, "it needs AVX2"),
         ("AVX512", _changed_signature, "on trial, it fails"),
         ("AVX512", lambda inputs, weight, *_: inputs @ weight.T, "on trial, it gives other values"),
     ],

@@ -107,8 +107,8 @@ def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tens
 
 def _onednn_helps() -> bool:
     """The call is private to PyTorch, so it must first equal the public one."""
-    if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() != "AVX512":
-        logger.info("Multiplying with oneDNN is off: it needs AVX-512, and a PyTorch that was built with it.")
+    if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        logger.info("Multiplying with oneDNN is off: it needs AVX2, and a PyTorch that was built with it.")
         return False
     inputs, weight, bias = torch.arange(24.0).view(2, 3, 4), torch.arange(20.0).view(5, 4), torch.arange(5.0)
     expected = nn.functional.linear(inputs, weight, bias)
@@ -116,7 +116,7 @@ def _onednn_helps() -> bool:
 
 
 def _multiply_with_onednn(module: Any) -> None:
-    """PyTorch's default library, MKL, leaves AVX-512 unused on AMD processors."""
+    """PyTorch's default library, MKL, is slower on AMD processors, and leaves their AVX-512 unused."""
     if type(module) is Conv1D:
         # The same matrix, laid out in memory as a linear layer's.
         weight = module.weight.detach().T.contiguous()

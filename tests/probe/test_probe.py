@@ -102,6 +102,19 @@ def test_the_fast_recipe_stays_unless_the_slow_one_wins(shuffled):
     assert pilot.plan_training(examples, [128]).recipe == WIDE
 
 
+@pytest.mark.parametrize(("missed", "recipe"), [(4, WIDE), (5, GENTLE)])
+def test_the_slow_recipe_is_tried_only_if_it_can_win(monkeypatch, missed, recipe):
+    tried = []
+
+    def hits(plan, hidden, kept, held_out):
+        tried.append(plan.recipe)
+        return (torch.arange(len(held_out)) >= missed * (plan.recipe == WIDE)).float()
+
+    monkeypatch.setattr(pilot, "_hits", hits)
+    examples = every_row(*map(torch.tensor, planted(rows=TRAIN)), 2)
+    assert pilot.plan_training(examples, [128]).recipe == tried[-1] == recipe
+
+
 def test_a_rare_class_is_found():
     vectors, labels = planted(classes=40)
     is_rare = labels == 0
@@ -209,15 +222,17 @@ def test_the_fixed_schedules_take_their_stated_steps(monkeypatch, schedule, leng
 def test_without_the_private_kernels_the_probe_is_the_same_and_the_log_says_why(monkeypatch, caplog):
     vectors, labels = planted()
     fast = train(vectors, labels, schedule="minibatch").log_probabilities(vectors)
-    assert kernels._fused_adam_works() and kernels._relu_kernel_works()
+    assert kernels._fused_adam_works() and kernels._relu_kernel_works() and kernels._onednn_works()
     monkeypatch.delattr(torch, "_fused_adam_")
     monkeypatch.setattr(torch.ops.aten, "threshold_backward", lambda errors, *_: errors)
-    for trial in ("_fused_adam_works", "_relu_kernel_works"):
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda inputs, weight, *_: inputs @ weight.T)
+    for trial in ("_fused_adam_works", "_relu_kernel_works", "_onednn_works"):
         monkeypatch.setattr(kernels, trial, cache(getattr(kernels, trial).__wrapped__))
     with caplog.at_level("INFO"):
         public = train(vectors, labels, schedule="minibatch").log_probabilities(vectors)
     np.testing.assert_allclose(public, fast, atol=1e-4)
-    assert "fused Adam kernel is not used" in caplog.text and "gives other numbers" in caplog.text
+    assert all(f"{name} kernel is not used" in caplog.text for name in ("fused Adam", "ReLU gradient", "oneDNN"))
+    assert "gives other numbers" in caplog.text
 
 
 def test_distinct_rows_count_every_label_and_keep_near_neighbours_apart():

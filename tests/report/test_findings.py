@@ -209,12 +209,15 @@ def test_a_peak_names_its_ties(tmp_path):
     assert "in layer 1, and is as high in 1 more cell." in found(Planted(tmp_path, {"t": task}, runs))["findings"][1]
 
 
-@pytest.mark.parametrize(("whitening", "steps", "is_said"), [(0.25, 9, False), (0, 0, False), (0, 9, True)])
-def test_the_methods_name_the_gentler_recipe_only_if_a_cell_took_it(whitening, steps, is_said):
+@pytest.mark.parametrize(
+    ("whitening", "steps", "hidden", "is_said"),
+    [(0.25, 9, [1024], False), (0, 0, [1024], False), (0, 9, [], False), (0, 9, [1024], True)],
+)
+def test_the_methods_name_the_gentler_recipe_only_if_a_cell_took_it(whitening, steps, hidden, is_said):
     task = make_task()
     runs = make_runs("t", task, "bert", (0, 0, 0))
     for run in runs:
-        run["settings"]["schedule"] = "adaptive"
+        run["settings"] |= {"schedule": "adaptive", "hidden": hidden}
         run |= {"whitening": {"verb": whitening}, "steps": {"verb": steps}}
     assert ("held-out" in write_methods(Evidence(runs, {"t": task}), [], 7, True)) == is_said
 

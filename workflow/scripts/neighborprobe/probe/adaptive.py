@@ -31,14 +31,18 @@ class TrainingRecipe:
     fitted: float  # the loss above its floor, in nats, at which the rate begins to fall
     max_epochs: int
     thins: bool
+    between_labels: bool = False  # inputs are centred on the mean of the labels' means
 
 
 # Stronger whitening fits sooner, but does worse on target words unseen in training.
 WIDE = TrainingRecipe(0.65, math.sqrt(6), hidden_rate=0.08, output_rate=0.02, fitted=0.06, max_epochs=4, thins=True)
 # Whitening and large initial weights let a probe memorise a label that relates two words before it finds the relation.
 GENTLE = replace(WIDE, whitening=0.0, gain=1.0, fitted=0.015, max_epochs=8)
-# A narrow network has few random features to start from, and its steps cost little.
-NARROW = TrainingRecipe(0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False)
+# A narrow network has few random features to start from, and its steps cost little. Its biases move too slowly to
+# bring the boundary from the plain mean out to a rare label.
+NARROW = TrainingRecipe(
+    0.25, 1.0, hidden_rate=0.05, output_rate=0.2, fitted=0.03, max_epochs=15, thins=False, between_labels=True
+)
 
 
 def recipes_for(hidden: Sequence[int], classes: int) -> tuple[TrainingRecipe, TrainingRecipe | None]:
@@ -93,7 +97,7 @@ def train_adaptive(
         layer *= recipe.gain
     networks.reset_output(examples.prior())
     optimizer = Optimizer(networks, _rates(networks, recipe), BETAS)
-    fitted, limit = _fitted_loss(examples, recipe), _step_limit(examples, recipe)
+    fitted, limit = fitted_loss(examples, recipe), step_limit(examples, recipe.max_epochs, BATCH)
     paces = [Pace(fitted, limit) for _ in generators]
     floors = examples.floors()
     for rows in _batches(len(examples), generators):
@@ -116,14 +120,17 @@ def _rates(networks: Networks, recipe: TrainingRecipe) -> list[float]:
     return [recipe.hidden_rate * scale for scale in hidden] + [recipe.output_rate * last]
 
 
-def _fitted_loss(examples: Examples, recipe: TrainingRecipe) -> float:
+def fitted_loss(examples: Examples, recipe: TrainingRecipe) -> float:
     """Lower for unbalanced labels, where guessing the commonest already has a low loss."""
-    bits = float(torch.special.entr(examples.prior()).sum()) / math.log(2)
-    return recipe.fitted * min(bits, 1.0)
+    return recipe.fitted * min(label_bits(examples), 1.0)
 
 
-def _step_limit(examples: Examples, recipe: TrainingRecipe) -> int:
-    return recipe.max_epochs * math.ceil(max(len(examples), FULL_SIZE) / BATCH)
+def label_bits(examples: Examples) -> float:
+    return float(torch.special.entr(examples.prior()).sum()) / math.log(2)
+
+
+def step_limit(examples: Examples, epochs: int, batch: int) -> int:
+    return epochs * math.ceil(max(len(examples), FULL_SIZE) / batch)
 
 
 def _batches(rows: int, generators: Sequence[torch.Generator]) -> Iterator[Tensor]:

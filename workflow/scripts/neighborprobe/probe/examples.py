@@ -1,6 +1,6 @@
 """Training data as rows with label counts, so that a repeated vector is computed once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +8,8 @@ from torch import Tensor
 
 # An encoder's output for one input varies by less than this share with the batch that it was in.
 ROUNDING = 3e-5
+# This many columns tell most rows apart.
+HEAD = 16
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Examples:
     def prior(self) -> Tensor:
         return self.counts.mean(0)
 
+    def mean_of_labels(self) -> Tensor:
+        """A centre for which each label counts alike, however rare."""
+        totals = self.counts.sum(0)
+        return self.counts[:, totals > 0].div(totals[totals > 0]).mean(1) @ self.vectors
+
     def are_uninformative(self) -> bool:
         """Whether all rows have the same mix of labels, so that no probe can beat the prior."""
         shares = self.counts / self.counts.sum(1, keepdim=True)
@@ -42,19 +49,33 @@ def every_row(vectors: Tensor, labels: Tensor, classes: int) -> Examples:
 def distinct_rows(vectors: Tensor, labels: Tensor, classes: int, tolerance: float = 0.0) -> Examples:
     """Merge the rows that agree in every column within a relative `tolerance`."""
     # Sorting by one random projection puts equal rows side by side; whole rows then decide.
-    direction = torch.randn(vectors.shape[1], generator=torch.Generator().manual_seed(0)).to(vectors.device)
-    keys = torch.cat([block.double() @ direction.double() for block in vectors.split(256)])
+    direction = torch.randn(vectors.shape[1], generator=torch.Generator().manual_seed(0))
+    direction = direction.to(vectors.device, torch.float64)
+    # One buffer, since new memory for each block would cost more than the products.
+    buffer = direction.new_empty(128, len(direction))
+    keys = torch.cat([buffer[: len(block)].copy_(block).mv(direction) for block in vectors.split(len(buffer))])
     order = keys.argsort(stable=True)
-    slack = tolerance * float(vectors[0].abs().median())
+    differ, heads = _comparison(vectors, tolerance), vectors[:, :HEAD][order]
     is_new = torch.ones_like(order, dtype=torch.bool)
-    for start in range(0, len(order) - 1, 256):
-        block = vectors.index_select(0, order[start : start + 257])
-        excess = (block[1:] - block[:-1]).abs_().sub_(block[1:].abs(), alpha=tolerance)
-        is_new[start + 1 : start + 257] = excess.amax(1) > slack
+    for places in (~differ(heads[:-1], heads[1:])).nonzero()[:, 0].split(256):
+        is_new[places + 1] = differ(vectors.index_select(0, order[places]), vectors.index_select(0, order[places + 1]))
     rows = int(is_new.sum())
     cells = (is_new.cumsum(0) - 1) * classes + labels[order]
     counts = torch.bincount(cells, minlength=rows * classes).view(rows, classes)
     return Examples(vectors.index_select(0, order[is_new]), counts.float() * (rows / len(vectors)))
+
+
+def seem_distinct(vectors: Tensor) -> bool:
+    """A quick look, which may overlook a few repeats."""
+    heads = vectors[:, :HEAD].contiguous()
+    heads = heads[heads.sum(1).argsort()]
+    return bool(_comparison(vectors, ROUNDING)(heads[:-1], heads[1:]).all())
+
+
+def _comparison(vectors: Tensor, tolerance: float) -> Callable[[Tensor, Tensor], Tensor]:
+    """From two blocks of rows to whether each pair differs."""
+    slack = tolerance * float(vectors[0].abs().median())
+    return lambda first, second: (second - first).abs_().sub_(second.abs(), alpha=tolerance).amax(1) > slack
 
 
 def shuffled_epochs(rows: int, generators: Sequence[torch.Generator]) -> Iterator[Tensor]:

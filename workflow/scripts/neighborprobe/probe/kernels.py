@@ -1,4 +1,4 @@
-"""Two private kernels of PyTorch, each used only once it has equalled its public counterpart."""
+"""Private kernels of PyTorch, each used only once it has equalled its public counterpart."""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from torch import Tensor
 logger = logging.getLogger(__name__)
 
 Tensors = list[Tensor]
+# Matrix kernels work on this many columns at once.
+SKINNY = 16
 
 
 def adam(
@@ -25,6 +27,29 @@ def through_relu(errors: Tensor, outputs: Tensor) -> Tensor:
     if _relu_kernel_works():
         return torch.ops.aten.threshold_backward(errors, outputs, 0)
     return errors.masked_fill(outputs <= 0, 0)
+
+
+def dense(inputs: Tensor, layer: Tensor, has_relu: bool) -> Tensor:
+    """Each run's outputs for `inputs` (runs, rows, width). The last row of `layer` is the bias."""
+    is_one_run_on_cpu = len(layer) == 1 and layer.device.type == "cpu" and layer.dtype == torch.float32
+    kernel = _onednn_dense if is_one_run_on_cpu and layer.shape[2] >= SKINNY and _onednn_works() else _public_dense
+    return kernel(inputs, layer, has_relu)
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """A batched matrix product. With few columns, its transpose is several times as fast."""
+    return torch.bmm(right.mT, left.mT).mT if right.shape[2] < SKINNY else torch.bmm(left, right)
+
+
+def _onednn_dense(inputs: Tensor, layer: Tensor, has_relu: bool) -> Tensor:
+    # PyTorch's default library, MKL, is slower on AMD processors.
+    activation = "relu" if has_relu else "none"
+    return torch.ops.mkldnn._linear_pointwise(inputs, layer[0, :-1].T, layer[0, -1], activation, [], "")
+
+
+def _public_dense(inputs: Tensor, layer: Tensor, has_relu: bool) -> Tensor:
+    outputs = product(inputs, layer[:, :-1]).contiguous().add_(layer[:, -1:])
+    return outputs.relu_() if has_relu else outputs
 
 
 def _fused_adam(
@@ -59,6 +84,12 @@ def _fused_adam_works() -> bool:
 def _relu_kernel_works() -> bool:
     errors, outputs = torch.tensor([1.0, 2.0]), torch.tensor([0.0, 3.0])
     return _passes("ReLU gradient", lambda: torch.ops.aten.threshold_backward(errors, outputs, 0).tolist() == [0, 2])
+
+
+@cache
+def _onednn_works() -> bool:
+    trial = torch.arange(6.0).view(1, 2, 3) - 3, torch.arange(20.0).view(1, 4, 5) - 4, True
+    return _passes("oneDNN", lambda: torch.equal(_onednn_dense(*trial), _public_dense(*trial)))
 
 
 def _passes(name: str, trial: Callable[[], bool]) -> bool:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.kernels import adam, through_relu
+from neighborprobe.probe.kernels import SKINNY, adam, dense, product, through_relu
 
 
 class Networks:
@@ -36,10 +36,8 @@ class Networks:
         """The input of every layer and then the logits, each (runs, rows, width)."""
         activations = [inputs.to(dtype)]
         for layer in self.layers:
-            weights = layer.to(dtype)
-            outputs = torch.bmm(activations[-1], weights[:, :-1]).add_(weights[:, -1:])
-            is_plain = layer is self.layers[-1] and not self.relu_on_logits
-            activations.append(outputs if is_plain else outputs.relu_())
+            has_relu = layer is not self.layers[-1] or self.relu_on_logits
+            activations.append(dense(activations[-1], layer.to(dtype), has_relu))
         return activations
 
     def logits(self, inputs: Tensor) -> Tensor:
@@ -68,10 +66,10 @@ class Optimizer:
             errors = through_relu(errors, activations[-1])
         for index in reversed(range(len(layers))):
             inputs, gradient = activations[index], self.gradients[index]
-            if inputs.dtype == gradient.dtype and gradient[:, :-1].is_contiguous():
+            if inputs.dtype == gradient.dtype and gradient[:, :-1].is_contiguous() and errors.shape[2] >= SKINNY:
                 torch.bmm(inputs.mT, errors, out=gradient[:, :-1])
             else:
-                gradient[:, :-1] = torch.bmm(inputs.mT, errors)
+                gradient[:, :-1] = product(inputs.mT, errors)
             gradient[:, -1] = errors.sum(1, dtype=gradient.dtype)
             if index:
                 errors = through_relu(torch.bmm(errors, layers[index][:, :-1].to(errors.dtype).mT), inputs)

@@ -12,7 +12,7 @@ from torch import Tensor
 from neighborprobe.probe.adaptive import TrainingRecipe, recipes_for, train_adaptive
 from neighborprobe.probe.examples import Examples
 from neighborprobe.probe.perceptrons import Networks
-from neighborprobe.probe.whitening import Whitening, fit_whitening
+from neighborprobe.probe.whitening import Axes, Whitening, find_axes
 
 HELD_OUT = 0.2
 FEWEST_HELD_OUT = 40
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
 def plan_training(examples: Examples, hidden: Sequence[int], chosen: TrainingRecipe | None = None) -> Plan:
     if chosen:
-        return _plan(examples, chosen)
+        return _plan(examples, find_axes(examples, chosen.between_labels), chosen)
     order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0)).to(examples.vectors.device)
     size = int(HELD_OUT * len(examples))
     return run_pilot(examples, hidden, order[size:], order[:size])
@@ -39,19 +39,21 @@ def plan_training(examples: Examples, hidden: Sequence[int], chosen: TrainingRec
 def run_pilot(examples: Examples, hidden: Sequence[int], kept: Tensor, held_out: Tensor) -> Plan:
     """`kept` and `held_out` are rows of `examples`."""
     recipe, fallback = recipes_for(hidden, examples.counts.shape[1])
-    fast = _plan(examples, recipe)
+    axes = find_axes(examples, recipe.between_labels)
+    fast = _plan(examples, axes, recipe)
     if fallback is None or len(held_out) < FEWEST_HELD_OUT:
         return fast
-    hits = _hits(fast, hidden, kept, held_out)
-    if hits.sum() >= GOOD_ENOUGH * examples.counts[held_out].amax(1).sum():
+    hits, possible = _hits(fast, hidden, kept, held_out), examples.counts[held_out].amax(1)
+    # Gains on n rows are at most the root of n standard errors.
+    if hits.sum() >= GOOD_ENOUGH * possible.sum() or (hits < possible).sum() <= MARGIN**2:
         return fast
-    slow = _plan(examples, fallback)
+    slow = _plan(examples, axes, fallback)
     gains = _hits(slow, hidden, kept, held_out) - hits
     return slow if gains.sum() > MARGIN * gains.norm() else fast
 
 
-def _plan(examples: Examples, recipe: TrainingRecipe) -> Plan:
-    whitening = fit_whitening(examples, recipe.whitening)
+def _plan(examples: Examples, axes: Axes, recipe: TrainingRecipe) -> Plan:
+    whitening = axes.whitening(recipe.whitening)
     return Plan(recipe, whitening, Examples(whitening(examples.vectors), examples.counts))
 
 

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from neighborprobe.formats.weights import Weights
 from neighborprobe.probe.adaptive import TrainingRecipe, recipes_for, train_adaptive
-from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row
+from neighborprobe.probe.examples import ROUNDING, Examples, distinct_rows, every_row, seem_distinct
 from neighborprobe.probe.fixed import train_full_batch, train_minibatch
+from neighborprobe.probe.logistic import Logistic, has_many_rows
 from neighborprobe.probe.perceptrons import Networks
 from neighborprobe.probe.pilot import plan_training, run_pilot
 from neighborprobe.probe.whitening import Whitening
@@ -108,15 +109,24 @@ class Trainer:
     ) -> None:
         _check_arguments(vectors, labels, classes, schedule, precision)
         inputs, targets = _as_tensor(vectors, device), torch.tensor(labels, dtype=torch.int64, device=device)
-        self.examples, self.width = _collect(inputs, targets, classes, schedule), inputs.shape[1]
+        is_logistic = schedule == "adaptive" and classes == 2 and not hidden and not relu_on_logits
+        # Merging would cost a third of such a probe's time, and is of use only where rows repeat.
+        is_dense = is_logistic and has_many_rows(inputs) and seem_distinct(inputs)
+        self.examples = (
+            every_row(inputs, targets, classes) if is_dense else _collect(inputs, targets, classes, schedule)
+        )
+        self.width = inputs.shape[1]
         self.relu_on_logits, self.dtype, self.recipe = relu_on_logits, PRECISIONS[precision], recipe
         self.whitening: Whitening | None = None
         self.schedule = SCHEDULES[schedule]
         self.is_prior_best = schedule == "adaptive" and self.examples.are_uninformative()
         if schedule == "adaptive" and not self.is_prior_best:
             with _denormals_flushed():
-                self.recipe, self.whitening, self.examples = plan_training(self.examples, hidden, recipe)
-            self.schedule = partial(self.schedule, recipe=self.recipe)
+                if is_logistic and has_many_rows(self.examples.vectors):
+                    self.recipe, self.schedule = None, Logistic(self.examples).train
+                else:
+                    self.recipe, self.whitening, self.examples = plan_training(self.examples, hidden, recipe)
+                    self.schedule = partial(self.schedule, recipe=self.recipe)
         self.widths = [self.examples.vectors.shape[1], *hidden, classes]
 
     def train(self, seeds: Sequence[int], group_size: int | None = None) -> Probes:

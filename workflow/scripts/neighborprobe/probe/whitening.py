@@ -25,22 +25,37 @@ class Whitening:
         return torch.cat([(block - self.mean) @ self.matrix for block in vectors.split(1024)])
 
 
-def fit_whitening(examples: Examples, strength: float) -> Whitening:
-    """Centre, even out the principal variances by `strength` (0 to 1), and scale their mean to 1."""
+@dataclass(frozen=True)
+class Axes:
+    """The principal axes of some examples, which whitenings of any strength share."""
+
+    mean: Tensor  # (width,)
+    variances: Tensor  # (rank,)
+    directions: Tensor  # (width, rank), with huge columns damped
+    rotation: Tensor  # (rank, rank)
+
+    def whitening(self, strength: float) -> Whitening:
+        """Centre, even out the principal variances by `strength` (0 to 1), and scale their mean to 1."""
+        scales = (self.variances + RIDGE * self.variances.mean()) ** (-strength / 2)
+        scales /= (self.variances * scales**2).mean().sqrt()
+        return Whitening(self.mean, (self.directions * scales) @ self.rotation)
+
+
+def find_axes(examples: Examples, between_labels: bool = False) -> Axes:
     weights = examples.counts.sum(1, keepdim=True) / len(examples)
-    mean = (examples.vectors * weights).sum(0)
+    mean = examples.mean_of_labels() if between_labels else (examples.vectors * weights).sum(0)
     centred = (examples.vectors - mean).mul_(weights.sqrt())
-    damping = _damping(centred, mean)
+    damping = column_damping(centred.square().sum(0).sqrt(), mean)
     variances, axes = _principal_axes(centred.mul_(damping))
-    variances = variances.clamp(min=0)
-    scales = (variances + RIDGE * variances.mean()) ** (-strength / 2)
-    scales /= (variances * scales**2).mean().sqrt()
-    return Whitening(mean, (damping[:, None] * axes * scales) @ _rotation(axes))
+    return Axes(mean, variances.clamp(min=0), damping[:, None] * axes, _rotation(axes))
 
 
-def _damping(centred: Tensor, mean: Tensor) -> Tensor:
+def fit_whitening(examples: Examples, strength: float) -> Whitening:
+    return find_axes(examples).whitening(strength)
+
+
+def column_damping(spreads: Tensor, mean: Tensor) -> Tensor:
     """A factor for each column that tames the few huge activations of some models' middle layers."""
-    spreads = centred.square().sum(0).sqrt()
     varying = spreads[spreads > ROUNDING * mean.abs()]
     if not len(varying):
         return torch.ones_like(spreads)

@@ -87,9 +87,9 @@ def _probes(study: Study, seed: int) -> Iterator[str]:
         f"{SCHEDULES[settings['schedule']]} "
         f"({listed(distinct('{precision} on {device}'.format(**run['settings']) for run in runs))})."
     )
-    # A probe that took no step had nothing to learn, and so nothing to whiten.
+    # A probe that took no step had nothing to learn, and so nothing to whiten. A linear one has no pilot.
     if settings["schedule"] == "adaptive" and any(
-        strength == 0 and run["steps"][position]
+        strength == 0 and run["steps"][position] and run["settings"]["hidden"]
         for run in runs
         for position, strength in run.get("whitening", {}).items()
     ):

@@ -1,0 +1,113 @@
+"""Whole runs of the workflow against the clock: the full experiment, a newcomer's first runs, and a growing series."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from neighborprobe import cli
+from neighborprobe.formats.files import write_json
+from neighborprobe.formats.places import ROOT
+
+SERIES_SIZES = (2, 20)
+JOBS = {"embed": "embedding", "probe": "probes"}
+
+
+class Timing(NamedTuple):
+    seconds: float
+    jobs: pd.DataFrame  # a row for each job of embedding or probes
+    peak_bytes: int  # of the stores that are not kept
+
+
+def run_workflow(config: Path, outdir: Path, *arguments: str) -> subprocess.Popen[bytes]:
+    """Paths in the config start from its study's folder or, for the checkout's own, from the checkout."""
+    command = [sys.executable, ROOT / "run", *arguments, "--configfile", config, "--config", f"outdir={outdir}"]
+    return subprocess.Popen(command, cwd=ROOT if config.is_relative_to(ROOT) else config.parent, stdout=sys.stderr)
+
+
+def require_success(process: subprocess.Popen[bytes]) -> None:
+    if process.wait():
+        sys.exit(process.returncode)
+
+
+def time_workflow(config: Path, outdir: Path) -> Timing:
+    """From an empty `outdir`, with environments built and weights downloaded."""
+    shutil.rmtree(outdir, ignore_errors=True)
+    require_success(run_workflow(config, outdir, "prepare"))
+    shutil.rmtree(outdir)
+    start, peak = time.perf_counter(), 0
+    process = run_workflow(config, outdir)
+    while process.poll() is None:
+        peak = max(peak, _bytes_in(outdir / "temporary"))
+        time.sleep(0.2)
+    seconds = time.perf_counter() - start
+    require_success(process)
+    jobs = [
+        pd.read_csv(path, sep="\t").assign(stage=name)
+        for folder, name in JOBS.items()
+        for path in (outdir / "benchmarks" / folder).rglob("*.tsv")
+    ]
+    return Timing(seconds, pd.concat(jobs), peak)
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
+
+
+def benchmark_first_runs() -> dict[str, Timing]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        cli.main(["init", name])
+        return {
+            "`./run --configfile configs/quick.yaml`": time_workflow(ROOT / "configs/quick.yaml", folder / "quick"),
+            "the starter study of `neighborprobe init`": time_workflow(folder / cli.STUDY, folder / "results"),
+        }
+
+
+def benchmark_series() -> dict[int, Timing]:
+    """Every member is the same model, and is computed like any other."""
+    timings = {}
+    for size in SERIES_SIZES:
+        series = {"axis": "copy", "members": {str(number): {} for number in range(1, size + 1)}}
+        model = {"kind": "transformers", "model": "EleutherAI/pythia-70m", "layers": "all", "series": series}
+        study: dict[str, Any] = {"runs": 2, "sentences": {"train": 192, "test": 48}, "classifiers": ["linear"]}
+        study |= {"tasks": ["use_subject_number"], "interventions": {"methods": ["whole"]}, "keep_embeddings": False}
+        with tempfile.TemporaryDirectory() as name:
+            config = Path(name, "study.json")
+            write_json(config, study | {"encoders": ["pythia"], "encoder_definitions": {"pythia": model}})
+            timings[size] = time_workflow(config, Path(name, "results"))
+    return timings
+
+
+def format_runs(timings: dict[str, Timing]) -> str:
+    lines = [
+        f"| run | time | {' | '.join(f'jobs for {name}, summed' for name in JOBS.values())} | a job's peak memory |",
+        "|---|--:|--:|--:|--:|",
+    ]
+    for name, (seconds, jobs, _) in timings.items():
+        stages = " | ".join(f"{len(own)}: {own.s.sum():,.0f} s" for _, own in jobs.groupby("stage"))
+        shown = f"{seconds:.0f} s" if seconds < 600 else f"{seconds / 60:.0f} minutes"
+        lines.append(f"| {name} | {shown} | {stages} | {jobs.max_rss.max():,.0f} MB |")
+    return "\n".join([*lines, ""])
+
+
+def format_series(timings: dict[int, Timing]) -> str:
+    lines = ["| members | time | against the first | stores on disk at once | a job's peak memory |", "|--:" * 5 + "|"]
+    for size, (seconds, jobs, peak) in timings.items():
+        growth = seconds / timings[min(timings)].seconds
+        lines.append(
+            f"| {size} | {seconds:.0f} s | {growth:.1f} times | {peak / 1e6:.0f} MB | {jobs.max_rss.max():,.0f} MB |"
+        )
+    return "\n".join([*lines, ""])

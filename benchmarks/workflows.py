@@ -28,7 +28,15 @@ class Timing(NamedTuple):
 
 def run_workflow(config: Path, outdir: Path, *arguments: str) -> subprocess.Popen[bytes]:
     """Paths in the config start from its study's folder or, for the checkout's own, from the checkout."""
-    command = [sys.executable, ROOT / "run", *arguments, "--configfile", config, "--config", f"outdir={outdir}"]
+    command = [
+        sys.executable,
+        str(ROOT / "run"),
+        *arguments,
+        "--configfile",
+        str(config),
+        "--config",
+        f"outdir={outdir}",
+    ]
     return subprocess.Popen(command, cwd=ROOT if config.is_relative_to(ROOT) else config.parent, stdout=sys.stderr)
 
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
+from neighborprobe.probe.adaptive import NARROW
 from neighborprobe.probe.examples import seem_distinct
 from neighborprobe.probe.training import train_probes
 
@@ -16,7 +18,7 @@ def faint_signal(share=0.5, width=96):
     rng = np.random.default_rng(0)
     labels = (rng.random(2 * TRAIN) < share).astype(int)
     words = rng.normal(size=(12, width))[rng.integers(12, size=len(labels))]
-    vectors = 5 + words + 0.1 * rng.normal(size=words.shape) + 0.4 * np.outer(labels, rng.normal(size=width)) / 10
+    vectors = 5 + words + 0.3 * rng.normal(size=words.shape) + 0.12 * np.outer(labels, rng.normal(size=width))
     return vectors.astype(np.float32), labels
 
 
@@ -25,16 +27,18 @@ def train(vectors, labels, seeds=(0,), **options):
 
 
 def accuracy(vectors, labels):
-    probes = train(vectors, labels)
-    assert probes.whitening is None
-    return np.mean(probes.predict(vectors[TRAIN:]) == labels[TRAIN:])
+    return np.mean(train(vectors, labels).predict(vectors[TRAIN:]) == labels[TRAIN:])
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1])
-def test_it_is_as_accurate_as_scikit_learn(share):
+@pytest.mark.parametrize("share", [0.5, 0.3, 0.1])
+def test_it_is_as_good_as_scikit_learn(share):
     vectors, labels = faint_signal(share)
     theirs = LogisticRegression(C=10, max_iter=1000).fit(vectors[:TRAIN], labels[:TRAIN])
     assert accuracy(vectors, labels) > theirs.score(vectors[TRAIN:], labels[TRAIN:]) - 0.01 > 0.9
+    probes = train(vectors, labels)
+    assert (probes.whitening is None) == (share > 0.25)
+    ours = log_loss(labels[TRAIN:], np.exp(probes.log_probabilities(vectors[TRAIN:])[0, :, 1]))
+    assert ours < 1.25 * log_loss(labels[TRAIN:], theirs.predict_proba(vectors[TRAIN:]))
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
@@ -50,6 +54,32 @@ def test_a_few_huge_rows_do_not_hide_the_signal():
     spiked = vectors.copy()
     spiked[::50, :3] += 3000
     assert accuracy(spiked, labels) == pytest.approx(accuracy(vectors, labels), abs=0.02)
+
+
+def test_strong_directions_do_not_hide_the_signal():
+    rng = np.random.default_rng(0)
+    labels = np.arange(2 * TRAIN) % 2
+    strong = 35 * rng.normal(size=(2 * TRAIN, 8)) @ rng.normal(size=(8, 128))
+    vectors = strong + rng.normal(size=strong.shape) + 0.5 * np.outer(labels, rng.normal(size=128))
+    assert accuracy(vectors, labels) > 0.9
+
+
+def test_one_huge_row_does_not_hide_the_signal():
+    labels = np.arange(2 * TRAIN) % 2
+    vectors = np.random.default_rng(0).normal(size=(2 * TRAIN, 64))
+    vectors[:, -1] += 4 * labels
+    vectors[5] *= 1e4
+    assert accuracy(vectors, labels) > 0.85
+
+
+def test_a_given_recipe_is_followed():
+    assert train(*faint_signal(), recipe=NARROW).whitening is not None
+
+
+def test_vanishing_vectors_are_an_error():
+    vectors, labels = faint_signal()
+    with pytest.raises(FloatingPointError, match="Check the scale"):
+        train(1e-25 * vectors, labels)
 
 
 def test_shuffled_labels_are_at_chance():

@@ -122,11 +122,8 @@ def _rates(networks: Networks, recipe: TrainingRecipe) -> list[float]:
 
 def fitted_loss(examples: Examples, recipe: TrainingRecipe) -> float:
     """Lower for unbalanced labels, where guessing the commonest already has a low loss."""
-    return recipe.fitted * min(label_bits(examples), 1.0)
-
-
-def label_bits(examples: Examples) -> float:
-    return float(torch.special.entr(examples.prior()).sum()) / math.log(2)
+    bits = float(torch.special.entr(examples.prior()).sum()) / math.log(2)
+    return recipe.fitted * min(bits, 1.0)
 
 
 def step_limit(examples: Examples, epochs: int, batch: int) -> int:

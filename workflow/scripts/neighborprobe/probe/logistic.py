@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from neighborprobe.probe.adaptive import NARROW, Pace, fitted_loss, label_bits, step_limit
+from neighborprobe.probe.adaptive import NARROW, Pace, fitted_loss, step_limit
 from neighborprobe.probe.examples import Examples
 from neighborprobe.probe.perceptrons import Networks
 from neighborprobe.probe.whitening import column_damping
@@ -21,6 +21,9 @@ RIDGE = 6
 RATE = 0.9
 BETAS = (0.5, 0.9)
 MAX_EPOCHS = 6
+# Beyond these limits whitened rows train better: the share of the rarer label, the longest row over the median one,
+# and the share of the variance that lies outside the span of a few dozen rows.
+RAREST, LONGEST, FLATTEST = 0.25, 10, 0.1
 
 
 def has_many_rows(vectors: Tensor) -> bool:
@@ -41,19 +44,23 @@ class Logistic:
         damping = column_damping(spreads, self.mean)
         self.scales = damping / (damping * spreads).square().mean().sqrt()
         vectors.mul_(self.scales)
-        self.strong_axes = _strong_axes(sample)
+        lengths, gram = vectors.norm(dim=1), sample @ sample.T
+        self.suits = bool(
+            examples.prior().min() >= RAREST
+            and lengths.max() <= LONGEST * lengths.median()
+            and _share_outside_span(gram, min(vectors.shape[1], SAMPLE) // 4) >= FLATTEST
+        )
+        self.strong_axes = _strong_axes(sample, gram)
         columns = vectors, weights, counts[:, 1].clone(), examples.floors()[order]
         parts = zip(*(column.tensor_split(math.ceil(len(order) / BATCH)) for column in columns), strict=True)
         self.batches = [(*rows, float(floors.mean())) for *rows, floors in parts]
-        # A rare label has fewer rows in a batch, and needs more batches.
-        epochs = round(MAX_EPOCHS / max(label_bits(examples), 0.25))
-        self.fitted, self.limit = fitted_loss(examples, NARROW), step_limit(examples, epochs, BATCH)
+        self.fitted, self.limit = fitted_loss(examples, NARROW), step_limit(examples, MAX_EPOCHS, BATCH)
         self.prior_logit = float(examples.prior()[1].logit(1e-7))
 
     def train(
         self, networks: Networks, _: Examples, generators: Sequence[torch.Generator], __: torch.dtype
     ) -> list[int]:
-        """Like any schedule, but always in float32. Returns each run's number of steps."""
+        """A schedule. Returns each run's number of steps."""
         steps = []
         for layer, generator in zip(networks.layers[0], generators, strict=True):
             slopes, bias, taken = self._descend(generator)
@@ -74,8 +81,6 @@ class Logistic:
                 vectors, weights, positives, floor = self.batches[number]
                 logits = vectors.mv(slopes).add_(bias)
                 loss = float(torch.nn.functional.softplus(logits).dot(weights)) - float(logits.dot(positives))
-                if not math.isfinite(loss):
-                    raise FloatingPointError("A probe's training loss is not finite. Check the scale of the vectors.")
                 errors = logits.sigmoid_().mul_(weights).sub_(positives)
                 gradient, bias_gradient = vectors.T.mv(errors), float(errors.sum())
                 direction = gradient.addmv(axes.T, axes.mv(gradient), alpha=-1)
@@ -90,8 +95,15 @@ class Logistic:
                     return slopes, bias, pace.steps
 
 
-def _strong_axes(sample: Tensor) -> Tensor:
+def _share_outside_span(gram: Tensor, count: int) -> float:
+    """Of the next rows' variance, from the products of all rows. `count` rows make the span."""
+    known = gram[:count, :count] + 1e-4 * gram.diagonal().mean() * torch.eye(count, device=gram.device)
+    crossed = gram[:count, count:]
+    return 1 - float((crossed * torch.linalg.solve_ex(known, crossed).result).sum() / gram.diagonal()[count:].sum())
+
+
+def _strong_axes(sample: Tensor, gram: Tensor) -> Tensor:
     """A matrix A with I - AᵀA = RIDGE * (covariance + RIDGE * I)⁻¹, by Woodbury's identity."""
-    gram = sample @ sample.T
-    gram.diagonal().add_(RIDGE * len(sample))
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(gram, upper=True), sample.T, upper=True, left=False).T
+    ridge = RIDGE * len(sample) * torch.eye(len(sample), device=gram.device)
+    root = torch.linalg.cholesky_ex(gram + ridge, upper=True).L
+    return torch.linalg.solve_triangular(root, sample.T, upper=True, left=False).T

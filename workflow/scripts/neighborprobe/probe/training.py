@@ -109,7 +109,8 @@ class Trainer:
     ) -> None:
         _check_arguments(vectors, labels, classes, schedule, precision)
         inputs, targets = _as_tensor(vectors, device), torch.tensor(labels, dtype=torch.int64, device=device)
-        is_logistic = schedule == "adaptive" and classes == 2 and not hidden and not relu_on_logits
+        is_plain = (schedule, precision, recipe) == ("adaptive", "float32", None) and not relu_on_logits
+        is_logistic = is_plain and classes == 2 and not hidden
         # Merging would cost a third of such a probe's time, and is of use only where rows repeat.
         is_dense = is_logistic and has_many_rows(inputs) and seem_distinct(inputs)
         self.examples = (
@@ -122,8 +123,8 @@ class Trainer:
         self.is_prior_best = schedule == "adaptive" and self.examples.are_uninformative()
         if schedule == "adaptive" and not self.is_prior_best:
             with _denormals_flushed():
-                if is_logistic and has_many_rows(self.examples.vectors):
-                    self.recipe, self.schedule = None, Logistic(self.examples).train
+                if is_logistic and has_many_rows(self.examples.vectors) and (logistic := Logistic(self.examples)).suits:
+                    self.schedule = logistic.train
                 else:
                     self.recipe, self.whitening, self.examples = plan_training(self.examples, hidden, recipe)
                     self.schedule = partial(self.schedule, recipe=self.recipe)

@@ -196,7 +196,7 @@ def format_report(table: pd.DataFrame) -> str:
             f"| {row.ours_seconds:.3f} s, {row.ours_accuracy:.1f}% | {row.ours_steps:.0f} |"
         )
     summary = [
-        "| cells | our seconds a run | against the plain loop | against scikit-learn "
+        "| cells | our seconds a run | speed against the plain loop | against scikit-learn "
         "| accuracy minus the plain loop's: mean | mean absolute | worst |",
         "|---|--:|--:|--:|--:|--:|--:|",
         _summarise("the paper's mix", table),
@@ -205,16 +205,26 @@ def format_report(table: pd.DataFrame) -> str:
     return "\n\n".join(["\n".join(summary), "\n".join(cells), *_notes(table)]) + "\n"
 
 
-def _summarise(name: str, table: pd.DataFrame) -> str:
-    def mean(values: pd.Series) -> float:
-        return float(np.average(values, weights=table.weight))
-
-    ours, gaps = mean(table.ours_seconds), table.ours_accuracy - table.plain_accuracy
+def format_headline(table: pd.DataFrame) -> str:
+    dense = _means(table[table.dense])
     return (
-        f"| {name} | {ours:.3f} | {mean(table.plain_seconds) / ours:.0f} times as fast "
-        f"| {mean(table.sklearn_seconds) / ours:.0f} times as fast "
-        f"| {mean(gaps):+.1f} | {mean(gaps.abs()):.1f} | {gaps.min():+.1f} |"
+        f"**On contextual vectors a probe trains {dense.plain:.0f} times as fast as a plain torch loop**, and "
+        f"{dense.sklearn:.0f} times as fast as scikit-learn."
     )
+
+
+def _means(table: pd.DataFrame) -> pd.Series:
+    """Our seconds, how many times as long each peer takes, and our accuracy less the plain loop's."""
+    gaps = table.ours_accuracy - table.plain_accuracy
+    columns = table.ours_seconds, table.plain_seconds, table.sklearn_seconds, gaps, gaps.abs()
+    ours, plain, sklearn, gap, distance = np.average(columns, axis=1, weights=table.weight)
+    figures = {"ours": ours, "plain": plain / ours, "sklearn": sklearn / ours}
+    return pd.Series(figures | {"gap": gap, "distance": distance, "worst": gaps.min()})
+
+
+def _summarise(name: str, table: pd.DataFrame) -> str:
+    line = "{ours:.3f} | {plain:.0f} times | {sklearn:.0f} times | {gap:+.1f} | {distance:.1f} | {worst:+.1f}"
+    return f"| {name} | {line.format(**_means(table))} |"
 
 
 def _notes(table: pd.DataFrame) -> Iterator[str]:

@@ -83,10 +83,10 @@ def format_report(timings: dict[str, dict[str, float]]) -> str:
             f"| {name} | {row['loading']:.1f} s | {row['short']:,.0f} | {row['distance']:,.0f} "
             f"| {row['megabytes']:,.0f} MB |"
         )
-    return "\n".join([*lines, "", f"Processor time on one core, in float32. The figures are in {FOLDER / 'run'}.", ""])
+    return "\n".join([*lines, "", "This is processor time on one core, in float32.", ""])
 
 
-if __name__ == "__main__":
+def benchmark_real_size() -> dict[str, dict[str, float]]:
     for made_before in ("run", "cache"):
         shutil.rmtree(FOLDER / made_before, ignore_errors=True)
     make_stand_ins(FOLDER / "site")
@@ -94,4 +94,8 @@ if __name__ == "__main__":
         experiment = settings(FOLDER / "site", address)
         write_json(FOLDER / "config.json", experiment)
         snakemake("--cores=8", "--configfile", FOLDER / "config.json")
-    print(format_report(time_encoders(experiment)))
+    return time_encoders(experiment)
+
+
+if __name__ == "__main__":
+    print(f"{format_report(benchmark_real_size())}\nThe figures are in {FOLDER / 'run'}.")

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from benchmarks.pages import markdown_table
 from benchmarks.timing import timed
 from neighborprobe import api
 from neighborprobe.config import load_config
@@ -16,10 +17,12 @@ from neighborprobe.probe.training import Trainer, on_threads
 from neighborprobe.report.preview import task_sentences
 
 TASK, POSITIONS = "subject_gender", {"subject": 1, "verb": 2, "object": 4}
+RUNS = 10
+FITS = ("sklearn", "one", "several")
 
 
 def benchmark_sweep(_: Path, device: str) -> pd.DataFrame:
-    """A row for each layer and position, with one run each. On a CPU, times are processor time on one thread."""
+    """A row for each layer and position. On a CPU, times are processor time on one thread."""
     config = load_config({"encoder_definitions": {"bert": {"layers": "all"}}})
     sentences, settings = task_sentences(config, TASK), config.probe_settings("linear")
     train, labels = sentences.column("split") == "train", np.unique(sentences.column("label"), return_inverse=True)[1]
@@ -28,23 +31,30 @@ def benchmark_sweep(_: Path, device: str) -> pd.DataFrame:
     def race(vectors: np.ndarray) -> list[float]:
         seen, unseen, known = vectors[train], vectors[~train], labels[train]
         preparing, trainer = timed(lambda: Trainer(seen, known, classes=2, device=device, **settings), device)
-        training, (ours,) = timed(lambda: trainer.train([0]).predict(unseen), device)
-        sklearn, theirs = timed(lambda: LogisticRegression().fit(seen, known).predict(unseen), device)
-        return [preparing, training, sklearn, *(100 * np.mean(each == labels[~train]) for each in (ours, theirs))]
+        seconds, answers = zip(
+            timed(lambda: LogisticRegression().fit(seen, known).predict(unseen), device),
+            timed(lambda: trainer.train([0]).predict(unseen), device),
+            timed(lambda: trainer.train(range(RUNS)).predict(unseen), device),
+            strict=True,
+        )
+        return [preparing, *seconds, *(100 * np.mean(each == labels[~train]) for each in answers)]
 
     with on_threads(1), threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         rows = [race(vectors) for layer in layers.values() for vectors in layer.values()]
-    return pd.DataFrame(rows, columns=["preparing", "training", "sklearn", "our_accuracy", "sklearn_accuracy"])
+    return pd.DataFrame(rows, columns=["preparing", *FITS, *(f"{fit}_accuracy" for fit in FITS)])
 
 
 def format_report(table: pd.DataFrame) -> str:
     total, mean = table.sum(), table.mean()
-    ours = total.preparing + total.training
-    return (
-        f"| {len(table)} cells | seconds | mean accuracy |\n|---|--:|--:|\n"
-        f"| scikit-learn | {total.sklearn:.1f} | {mean.sklearn_accuracy:.1f} |\n"
-        f"| ours | {ours:.1f} | {mean.our_accuracy:.1f} |\n\n"
-        f"Ours is {total.sklearn / ours:.1f} times as fast. Of its time, {total.preparing:.1f} s go to "
-        "merging rows and whitening, which all runs of a cell share.\n"
+    names = "scikit-learn's `LogisticRegression`", "ours, one run a cell", f"ours, for each of {RUNS} runs a cell"
+    seconds = total.sklearn, total.preparing + total.one, (total.preparing + total.several) / RUNS
+    rows = (
+        [name, f"{own:.2f}", f"{total.sklearn / own:.1f} times", f"{mean[f'{fit}_accuracy']:.1f}"]
+        for fit, name, own in zip(FITS, names, seconds, strict=True)
+    )
+    gaps = table.several_accuracy - table.sklearn_accuracy
+    return markdown_table([f"{len(table)} cells", "seconds", "speed against scikit-learn", "mean accuracy"], rows) + (
+        f"\nOf our time, {total.preparing:.2f} s go to the preparation that a cell's runs share. In single cells, our "
+        f"accuracy less scikit-learn's is {gaps.min():+.1f} to {gaps.max():+.1f} points.\n"
     )

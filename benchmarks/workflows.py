@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from benchmarks.pages import markdown_table
 from neighborprobe import cli
 from neighborprobe.formats.files import write_json
 from neighborprobe.formats.places import ROOT
@@ -45,10 +46,14 @@ def require_success(process: subprocess.Popen[bytes]) -> None:
         sys.exit(process.returncode)
 
 
+def run_afresh(config: Path, outdir: Path, *targets: str) -> None:
+    shutil.rmtree(outdir, ignore_errors=True)
+    require_success(run_workflow(config, outdir, *targets))
+
+
 def time_workflow(config: Path, outdir: Path) -> Timing:
     """From an empty `outdir`, with environments built and weights downloaded."""
-    shutil.rmtree(outdir, ignore_errors=True)
-    require_success(run_workflow(config, outdir, "prepare"))
+    run_afresh(config, outdir, "prepare")
     shutil.rmtree(outdir)
     start, peak = time.perf_counter(), 0
     process = run_workflow(config, outdir)
@@ -100,22 +105,30 @@ def benchmark_series() -> dict[int, Timing]:
 
 
 def format_runs(timings: dict[str, Timing]) -> str:
-    lines = [
-        f"| run | time | {' | '.join(f'jobs for {name}, summed' for name in JOBS.values())} | a job's peak memory |",
-        "|---|--:|--:|--:|--:|",
-    ]
-    for name, (seconds, jobs, _) in timings.items():
-        stages = " | ".join(f"{len(own)}: {own.s.sum():,.0f} s" for _, own in jobs.groupby("stage"))
-        shown = f"{seconds:.0f} s" if seconds < 600 else f"{seconds / 60:.0f} minutes"
-        lines.append(f"| {name} | {shown} | {stages} | {jobs.max_rss.max():,.0f} MB |")
-    return "\n".join([*lines, ""])
+    rows = (
+        [
+            name,
+            f"{seconds:.0f} s" if seconds < 600 else f"{seconds / 60:.0f} minutes",
+            *(f"{len(own)} take {own.s.sum():,.0f} s" for _, own in jobs.groupby("stage")),
+            f"{jobs.max_rss.max():,.0f} MB",
+        ]
+        for name, (seconds, jobs, _) in timings.items()
+    )
+    return markdown_table(["run", "time", *(f"jobs for {name}" for name in JOBS.values()), "a job's peak memory"], rows)
 
 
 def format_series(timings: dict[int, Timing]) -> str:
-    lines = ["| members | time | against the first | stores on disk at once | a job's peak memory |", "|--:" * 5 + "|"]
-    for size, (seconds, jobs, peak) in timings.items():
-        growth = seconds / timings[min(timings)].seconds
-        lines.append(
-            f"| {size} | {seconds:.0f} s | {growth:.1f} times | {peak / 1e6:.0f} MB | {jobs.max_rss.max():,.0f} MB |"
-        )
-    return "\n".join([*lines, ""])
+    first = timings[min(timings)].seconds
+    rows = (
+        [
+            size,
+            f"{seconds:.0f} s",
+            f"{seconds / first:.1f} times",
+            f"{peak / 1e6:.0f} MB",
+            f"{jobs.max_rss.max():,.0f} MB",
+        ]
+        for size, (seconds, jobs, peak) in timings.items()
+    )
+    return markdown_table(
+        ["members", "time", "against the first", "stores on disk at once", "a job's peak memory"], rows
+    )

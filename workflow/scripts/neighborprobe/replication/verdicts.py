@@ -16,12 +16,7 @@ Accuracies = dict[tuple[str, str, str, str], float]
 
 def judge_claims(sources: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each claim, encoder and source. Of several layers, the deepest counts."""
-    key = ["task", "encoder", "classifier", "position"]
-    tables = {
-        name: table.sort_values("layer", kind="stable") if "layer" in table else table
-        for name, table in sources.items()
-    }
-    accuracies = {name: table.set_index(key).accuracy.to_dict() for name, table in tables.items()}
+    accuracies = {name: _accuracies(table) for name, table in sources.items()}
     rows = []
     for claim in CLAIMS:
         for encoder in claim.encoders:
@@ -32,6 +27,15 @@ def judge_claims(sources: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
                     verdict, figures = "not run", f"needs {', '.join(missing.args[0])}"
                 rows.append((claim.section, claim.claim, encoder, source, verdict, figures, claim.test))
     return pd.DataFrame(rows, columns=["section", "claim", "encoder", "source", "verdict", "figures", "test"])
+
+
+def reader(table: pd.DataFrame, encoder: str) -> Read:
+    return partial(_read, _accuracies(table), encoder)
+
+
+def _accuracies(table: pd.DataFrame) -> Accuracies:
+    table = table.sort_values("layer", kind="stable") if "layer" in table else table
+    return table.set_index(["task", "encoder", "classifier", "position"]).accuracy.to_dict()
 
 
 def _judge(claim: Claim, read: Read) -> tuple[str, str]:

@@ -1,0 +1,80 @@
+"""Measure on this machine, and rewrite the docs' tables and figures.
+
+Measurements are kept in results/published, so a second call repeats only those whose machine or code has changed.
+"""
+
+import argparse
+import os
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks import pages, probes, real_size, replication, workflows
+from benchmarks.measure import PARTS
+from benchmarks.measurements import Measurements, describe_machine
+from neighborprobe import __version__
+from neighborprobe.config import PAPER_FIGURES
+from neighborprobe.formats.places import ROOT
+from neighborprobe.formats.results import read_results
+
+FOLDER, SHOWN = ROOT / "results/published", ROOT / "docs/results"
+EXPERIMENT = FOLDER / "hub"
+# The configs whose summaries the claims are judged on, with their files in resources/replication.
+OWN_SUMMARIES = {"hub": "summary.tsv", "classifiers": "classifiers.tsv", "identity": "identity.tsv"}
+
+
+def steps(release: Path | None = None, as_released: bool = False) -> dict[str, Callable[[], Any]]:
+    """In order: the benchmarks read the experiment's embeddings."""
+    return {
+        "experiment": partial(workflows.time_workflow, ROOT / "configs/hub.yaml", EXPERIMENT),
+        **{name: partial(measure, EXPERIMENT, "cpu") for name, (measure, _) in PARTS.items()},
+        "real_size": real_size.benchmark_real_size,
+        "first_runs": workflows.benchmark_first_runs,
+        "series": workflows.benchmark_series,
+        "replication": partial(replication.replicate, FOLDER / "replication", release, as_released),
+        **{
+            name: partial(workflows.run_afresh, ROOT / f"configs/{name}.yaml", FOLDER / name)
+            for name in ("classifiers", "identity")
+        },
+    }
+
+
+def publish(measured: dict[str, Any]) -> None:
+    for name, file in OWN_SUMMARIES.items():
+        shutil.copy(FOLDER / name / "summary.tsv", ROOT / "resources/replication" / file)
+    for figure in PAPER_FIGURES:
+        shutil.copy(EXPERIMENT / f"{figure}.png", SHOWN)
+    sources = replication.write_files(FOLDER / "replication", measured["replication"], SHOWN)
+    runs = measured["first_runs"] | {"`./run --configfile configs/hub.yaml`": measured["experiment"]}
+    passages = {name: format_report(measured[name]) for name, (_, format_report) in PARTS.items()} | {
+        "machine": f"All figures are from neighborprobe {__version__} on {describe_machine()}.",
+        "headline": probes.format_headline(measured["probes"]),
+        "runs": workflows.format_runs(runs),
+        "series": workflows.format_series(measured["series"]),
+        "real_size": real_size.format_report(measured["real_size"]),
+        "findings": replication.format_findings(sources),
+        "cells": replication.format_cells(read_results(SHOWN / "comparison.tsv")),
+        "ablation": replication.format_ablation(read_results(SHOWN / "ablation.tsv")),
+        "claims": replication.format_claims(read_results(SHOWN / "claims.tsv")),
+    }
+    pages.rewrite(pages.pages_of(ROOT), passages)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/publish", description=__doc__)
+    parser.add_argument("--release", type=Path, help="a copy of the authors' repository; by default it is fetched")
+    parser.add_argument("--as-released", action="store_true", help="also redo the authors' protocol and the ablation")
+    parser.add_argument("--again", choices=steps(), nargs="+", default=[], help="repeat these measurements")
+    options = parser.parse_args()
+    # The workflow's jobs must not see this program's packages.
+    os.environ.pop("PYTHONPATH", None)
+    measurements = Measurements(FOLDER, [*options.again, *["replication"] * options.as_released])
+    wanted = steps(options.release, options.as_released)
+    publish({name: measurements.get(name, measure) for name, measure in wanted.items()})
+    print("The docs are rewritten. Check the text around each table that `git diff` shows.")
+
+
+if __name__ == "__main__":
+    main()

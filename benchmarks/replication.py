@@ -1,0 +1,131 @@
+"""The files and tables of docs/replication.md."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from benchmarks.pages import markdown_table
+from benchmarks.workflows import run_afresh
+from neighborprobe.config import load_config
+from neighborprobe.config.release import RESULT_TABLES, release_folder
+from neighborprobe.figures.comparison import draw_comparison
+from neighborprobe.figures.style import save_figure
+from neighborprobe.formats.files import write_json
+from neighborprobe.formats.places import ROOT
+from neighborprobe.formats.results import read_results, write_table
+from neighborprobe.replication.claims import AFTER_SUBJECT, ALL, NOUN, OFF_SUBJECT, VERB, Read
+from neighborprobe.replication.comparison import KEY, is_filtered
+from neighborprobe.replication.published import read_published
+from neighborprobe.replication.verdicts import judge_claims, reader
+
+TITLES, CONTEXTS = {"bert": "BERT", "gpt": "GPT"}, {"bert": "both", "gpt": "left"}
+SOURCES = {"published": "published", "corrected": "corrected", "own sentences": "our sentences"}
+VERDICTS = ["holds", "fails", "undecided", "not testable here", "not run"]
+LATER = "verb det2 object"
+
+# For each finding of the paper: its encoder, which figure stands for it, and that figure.
+FINDINGS: dict[str, tuple[str, str, Callable[[Read], float]]] = {
+    "Subject number and animacy are in every word": (
+        *("bert", "lowest cell"),
+        lambda read: read("subject", "number animacy", ALL).min(),
+    ),
+    "Subject identity is far above chance in every word": (
+        *("bert", "lowest cell"),
+        lambda read: read("identity", "subject", ALL).min(),
+    ),
+    "Distance changes little": (
+        *("bert", "mean change"),
+        lambda read: np.abs(read("subject", NOUN, ALL) - read("distance_subject", NOUN, ALL)).mean(),
+    ),
+    "Verb features are weaker than noun features": (
+        *("gpt", "gap"),
+        lambda read: read("subject", NOUN, LATER).mean() - read("verb", VERB, LATER).mean(),
+    ),
+    "The object knows little of itself": ("gpt", "number", lambda read: read("object", "number", "object").item()),
+    "The subject itself dips": ("gpt", "number", lambda read: read("subject", "number", "subject").item()),
+    "Subject gender is at only about 75% on other words": (
+        *("bert", "mean"),
+        lambda read: read("subject", "gender", OFF_SUBJECT).mean(),
+    ),
+    "Identity is well below 100%": (
+        *("gpt", "mean from the subject on"),
+        lambda read: read("identity", "subject", AFTER_SUBJECT).mean(),
+    ),
+    "Causativity is the strongest verb feature": (
+        *("bert", "lead over the best other"),
+        lambda read: (
+            read("verb", "causative", LATER).mean()
+            - max(read("verb", feature, LATER).mean() for feature in ("tense", "dynamic"))
+        ),
+    ),
+}
+
+
+def replicate(outdir: Path, release: Path | None, as_released: bool) -> pd.DataFrame:
+    """Returns the authors' published accuracies."""
+    settings = yaml.safe_load((ROOT / "configs/replication.yaml").read_text(encoding="utf-8"))
+    settings["release"] = str(release.resolve()) if release else settings["release"]
+    settings["replication"] |= {"runs": 5} if as_released else {"cells": []}
+    write_json(config := outdir.with_suffix(".json"), settings)
+    run_afresh(config, outdir)
+    tables = (release_folder(settings["release"], str(outdir)) / name for name in RESULT_TABLES)
+    return read_published(path for path in tables if path.exists())
+
+
+def write_files(outdir: Path, published: pd.DataFrame, folder: Path) -> dict[str, pd.DataFrame]:
+    """A protocol that was not run keeps its rows in `folder`. Returns the tables on which claims were judged."""
+    fresh, earlier = (read_results(place / "comparison.tsv") for place in (outdir, folder))
+    comparison = pd.concat([fresh, earlier[~earlier.protocol.isin(fresh.protocol)]], ignore_index=True)
+    write_table(comparison, folder / "comparison.tsv")
+    save_figure(draw_comparison(comparison, TITLES), outdir / "published.pdf", folder / "comparison.png")
+    if (fresh.protocol == "as_released").any():
+        shutil.copy(outdir / "ablation.tsv", folder)
+    own = pd.concat(read_results(ROOT / path) for path in load_config({}).replication.own_summaries)
+    sources = dict(zip(SOURCES, (published, read_results(outdir / "summary.tsv"), own), strict=True))
+    write_table(judge_claims(sources), folder / "claims.tsv")
+    return sources
+
+
+def format_findings(sources: dict[str, pd.DataFrame]) -> str:
+    rows = (
+        [
+            f"{finding} ({TITLES[encoder]}, {what})",
+            *(f"{figure(reader(sources[name], encoder)):.1f}" for name in SOURCES),
+        ]
+        for finding, (encoder, what, figure) in FINDINGS.items()
+    )
+    return markdown_table(["finding of the paper", *SOURCES.values()], rows)
+
+
+def format_cells(comparison: pd.DataFrame) -> str:
+    corrected, released = (comparison[comparison.protocol == name] for name in ("corrected", "as_released"))
+    gaps = (corrected.accuracy - corrected.published).dropna()
+    rows = (
+        [
+            f"{TITLES[row.encoder]}, {row.task}, {row.position}",
+            *(f"{row.published:.1f}", f"{row.accuracy:.1f}"),
+            row.dropped if is_filtered(row.task, row.position, CONTEXTS[row.encoder]) else "no filter",
+            *(f"{row.unfiltered:.1f}", f"{row.corrected:.1f}"),
+        ]
+        for row in released.join(corrected.set_index(KEY).accuracy.rename("corrected"), on=KEY).itertuples()
+    )
+    return (
+        f"Of {len(gaps)} corrected cells, {(gaps.abs() <= 5).sum()} are within 5 points of the published value, "
+        f"{(gaps > 5).sum()} are higher and {(gaps < -5).sum()} lower.\n\n"
+    ) + markdown_table(["cell", "published", "as released", "runs dropped", "with none dropped", "corrected"], rows)
+
+
+def format_ablation(ablation: pd.DataFrame) -> str:
+    cells = ablation.encoder.map(TITLES) + ", " + ablation.task + ", " + ablation.position
+    changes = ablation.assign(cell=cells).pivot_table("change", "setting", "cell", sort=False)
+    rows = ([f"`{setting}`", *(f"{change:+.1f}" for change in own)] for setting, own in changes.fillna(0).iterrows())
+    return markdown_table(["setting", *changes.columns], rows)
+
+
+def format_claims(claims: pd.DataFrame) -> str:
+    counts = pd.crosstab(claims.source, claims.verdict).reindex(columns=VERDICTS, fill_value=0)
+    return markdown_table(["source", *VERDICTS], ([shown, *counts.loc[name]] for name, shown in SOURCES.items()))

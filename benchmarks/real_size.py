@@ -11,7 +11,7 @@ from benchmarks.stand_ins import ELMO_OPTIONS, write_elmo_weights, write_word_ve
 from loopback import serve
 from neighborprobe.config import load_config
 from neighborprobe.formats.files import file_digest, read_json, write_json
-from neighborprobe.formats.places import ROOT
+from neighborprobe.formats.places import PACKAGE, ROOT
 from neighborprobe.formats.sentences import write_sentences
 from neighborprobe.stimuli.generation import generate_sentences
 from neighborprobe.stimuli.lexicon import load_lexicon
@@ -52,7 +52,7 @@ def settings(site: Path, address: str) -> dict[str, Any]:
 
 def snakemake(*arguments: str | Path) -> None:
     # The downloads stay out of the user's cache. The environments have their own variable.
-    variables = os.environ | {"NEIGHBORPROBE_CACHE": str(FOLDER / "cache")}
+    variables = os.environ | {"NEIGHBORPROBE_CACHE": str(FOLDER / "cache"), "PYTHONPATH": str(PACKAGE.parent)}
     subprocess.run(["snakemake", "--use-conda", *arguments], cwd=ROOT, env=variables, stdout=sys.stderr, check=True)
 
 

@@ -74,7 +74,3 @@ def main() -> None:
     wanted = steps(options.release, options.as_released)
     publish({name: measurements.get(name, measure) for name, measure in wanted.items()})
     print("The docs are rewritten. Check the text around each table that `git diff` shows.")
-
-
-if __name__ == "__main__":
-    main()

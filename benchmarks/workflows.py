@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from huggingface_hub import snapshot_download
 
 from benchmarks.pages import markdown_table
 from neighborprobe import cli
@@ -90,14 +91,16 @@ def benchmark_first_runs() -> dict[str, Timing]:
 
 
 def benchmark_series() -> dict[int, Timing]:
-    """Every member is the same model, and is computed like any other."""
+    """Every checkpoint is the same model, and is computed like any other."""
+    weights = snapshot_download("EleutherAI/pythia-70m", allow_patterns=["*.json", "*.safetensors"])
+    model = {"kind": "transformers", "layers": "all", "series": {"checkpoints": "training"}}
+    study: dict[str, Any] = {"runs": 2, "sentences": {"train": 192, "test": 48}, "classifiers": ["linear"]}
+    study |= {"tasks": ["use_subject_number"], "interventions": {"methods": ["whole"]}, "keep_embeddings": False}
     timings = {}
     for size in SERIES_SIZES:
-        series = {"axis": "copy", "members": {str(number): {} for number in range(1, size + 1)}}
-        model = {"kind": "transformers", "model": "EleutherAI/pythia-70m", "layers": "all", "series": series}
-        study: dict[str, Any] = {"runs": 2, "sentences": {"train": 192, "test": 48}, "classifiers": ["linear"]}
-        study |= {"tasks": ["use_subject_number"], "interventions": {"methods": ["whole"]}, "keep_embeddings": False}
         with tempfile.TemporaryDirectory() as name:
+            for step in range(size):
+                shutil.copytree(weights, Path(name, f"training/checkpoint-{step}"), copy_function=os.symlink)
             config = Path(name, "study.json")
             write_json(config, study | {"encoders": ["pythia"], "encoder_definitions": {"pythia": model}})
             timings[size] = time_workflow(config, Path(name, "results"))

@@ -21,8 +21,6 @@ from neighborprobe.formats.results import read_results
 
 FOLDER, SHOWN = ROOT / "results/published", ROOT / "docs/results"
 EXPERIMENT = FOLDER / "hub"
-# The configs whose summaries the claims are judged on, with their files in resources/replication.
-OWN_SUMMARIES = {"hub": "summary.tsv", "classifiers": "classifiers.tsv", "identity": "identity.tsv"}
 
 
 def steps(release: Path | None = None, as_released: bool = False) -> dict[str, Callable[[], Any]]:
@@ -34,16 +32,11 @@ def steps(release: Path | None = None, as_released: bool = False) -> dict[str, C
         "first_runs": workflows.benchmark_first_runs,
         "series": workflows.benchmark_series,
         "replication": partial(replication.replicate, FOLDER / "replication", release, as_released),
-        **{
-            name: partial(workflows.run_afresh, ROOT / f"configs/{name}.yaml", FOLDER / name)
-            for name in ("classifiers", "identity")
-        },
     }
 
 
 def publish(measured: dict[str, Any]) -> None:
-    for name, file in OWN_SUMMARIES.items():
-        shutil.copy(FOLDER / name / "summary.tsv", ROOT / "resources/replication" / file)
+    shutil.copy(EXPERIMENT / "summary.tsv", ROOT / "resources/replication")
     for figure in PAPER_FIGURES:
         shutil.copy(EXPERIMENT / f"{figure}.png", SHOWN)
     sources = replication.write_files(FOLDER / "replication", measured["replication"], SHOWN)

@@ -69,7 +69,8 @@ def replicate(outdir: Path, release: Path | None, as_released: bool) -> pd.DataF
     """Returns the authors' published accuracies."""
     settings = yaml.safe_load((ROOT / "configs/replication.yaml").read_text(encoding="utf-8"))
     settings["release"] = str(release.resolve()) if release else settings["release"]
-    settings["replication"] |= {"runs": 5} if as_released else {"cells": []}
+    key, value = ("runs", 5) if as_released else ("cells", [])
+    settings["replication"][key] = value
     write_json(config := outdir.with_suffix(".json"), settings)
     run_afresh(config, outdir)
     tables = (release_folder(settings["release"], str(outdir)) / name for name in RESULT_TABLES)

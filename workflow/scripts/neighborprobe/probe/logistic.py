@@ -5,12 +5,13 @@ The rows stay as they are, and the gradient is whitened instead, with the covari
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor
 
 from neighborprobe.probe.adaptive import NARROW, Pace, fitted_loss, step_limit
-from neighborprobe.probe.examples import Examples
+from neighborprobe.probe.examples import Examples, shuffled_epochs
 from neighborprobe.probe.perceptrons import Networks
 from neighborprobe.probe.whitening import column_damping
 
@@ -76,23 +77,24 @@ class Logistic:
         slopes, momentum = torch.zeros_like(self.mean), torch.zeros_like(self.mean)
         bias, bias_momentum, square = self.prior_logit, 0.0, 0.0
         pace, axes, (beta1, beta2) = Pace(self.fitted, self.limit), self.strong_axes, BETAS
-        while True:
-            for number in torch.randperm(len(self.batches), generator=generator, device=generator.device).tolist():
-                vectors, weights, positives, floor = self.batches[number]
-                logits = vectors.mv(slopes).add_(bias)
-                loss = float(torch.nn.functional.softplus(logits).dot(weights)) - float(logits.dot(positives))
-                errors = logits.sigmoid_().mul_(weights).sub_(positives)
-                gradient, bias_gradient = vectors.T.mv(errors), float(errors.sum())
-                direction = gradient.addmv(axes.T, axes.mv(gradient), alpha=-1)
-                momentum.lerp_(direction, 1 - beta1)
-                bias_momentum += (1 - beta1) * (bias_gradient - bias_momentum)
-                square += (1 - beta2) * (max(float(direction.dot(gradient)), 0) + bias_gradient**2 - square)
-                rate = RATE * pace.advance(loss / len(vectors) - floor) / (1 - beta1**pace.steps)
-                rate /= math.sqrt(square / (1 - beta2**pace.steps)) + 1e-8
-                slopes.sub_(momentum, alpha=rate)
-                bias -= rate * bias_momentum
-                if pace.is_done:
-                    return slopes, bias, pace.steps
+        epochs = shuffled_epochs(len(self.batches), [generator])
+        for number in chain.from_iterable(order[0].tolist() for order in epochs):
+            vectors, weights, positives, floor = self.batches[number]
+            logits = vectors.mv(slopes).add_(bias)
+            loss = float(torch.nn.functional.softplus(logits).dot(weights)) - float(logits.dot(positives))
+            errors = logits.sigmoid_().mul_(weights).sub_(positives)
+            gradient, bias_gradient = vectors.T.mv(errors), float(errors.sum())
+            direction = gradient.addmv(axes.T, axes.mv(gradient), alpha=-1)
+            momentum.lerp_(direction, 1 - beta1)
+            bias_momentum += (1 - beta1) * (bias_gradient - bias_momentum)
+            square += (1 - beta2) * (max(float(direction.dot(gradient)), 0) + bias_gradient**2 - square)
+            rate = RATE * pace.advance(loss / len(vectors) - floor) / (1 - beta1**pace.steps)
+            rate /= math.sqrt(square / (1 - beta2**pace.steps)) + 1e-8
+            slopes.sub_(momentum, alpha=rate)
+            bias -= rate * bias_momentum
+            if pace.is_done:
+                break
+        return slopes, bias, pace.steps
 
 
 def _share_outside_span(gram: Tensor, count: int) -> float:

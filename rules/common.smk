@@ -1,11 +1,12 @@
 # In: the config. Out: the names and helper functions that the other rule files share.
 
 import re
+from contextlib import suppress
 
 from neighborprobe.config import PAPER_FIGURES, load_config
 from neighborprobe.config.release import release_folder
 from neighborprobe.extensions import BARS, FIGURE_KINDS
-from neighborprobe.scheduling import protocols
+from neighborprobe.scheduling import job_files, protocols, usage
 from neighborprobe.scheduling.drawings import Drawings
 from neighborprobe.scheduling.gpus import gpu_jobs
 from neighborprobe.scheduling.inputs import check_config_files, fetched_files
@@ -14,8 +15,7 @@ from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.platforms import check_platform, environment_path
 from neighborprobe.scheduling.provenance import Provenance
 from neighborprobe.scheduling.reporting import report_design
-from neighborprobe.scheduling.seals import job_name
-from neighborprobe.scheduling.supervision import ResultsFolder
+from neighborprobe.scheduling.supervision import ResultsFolder, job_name
 
 with plain_errors():
     check_config_files(workflow.configfiles, config)
@@ -31,6 +31,9 @@ with plain_errors():
     DRAWINGS = Drawings(PLAN)
     PROVENANCE = Provenance(PLAN, DRAWINGS)
     RECORD = PROVENANCE.record
+    INPUTS = job_files.input_files(PLAN, workflow.configfiles)
+    # Snakemake would make such an input from itself. The other outputs are looked at once the jobs are known.
+    job_files.refuse_inputs_among([*PLAN.sentence_tables(CONFIG.tasks), *PLAN.tables.values(), *DRAWINGS.files], INPUTS)
 
 OUT = PLAN.out
 RESULTS = ResultsFolder(OUT)
@@ -128,8 +131,29 @@ def ablation_plan(wildcards):
     return protocols.ablation_plan(PLAN, moving_most)
 
 
-def last_words(terminal, has_run_jobs):
+def check_outputs(jobs):
+    """Stop the run if it would write over a file of the user's."""
+    files = []
+    for job in job_files.own_jobs(PLAN, jobs):
+        files += job_files.declared_files(job) + job_files.undeclared_files(PLAN, job)
+    job_files.refuse_inputs_among(files, INPUTS)
+    RESULTS.refuse_foreign_files(files)
+
+
+def make_way(jobs):
+    for job in job_files.own_jobs(PLAN, jobs):
+        if not RESULTS.has_begun:
+            RESULTS.begin_run(PROVENANCE.is_current, INPUTS, PLAN.temporary_folders)
+        RESULTS.make_way(*job_files.replaced_by_snakemake(job))
+
+
+def last_words(terminal):
+    if RESULTS.has_begun:
+        # On a full disk, the journals stay as they are.
+        with suppress(OSError):
+            RESULTS.finish_manifest()
+            usage.correct_benchmarks(OUT, RESULTS.written_logs())
     if terminal.log:
         terminal.close(PROVENANCE.is_current, PLAN.logs_of_checks)
-    elif has_run_jobs:
-        RESULTS.end_run(PROVENANCE.is_current, PLAN.logs_of_checks)
+    elif RESULTS.has_begun:
+        RESULTS.end_run(PLAN.logs_of_checks)

@@ -5,7 +5,7 @@
 import atexit
 import os
 
-from neighborprobe.scheduling import usage, warm_start
+from neighborprobe.scheduling import hooks, warm_start
 from neighborprobe.scheduling.building import take_turns_building
 from neighborprobe.scheduling.gpus import offer_seats
 from neighborprobe.scheduling.jobs import SUPERVISOR
@@ -18,19 +18,18 @@ take_turns_building()
 if workflow.is_main_process:
     with plain_errors():
         RESULTS.reopen()
+    hooks.after_planning(workflow, check_outputs)
+    hooks.before_jobs(workflow, make_way)
     RESULTS.explain_redoing(PROVENANCE.code_of_stores_and_runs)
     TERMINAL = Terminal(logger, RESULTS)
     if wants_status_line(workflow.output_settings):
         logger.addFilter(TERMINAL)
 
     # Snakemake would drop `onsuccess` and `onerror` when this workflow is a module.
-    atexit.register(lambda: last_words(TERMINAL, has_run_jobs=workflow.scheduler and not workflow.dryrun))
+    atexit.register(last_words, TERMINAL)
 
 
 onstart:
-    with plain_errors():
-        RESULTS.begin_run(PROVENANCE.is_current)
-    RESULTS.drop_leftovers(PLAN.temporary_folders)
     # Only now is it known where the jobs run. On this machine, --jobs is a number of cores.
     if workflow.local_exec:
         workflow.register_resource("_cores", usable_cores(CORES, workflow.resource_settings.nodes))
@@ -42,7 +41,6 @@ onstart:
         workflow.scheduler.job_rate_limiter = None
         warm_start.offer(uses_gpu=CUDA)
         atexit.register(warm_start.withdraw)
-        atexit.register(usage.correct_benchmarks, OUT)
 
 
 if not RESULTS.is_claimed:
@@ -59,7 +57,7 @@ if not RESULTS.is_claimed:
         conda:
             TABLES
         params:
-            outdir=fixed(str(OUT)),
+            seal=sealed("claim_results"),
         script:
             "../workflow/scripts/claim_results.py"
 

@@ -2,6 +2,7 @@ import errno
 import fcntl
 import json
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from neighborprobe.encoders.disk import check_disk
 from neighborprobe.errors import InputError
 from neighborprobe.formats import runs, store
-from neighborprobe.formats.receipts import is_intact, write_receipt
+from neighborprobe.formats.receipts import content_mark, is_intact, write_receipt
 from neighborprobe.scheduling.jobs import job, logged_messages
 
 VECTORS = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
@@ -52,6 +53,25 @@ def test_a_store_needs_no_file_lock(tmp_path):
         assert subprocess.check_output([sys.executable, "-c", code, held.name], env=variables).strip() == b"7.0"
 
 
+def test_a_store_opens_while_h5py_has_it_open(tmp_path):
+    write_store(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5"):
+        assert (store.read_vectors(tmp_path / "a.h5", "verb") == VECTORS[:, 1]).all()
+    with h5py.File(tmp_path / "a.h5", "r+"), pytest.raises(InputError, match="Close it"):
+        store.read_vectors(tmp_path / "a.h5", "verb")
+    assert store.is_current(tmp_path / "a.h5", "abc")
+
+
+@pytest.mark.parametrize("size", [8, 1 << 25])
+def test_weights_that_are_replaced_with_the_same_size_and_time_are_told_apart(tmp_path, size):
+    path, marks = tmp_path / "model.bin", []
+    for byte in (b"a", b"b"):
+        path.write_bytes(byte * size)
+        os.utime(path, (1, 1))
+        marks.append(content_mark(path))
+    assert marks[0] != marks[1] == content_mark(path)
+
+
 def test_a_truncated_store_is_noticed(tmp_path):
     path, receipt = tmp_path / "a.h5", tmp_path / "receipts/a.json"
     write_store(path)
@@ -85,7 +105,8 @@ def test_predictions_round_trip():
     [(InputError("Mend this.\nLike so."), "Mend this.\nLike so."), (OSError(errno.ENOSPC, "no"), "The disk is full.")],
 )
 def test_a_job_logs_a_plain_message(tmp_path, error, message):
-    with pytest.raises(SystemExit), job(str(tmp_path / "job.log")):
+    seal = {"outdir": str(tmp_path), "script": "any", "wildcards": {}, "settings": None}
+    with pytest.raises(SystemExit), job(str(tmp_path / "job.log"), [], seal):
         logging.getLogger("neighborprobe.anything").warning("Mind this.")
         raise error
     assert "Traceback" not in (tmp_path / "job.log").read_text()
@@ -93,14 +114,13 @@ def test_a_job_logs_a_plain_message(tmp_path, error, message):
     assert logged_messages([tmp_path / "job.log"], "WARNING") == ["Mind this."]
 
 
-def test_no_damage_to_a_store_passes_unnoticed(tmp_path, caplog):
+def test_no_damage_to_a_store_passes_unnoticed(tmp_path):
     write_store(tmp_path / "a.h5")
     sound = (tmp_path / "a.h5").read_bytes()
     for start in range(0, len(sound), 128):
         path = tmp_path / f"{start}.h5"
         path.write_bytes((sound[:start] + bytes(128) + sound[start + 128 :])[: len(sound)])
         assert store.is_current(path, "abc") == (path.read_bytes() == sound)
-    assert "/0.h5 differs from what was written" in caplog.text
 
 
 def test_damaged_vectors_are_not_read(tmp_path):

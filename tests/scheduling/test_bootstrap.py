@@ -67,6 +67,15 @@ def test_an_interrupted_build_starts_afresh(tmp_path):
     assert not (tmp_path / "env/half").exists()
 
 
+def test_a_folder_of_the_users_is_not_taken_for_an_unfinished_build(tmp_path):
+    (tmp_path / "venv").mkdir()
+    (tmp_path / "venv/mine.py").touch()
+    for _ in range(2):
+        with pytest.raises(InputError, match="venv was not made by neighborprobe"):
+            build_once(tmp_path / "venv", "recipe", Builder())
+    assert (tmp_path / "venv/mine.py").exists()
+
+
 def test_runs_that_start_together_build_once(tmp_path):
     build = Builder()
     with ThreadPoolExecutor(4) as pool:

@@ -13,6 +13,8 @@ from neighborprobe import api
 from neighborprobe.config import load_config
 from neighborprobe.encoders import disk, downloads
 from neighborprobe.errors import InputError
+from neighborprobe.formats.files import file_digest
+from neighborprobe.formats.manifest import Entry, Manifest
 from neighborprobe.formats.runs import read_run
 from neighborprobe.report.preview import task_sentences
 from neighborprobe.scheduling.drawings import Drawings
@@ -107,6 +109,7 @@ def test_results_follow_their_inputs_although_the_stores_have_gone(tmp_path):
     left_by_a_failure = study.out / "temporary/embeddings/mine@3/fig3/verb_tense.h5"
     left_by_a_failure.parent.mkdir(parents=True)
     left_by_a_failure.touch()
+    Manifest(study.out, print).add(Entry(str(left_by_a_failure.relative_to(study.out)), file_digest(left_by_a_failure)))
     study.run("results/summary.tsv")
     assert study.rewritten(before) == {name for name in before if "/mine@2/" in name}
     before = study.stored()

@@ -19,10 +19,13 @@ pytestmark = [
 SNAKEFILE = """
 import atexit
 from pathlib import Path
+from neighborprobe.scheduling.hooks import before_jobs
 from neighborprobe.scheduling.supervision import ResultsFolder
 from neighborprobe.scheduling.terminal import Terminal, wants_status_line
 
-TERMINAL = Terminal(logger, ResultsFolder(Path("results")))
+RESULTS = ResultsFolder(Path("results"))
+before_jobs(workflow, lambda jobs: RESULTS.make_way([Path(log) for job in jobs for log in job.log], []))
+TERMINAL = Terminal(logger, RESULTS)
 if wants_status_line(workflow.output_settings):
     logger.addFilter(TERMINAL)
 atexit.register(lambda: TERMINAL.log and TERMINAL.close(lambda seal: True, []))
@@ -47,7 +50,7 @@ def wait_for(name):
         time.sleep(0.05)
 
 {before}
-with job(sys.argv[1]):
+with job(sys.argv[1], [], dict(outdir="results", script="any", wildcards=None, settings=None)):
     print("chatter of a library")
     {work}
     open(sys.argv[2], "w").close()

@@ -5,11 +5,11 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.receipts import write_receipt
 from neighborprobe.scheduling.jobs import job
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
+with job(snakemake.log[0], snakemake.output, snakemake.params.seal) as manifest:
     name, params = snakemake.wildcards.encoder, snakemake.params
     if folder := snakemake.output.get("folder"):
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        files, weights = fetch_weights(name, params.definition, [], Path(folder).absolute())
+        download = manifest.new_scratch_folder(Path(folder)).absolute()
+        files, weights = fetch_weights(name, params.definition, [], download)
     else:
         try:
             files, weights = fetch_weights(name, params.definition, [])

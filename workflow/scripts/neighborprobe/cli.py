@@ -47,8 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _init(folder: Path) -> None:
-    for path in (folder / STUDY, folder / "words"):
-        if path.exists():
+    for path in (folder / STUDY, folder / SCHEMA, folder / "words"):
+        if path.exists() or path.is_symlink():
             raise InputError(f"{path} exists already. Choose another folder: neighborprobe init FOLDER")
     shutil.copytree(ROOT / "resources/lexicon", folder / "words")
     for name in (STUDY, SCHEMA):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import check_format, warn_of_damage, whole_file
+from neighborprobe.formats.files import check_format, whole_file, why_unreadable
 
 FORMAT_VERSION = 1
 Values = NDArray[np.float32]
@@ -101,8 +101,6 @@ def is_current(path: str | Path, fingerprint: str) -> bool:
     try:
         return _read(path)[0]["fingerprint"] == fingerprint
     except InputError:
-        if Path(path).exists():
-            warn_of_damage(path)
         return False
 
 
@@ -115,6 +113,7 @@ def _read(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
             # An archive's own list of members has no checksum.
             arrays = {name: archive[name] for name in header.get("arrays", [])}
     except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is missing or damaged. Delete it and run the workflow again.") from error
+        damaged_file = InputError(f"{path} is missing or damaged. Delete it and run the workflow again.")
+        raise why_unreadable(path, error, damaged_file) from error
     check_format(path, header.get("format_version"), FORMAT_VERSION)
     return header, arrays

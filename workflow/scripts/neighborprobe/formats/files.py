@@ -2,31 +2,42 @@
 
 import hashlib
 import json
-import logging
 import os
 import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from neighborprobe.errors import InputError
 
+# It gets a file's temporary name and its final one, and returns the context in which the file is written.
+Watcher = Callable[[Path, Path], AbstractContextManager[None]]
+_watcher: Watcher | None = None
+
+
+def watch_writes(watcher: Watcher | None) -> None:
+    """Have every file that this process writes go past `watcher`, which is how a run keeps its manifest."""
+    global _watcher
+    _watcher = watcher
+
 
 @contextmanager
 def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` once the block has succeeded."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     # The name is unique because a job that outlives a killed Snakemake may be writing the same file.
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        yield partial
+        with _watcher(partial, path) if _watcher else nullcontext():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
         os.replace(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            partial.unlink()
 
 
 def write_json(path: str | Path, content: Any) -> None:
@@ -69,5 +80,8 @@ def check_format(path: str | Path, found: Any, known: int) -> None:
         raise InputError(f"{path} {cause}. This release reads formats up to {known}.")
 
 
-def warn_of_damage(path: str | Path) -> None:
-    logging.getLogger(__name__).warning(f"{path} differs from what was written, so it is made again.")
+def why_unreadable(path: str | Path, error: Exception, damaged: InputError) -> InputError:
+    """The error for a stored file that did not open. One that the system withholds is not called `damaged`."""
+    if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
+        return InputError(f"{path} cannot be read: {os.strerror(error.errno)}.")
+    return damaged

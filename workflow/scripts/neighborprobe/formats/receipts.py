@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import read_json, write_json
+from neighborprobe.formats.files import file_digest, read_json, write_json
 
 FORMAT_VERSION = 1
+# Every run, and every dry run, reads the weights that are no larger than this.
+MOST_DIGESTED_BYTES = 1 << 24
 
 
 def stamp(file: Path) -> list[int] | None:
@@ -23,6 +25,15 @@ def stamp(file: Path) -> list[int] | None:
     except FileNotFoundError:
         return None
     return [status.st_size, status.st_mtime_ns]
+
+
+def content_mark(file: Path) -> str | list[int]:
+    """A value that changes with a file's content, even if its size and its time of writing are put back."""
+    status = file.stat()
+    if status.st_size <= MOST_DIGESTED_BYTES:
+        return file_digest(file)
+    # No program can set the time of the last change of status.
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _receipt(path: str | Path) -> Path:

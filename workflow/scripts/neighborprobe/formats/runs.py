@@ -4,7 +4,6 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import check_format, fingerprint, read_json, warn_of_damage, write_json
+from neighborprobe.formats.files import check_format, fingerprint, read_json, why_unreadable, write_json
 from neighborprobe.formats.receipts import receipt_files
 
 FORMAT_VERSION = 1
@@ -41,7 +40,7 @@ def read_run(path: str | Path) -> dict[str, Any]:
     try:
         run = dict(read_json(path))
     except (OSError, ValueError, TypeError) as error:
-        raise damaged from error
+        raise why_unreadable(path, error, damaged) from error
     check_format(path, run.get("format_version"), GAPPED_VERSION)
     # The run files of version 0.1.0 have no checksum.
     if "checksum" in run and run["checksum"] != _checksum({key: run[key] for key in run if key != "checksum"}):
@@ -50,16 +49,11 @@ def read_run(path: str | Path) -> dict[str, Any]:
 
 
 def is_current(path: str | Path, fingerprint: str) -> bool:
-    if not Path(path).exists():
-        return False
-    with suppress(InputError):
+    try:
         run = read_run(path)
-        if run.get("fingerprint") != fingerprint:
-            return False
-        if "checksum" in run:
-            return True
-    warn_of_damage(path)
-    return False
+    except InputError:
+        return False
+    return run.get("fingerprint") == fingerprint and "checksum" in run
 
 
 def pack_predictions(predictions: NDArray[np.int64]) -> str:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import check_format, warn_of_damage, whole_file
+from neighborprobe.formats.files import check_format, whole_file, why_unreadable
 
 FORMAT_VERSION = 1
 # Of a store that has NaN where a sentence lacks a position, so that an older release refuses it.
@@ -87,15 +87,19 @@ def _is_whole(path: Path, *state: int) -> bool:
 
 @contextmanager
 def _open(path: str | Path) -> Iterator[h5py.File]:
-    damaged = InputError(f"{path} is missing or damaged. Delete it, and run the workflow again to rebuild it.")
-    try:
-        status = Path(path).stat()
-        if not _is_whole(Path(path), status.st_ino, status.st_size, status.st_ctime_ns):
-            raise damaged
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        raise damaged from error
-    with file:
+    damaged = InputError(
+        f"{path} is missing, damaged, or open for writing. Close it wherever it is open. "
+        "If that does not help, move it away and run the workflow again."
+    )
+    with ExitStack() as stack:
+        try:
+            status = Path(path).stat()
+            if not _is_whole(Path(path), status.st_ino, status.st_size, status.st_ctime_ns):
+                raise damaged
+            # Given a name, HDF5 would refuse a file that this process has open with other settings for locks.
+            file = stack.enter_context(h5py.File(stack.enter_context(open(path, "rb")), "r"))
+        except OSError as error:
+            raise why_unreadable(path, error, damaged) from error
         check_format(path, file.attrs.get("format_version"), GAPPED_VERSION)
         yield file
 
@@ -122,6 +126,4 @@ def is_current(path: str | Path, fingerprint: str) -> bool:
     try:
         return bool(read_attributes(path).get("fingerprint") == fingerprint)
     except InputError:
-        if Path(path).exists():
-            warn_of_damage(path)
         return False

@@ -1,4 +1,4 @@
-"""A job's progress bars, passed to the terminal's status line through a file beside the job's log.
+"""A job's progress bars, passed to the terminal's status line through a file in Snakemake's own folder.
 
 A file also reaches the terminal from a cluster's node. This imports only the standard library.
 """
@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, cast
 
-from neighborprobe.formats.files import read_json, write_json
+from neighborprobe.formats.files import fingerprint, read_json, write_json
 
 # Set by the launcher to ask for the status line, and passed on to the jobs if there is one.
 STATUS_LINE = "NEIGHBORPROBE_STATUS_LINE"
@@ -26,7 +26,7 @@ class Bar(NamedTuple):
 
 
 def bars_file(log: str | Path) -> Path:
-    return Path(log).with_suffix(".progress")
+    return Path(".snakemake/neighborprobe-jobs", f"{fingerprint(str(log))}.progress")
 
 
 def read_bars(log: str | Path) -> dict[str, Bar]:

@@ -1,6 +1,7 @@
 """Build each environment once, however many runs start together. Imports only the standard library."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -28,11 +29,21 @@ def build_once(prefix: Path, recipe: str, build: Callable[[Path], None]) -> None
     with _turn_to_build(prefix, prefix.with_name(f"{prefix.name}.lock")):
         if is_complete():
             return
+        # A folder of this name, such as venv, may be the user's.
+        claim = prefix.with_name(f"{prefix.name}.by-neighborprobe")
+        is_ours = claim.exists() or (stamp.is_file() and re.fullmatch("[0-9a-f]{16}", stamp.read_text()))
+        if prefix.is_symlink() or (prefix.exists() and not is_ours):
+            raise InputError(
+                f"{prefix} was not made by neighborprobe, and stands where it would install. Move it away, or choose "
+                "other folders with NEIGHBORPROBE_TOOLS and NEIGHBORPROBE_CACHE."
+            )
+        claim.touch()
         stamp.unlink(missing_ok=True)
         if prefix.exists():
             shutil.rmtree(prefix)
         build(prefix)
         stamp.write_text(wanted)
+        claim.unlink()
 
 
 @cache
@@ -67,7 +78,7 @@ def _turn_to_build(folder: Path, lock_file: Path) -> Iterator[None]:
 
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
-        with open(lock_file, "w") as lock:
+        with open(lock_file, "a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -1,14 +1,12 @@
 """The last words on a terminal: what a run found, or why it failed."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from neighborprobe.formats.files import read_json
 from neighborprobe.scheduling.jobs import logged_messages
 from neighborprobe.scheduling.progress import Job
-from neighborprobe.scheduling.seals import Seal, read_seals
 
 # What Python or the shell says of a job that ended before it could log anything.
 LAST_WORDS = re.compile(
@@ -16,13 +14,6 @@ LAST_WORDS = re.compile(
 )
 KILLED = re.compile(r"SIGKILL|exit status 137|OUT_OF_MEMORY")
 LINES_OF_AN_ERROR = 6
-
-
-def current_report(outdir: Path, is_current: Callable[[Seal], bool]) -> Path | None:
-    """A run for one file may have found nothing to do, beside a report that was made for another config."""
-    report = outdir / "report.html"
-    seals = [seal for seal in read_seals(outdir) if seal.file == report]
-    return report if any(is_current(seal) and seal.is_unbroken for seal in seals) else None
 
 
 def read_findings(report: Path) -> tuple[list[str], str]:

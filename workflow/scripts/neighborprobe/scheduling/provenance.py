@@ -7,13 +7,12 @@ from typing import Any
 from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS, FIGURE_KINDS, MEASURES
 from neighborprobe.formats.files import file_digest, fingerprint
-from neighborprobe.formats.receipts import stamp
+from neighborprobe.formats.receipts import content_mark
 from neighborprobe.scheduling.drawings import Drawings
 from neighborprobe.scheduling.fingerprints import STAGES, code_digest, job_digest
 from neighborprobe.scheduling.inputs import fetched_files, local_weights, task_files
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.protocols import published_tables
-from neighborprobe.scheduling.seals import Seal
 
 Wildcards = dict[str, str]
 # Their files carry fingerprints of their own, and are kept whatever the config selects.
@@ -32,7 +31,7 @@ class Provenance:
     def __init__(self, plan: Plan, drawings: Drawings) -> None:
         self.plan, self.config, self.drawings = plan, plan.config, drawings
         self.weight_stamps = {
-            name: {str(path): stamp(path) for path in local_weights(self.config.encoder_definitions[name])}
+            name: {str(path): self._weight_mark(path) for path in local_weights(self.config.encoder_definitions[name])}
             for name in self.config.encoders
         }
         self._digest = cache(self._input_digest)
@@ -66,9 +65,10 @@ class Provenance:
             own["stores"] = fingerprint(self._encoder(wildcards["encoder"]), self._code("embed_sentences", wildcards))
         return own | {"code": self._code(script, wildcards), "settings": self._settings(script, wildcards)}
 
-    def is_current(self, seal: Seal) -> bool:
+    def is_current(self, made_by: dict[str, Any]) -> bool:
+        """Whether a job, as the manifest describes it, had the settings that the config now gives it."""
         try:
-            return seal.settings == self._settings(seal.script, seal.wildcards)
+            return bool(made_by["settings"] == self._settings(made_by["script"], made_by["wildcards"]))
         except (KeyError, ValueError, InputError):
             # The config no longer defines its task, encoder or figure.
             return False
@@ -149,6 +149,13 @@ class Provenance:
         if task in config.datasets:
             return fingerprint(config.datasets[task].source, config.seed, digests, code_digest("datasets"))
         return fingerprint(config.recipe(task).model_dump(), digests, code_digest("generation"))
+
+    @staticmethod
+    def _weight_mark(path: Path) -> str | list[int]:
+        try:
+            return content_mark(path)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
 
     def _input_digest(self, path: Path) -> str:
         if path in fetched_files(self.config):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 from neighborprobe.errors import InputError
+from neighborprobe.scheduling.jobs import DISK_IS_FULL, is_disk_full
 
 # rules/supervise.smk uses parts of Snakemake that another major version may change.
 SUPPORTED_MAJOR = "9"
@@ -26,6 +27,6 @@ def plain_errors() -> Iterator[None]:
     """End with the message alone. Snakemake would wrap any exception in a traceback."""
     try:
         yield
-    except InputError as error:
-        print(f"ERROR: {error}", file=sys.stderr, flush=True)
+    except (InputError, OSError) as error:
+        print(f"ERROR: {DISK_IS_FULL if is_disk_full(error) else error}", file=sys.stderr, flush=True)
         os._exit(1)

@@ -9,17 +9,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from neighborprobe.scheduling.bars import STATUS_LINE, bars_file, read_bars
-from neighborprobe.scheduling.closing import causes_of_failure, current_report, read_findings, shortened
+from neighborprobe.scheduling.closing import causes_of_failure, read_findings, shortened
+from neighborprobe.scheduling.jobs import DISK_IS_FULL
 from neighborprobe.scheduling.progress import Job, Progress, clock, stage_of
 from neighborprobe.scheduling.screen import Screen
-from neighborprobe.scheduling.seals import Seal
-from neighborprobe.scheduling.supervision import ResultsFolder
+from neighborprobe.scheduling.supervision import IsCurrent, ResultsFolder
 
 # A user who sets one of these has chosen what Snakemake shall print.
 CHOICES = ("dryrun", "quiet", "verbose", "debug_dag", "printshellcmds", "show_failed_logs", "log_handler_settings")
@@ -163,7 +163,7 @@ class Terminal:
                 self._said.add(message)
                 self._screen.say(f"{level}: {message}")
 
-    def close(self, is_current: Callable[[Seal], bool], logs_of_checks: list[Path]) -> None:
+    def close(self, is_current: IsCurrent, logs_of_checks: list[Path]) -> None:
         """The last words. The warnings in `logs_of_checks` hold for the results, even if an earlier run wrote them."""
         assert self.log
         with self._lock:
@@ -177,10 +177,12 @@ class Terminal:
                 self._say_once("ERROR", [shortened(self._errors[0])])
             say(f"{self._stop or 'Failed'} after {clock(self._now)}. The same command goes on from the finished files.")
             say(f"Log: {log}")
+            if self._results.has_filled_disk():
+                say(f"ERROR: {DISK_IS_FULL}")
             return
         if not self._progress.total:
             say("Nothing to be done: all is up to date.")
-        report = current_report(self._results.path, is_current)
+        report = self._results.current_report(is_current)
         findings, note = read_findings(report) if report else ([], "")
         if findings:
             say("\nFindings")

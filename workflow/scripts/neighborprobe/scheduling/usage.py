@@ -4,12 +4,12 @@ Snakemake measures the process that it started, which after a warm start only wa
 """
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from neighborprobe.formats.cells import read_rows, write_rows
-from neighborprobe.formats.files import read_json, write_json
+from neighborprobe.formats.files import fingerprint, read_json, write_json
 
-SUFFIX = ".usage"
 _began: float | None = None
 
 
@@ -19,8 +19,8 @@ def begin_measuring(began: float) -> None:
 
 
 def record_usage(log: str) -> None:
-    """Beside the job's log. Any other job leaves the measuring to Snakemake."""
-    path = Path(log).with_suffix(SUFFIX)
+    """Save a worker's figures. Any other job leaves the measuring to Snakemake."""
+    path = _record_file(log)
     if _began is None:
         path.unlink(missing_ok=True)
         return
@@ -39,10 +39,17 @@ def record_usage(log: str) -> None:
     write_json(path, {name: f"{value:.2f}" for name, value in figures.items()} | unknown)
 
 
-def correct_benchmarks(outdir: Path) -> None:
-    for record in outdir.glob(f"logs/**/*{SUFFIX}"):
-        table = outdir / "benchmarks" / record.relative_to(outdir / "logs").with_suffix(".tsv")
+def correct_benchmarks(outdir: Path, logs: Iterable[Path]) -> None:
+    for log in logs:
+        record = _record_file(log)
+        if not record.exists():
+            continue
+        table = outdir / "benchmarks" / log.relative_to(outdir / "logs").with_suffix(".tsv")
         if table.exists() and table.stat().st_mtime_ns >= record.stat().st_mtime_ns:
             (header, *rows), figures = read_rows(table), read_json(record)
             write_rows(table, header, ([figures.get(*cell) for cell in zip(header, row, strict=True)] for row in rows))
         record.unlink()
+
+
+def _record_file(log: str | Path) -> Path:
+    return Path(".snakemake/neighborprobe-jobs", f"{fingerprint(str(log))}.usage")

@@ -1,0 +1,128 @@
+"""Make a manifest for a results folder of version 0.1.0 or 0.2.0, from the records that those versions kept."""
+
+import base64
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from neighborprobe.formats.files import file_digest, read_json
+from neighborprobe.formats.manifest import Entry
+from neighborprobe.formats.receipts import stamp
+
+NOT_A_RECORD = (OSError, ValueError, TypeError, KeyError, AttributeError)
+# Neither version listed these files, or not before their job had ended. They are known by what they say of themselves.
+SIGNATURES = {
+    "logs/**/*.log": rb"\A(\Z|INFO: |WARNING: |ERROR: )",
+    "benchmarks/**/*.tsv": rb"\As\th:m:s\t",
+    "receipts/last-run": rb"\A[0-9a-f]{32}\Z",
+    "receipts/repairs": rb'\A\{\n "',
+    "receipts/owner": rb"\A[0-9a-f]{16}( [0-9a-f]{32})?\n\Z",
+    "receipts/cleared/*/*": rb"\A\Z",
+    "receipts/**/*.json": rb'\A\{\s*"format_version": 1,\s*"files"',
+}
+RESULT_SIGNATURES = {
+    "embeddings/*/*/*.h5": rb"(?s)\Aneighborprobe store|\A\x89HDF.*sentences_sha256",
+    "probes/*/*/*/*/run-*.json": rb'\A\{\s*"format_version"',
+    "measures/*/*/*/*/*.json": rb'\A\{\s*"format_version"',
+    "probes/*/*/*/*/weights/*/run-*.npz": rb"(?s)\APK.{28}arr_0\.npy",
+    "effects/**/*.npz": rb"(?s)\APK.{28}header\.npy",
+}
+# Version 0.1.0 sealed nothing. A job's log is its record of the job, and these are the files of each.
+OUTPUTS_BY_LOG = {
+    r"draw/(.+)": [r"\1.pdf", r"\1.png"],
+    r"sentences/(.+)": [r"sentences/\1.tsv"],
+    r"check_encoder/(.+)": [r"checks/lexicon/\1.tsv", r"checks/disk/\1.json"],
+    r"(audit|controls)(/.+|)": [r"checks/\1\2.tsv"],
+    r"check_lexicon": ["checks/lexicon.tsv"],
+    r"prepare": ["checks/disk.json"],
+    r"report": ["report.html"],
+    r"save_config": ["config.json"],
+    r"comparison": ["comparison.tsv", "checks/moving_most.json"],
+    r"(summary|comparisons|chance|conditions|baselines|folds|selectivity|description_length|ablation|claims)": [
+        r"\1.tsv"
+    ],
+}
+# No config gives these settings, so the next run sets such a file aside.
+UNKNOWN_JOB = {"script": "", "wildcards": {}, "settings": "unknown"}
+
+
+def older_entries(outdir: Path) -> dict[str, Entry]:
+    """The files that an older version wrote in this folder. There are none if it never worked here."""
+    if not _files_with(outdir, {"receipts/owner": SIGNATURES["receipts/owner"]}):
+        return {}
+    records = _files_with(outdir, SIGNATURES)
+    entries = [Entry(name, file_digest(outdir / name)) for name in records]
+    entries += map(Entry, [*_files_with(outdir, RESULT_SIGNATURES), *_unfinished(outdir)])
+    for name in records:
+        if name.startswith("receipts/") and name.endswith(".json"):
+            entries += _from_receipt(outdir, name)
+    if seals := list(_from_seals(outdir)):
+        entries += seals
+    else:
+        entries += (Entry(name, made_by=UNKNOWN_JOB) for name in _unsealed_outputs(outdir, records))
+    return {entry.file: entry for entry in entries if os.path.lexists(outdir / entry.file)}
+
+
+def _files_with(outdir: Path, signatures: dict[str, bytes]) -> list[str]:
+    names = []
+    for pattern, signature in signatures.items():
+        for path in outdir.glob(pattern):
+            with suppress(OSError), open(path, "rb") as file:
+                if re.search(signature, file.read(1 << 14)):
+                    names.append(path.relative_to(outdir).as_posix())
+    return names
+
+
+def _from_receipt(outdir: Path, name: str) -> Iterator[Entry]:
+    """The stores, runs and effects that a receipt lists, if they have not changed since."""
+    # Those receipts list a model's files, which may be the user's own.
+    if name.startswith("receipts/weights/"):
+        return
+    with suppress(*NOT_A_RECORD):
+        for relative, known in read_json(outdir / name)["files"].items():
+            file = os.path.normpath(Path(name).parent / relative)
+            if not file.startswith("..") and stamp(outdir / file) == known:
+                yield Entry(file, file_digest(outdir / file))
+
+
+def _from_seals(outdir: Path) -> Iterator[Entry]:
+    """Version 0.2.0 kept a seal for each output of a job. The seals themselves are no longer needed."""
+    folder = outdir / "receipts/seals"
+    for path in folder.rglob("*.seal"):
+        with suppress(*NOT_A_RECORD):
+            seal = read_json(path)
+            made_by = {key: seal[key] for key in ("script", "wildcards", "settings")}
+            yield Entry(path.relative_to(folder).with_suffix("").as_posix(), seal["sha256"], made_by)
+            yield Entry(path.relative_to(outdir).as_posix(), is_scratch=True)
+
+
+def _unsealed_outputs(outdir: Path, records: list[str]) -> Iterator[str]:
+    """The tables and figures of the jobs that version 0.1.0 has a log of, and of those that its config.json implies."""
+    jobs = [name.removeprefix("logs/").removesuffix(".log") for name in records if name.startswith("logs/")]
+    with suppress(*NOT_A_RECORD):
+        tasks = read_json(outdir / "config.json")["config"]["tasks"]
+        jobs += ["save_config", "summary", "audit", "controls", *(f"sentences/{task}" for task in tasks)]
+    for job in jobs:
+        for pattern, outputs in OUTPUTS_BY_LOG.items():
+            if match := re.fullmatch(pattern, job):
+                yield from map(match.expand, outputs)
+
+
+def _unfinished(outdir: Path) -> Iterator[str]:
+    """The outputs that Snakemake has marked as begun, and the temporary folders that a failed run left."""
+    outputs = []
+    marks = Path(".snakemake/incomplete")
+    for mark in marks.rglob("*"):
+        with suppress(ValueError):
+            encoded = "".join(part.removeprefix("@") for part in mark.relative_to(marks).parts)
+            outputs.append(Path(base64.urlsafe_b64decode(encoded).decode()))
+    for pattern in ("temporary/weights/*/receipt.json", "temporary/embeddings/*/*/receipt.json"):
+        receipts = _files_with(outdir, {pattern: SIGNATURES["receipts/**/*.json"]})
+        outputs += [(outdir / receipt).parent for receipt in receipts]
+    for output in outputs:
+        if output.is_relative_to(outdir) and output != outdir:
+            for path in [output, *output.rglob("*")]:
+                if path.is_symlink() or path.is_file():
+                    yield path.relative_to(outdir).as_posix()

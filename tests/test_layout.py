@@ -10,7 +10,7 @@ from neighborprobe.formats.places import PACKAGE, ROOT
 from neighborprobe.scheduling.fingerprints import imported_files
 
 ORDER = [
-    *("moved.py", "__init__.py", "errors.py", "extensions.py", "formats", "config", "stimuli", "encoders", "probe"),
+    *("__init__.py", "errors.py", "extensions.py", "formats", "config", "stimuli", "encoders", "probe"),
     *("interventions", "analysis", "replication", "figures", "report", "scheduling", "api.py", "cli.py"),
 ]
 MODULES = sorted(PACKAGE.rglob("*.py"))

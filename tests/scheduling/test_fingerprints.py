@@ -77,7 +77,7 @@ def test_an_import_by_an_old_name_is_refused_rather_than_overlooked():
 def test_no_module_is_loaded_out_of_the_digests_sight():
     sources = {path: path.read_text() for path in ROOT.glob("workflow/scripts/**/*.py")}
     dynamic = {path.name for path, text in sources.items() if "import_module" in text or "__import__" in text}
-    assert dynamic == {"extensions.py", "moved.py", "warm_start.py"}
+    assert dynamic == {"extensions.py", "warm_start.py"}
     registered = [each.code for table in (ENCODER_KINDS, MEASURES, FIGURE_KINDS) for each in table.values()]
     reached = {path for script in ROOT.glob("workflow/scripts/*.py") for path in job_modules(script.stem, *registered)}
     exempt = {each for path in reached for each in imported_files(path) if any(map(each.is_relative_to, EXEMPT))}

@@ -2,11 +2,7 @@
 
 import os
 
-from neighborprobe import moved
-
 __version__ = "0.2.0"
-
-moved.install()
 
 # Only within a run of the workflow.
 if "NEIGHBORPROBE_SOCKETS" in os.environ:

@@ -73,10 +73,10 @@ def test_the_results_of_0_2_0_open_whole(tmp_path):
     }
     for (task, position), accuracy in summary.items():
         sentences = read_sentences(results / f"sentences/{task}.tsv")
-        tested = np.array(sentences.splits) == "test"
+        tested = sentences.column("split") == "test"
         vectors = api.open_store(results / f"embeddings/tiny/layer-0/{task}.h5").vectors[position]
         predicted = api.load_probe(results, task, "tiny", position=position).predict(vectors[tested])
-        assert 100 * np.mean(predicted == np.array(sentences.labels)[tested]) == accuracy
+        assert 100 * np.mean(predicted == sentences.column("label")[tested]) == accuracy
     effects = api.load_effects(results, "pets", "tiny").groupby("position").effect.mean()
     assert effects.round(3).to_dict() == {"noun": -0.049, "place": 0.096}
     assert api.figure(results, "figures/pets").axes

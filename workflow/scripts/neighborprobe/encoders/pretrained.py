@@ -12,7 +12,9 @@ import torch
 import transformers
 
 from neighborprobe.encoders.room import Placement
-from neighborprobe.encoders.splitting import split, warn_of_offloading
+from neighborprobe.encoders.splitting import keep_blocks_whole, split, warn_of_offloading
+from neighborprobe.encoders.tokenizer_files import load_tokenizer
+from neighborprobe.encoders.unused_weights import unused_weights
 from neighborprobe.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,12 @@ def first_line(error: Exception) -> str:
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__).rstrip(".")
 
 
+def _caps_attention(config: Any) -> bool:
+    """Whether the config, or that of one of the model's parts, bounds the attention's logits as Gemma 2's does."""
+    parts = [getattr(config, name, None) for name in getattr(config, "sub_configs", ())]
+    return bool(getattr(config, "attn_logit_softcapping", None)) or any(map(_caps_attention, parts))
+
+
 class Pretrained:
     """A local model folder. The weights are loaded on request."""
 
@@ -47,10 +55,10 @@ class Pretrained:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.folder, self.trust_remote_code, self.random_seed = model, trust_remote_code, random_seed
-        self.config = self._load(transformers.AutoConfig)
-        self.tokenizer = self._load(transformers.AutoTokenizer)
-        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
-            raise InputError(f"{model} has no tokenizer files. Save the tokenizer into the same folder.")
+        with self._loading():
+            self.config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=trust_remote_code)
+        with self._loading(is_tokenizer=True):
+            self.tokenizer = load_tokenizer(model, trust_remote_code)
 
     @property
     def max_tokens(self) -> int:
@@ -61,11 +69,16 @@ class Pretrained:
     def load_model(self, precision: str = "float32", head: Head | None = None) -> Any:
         """The network that gives the hidden states or, with a `head`, the language model around it, on its devices."""
         self.require_room(precision, head, self.why_float32)
-        model, missing = self._load_weights(self._loader(head), precision)
-        if missing and head:
-            raise NoHeadError(f"the model was saved without its output head: it lacks {missing[0]}")
-        if missing:
-            raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
+        if self.device_map:
+            with self._loading():
+                keep_blocks_whole(self._without_weights(head), self.folder)
+            # The layout goes by the memory that is free.
+            gc.collect()
+            torch.cuda.empty_cache()
+        if self.random_seed is None:
+            model = self._with_published_weights(precision, head)
+        else:
+            model = self._with_random_weights(precision, head, self.random_seed)
         model = self._part_in_use(model, head)
         if not self.device_map:
             return model.to(self.device)
@@ -91,11 +104,10 @@ class Pretrained:
 
     def _count_weights(self, head: Head | None) -> int:
         """0 for a model that cannot be built without memory."""
-        loader = self._loader(head)
         try:
-            with torch.random.fork_rng(devices=[]), torch.device("meta"):
-                model = loader.from_config(copy.deepcopy(self.config), trust_remote_code=self.trust_remote_code)
-            return sum(weight.numel() for weight in self._part_in_use(model, head).parameters())
+            return sum(weight.numel() for weight in self._part_in_use(self._without_weights(head), head).parameters())
+        except NoHeadError:
+            raise
         except Exception as error:  # If it is a real fault, loading will name it.
             logger.info(f"The size of {self.folder} is unknown: {first_line(error)}.")
             return 0
@@ -123,30 +135,50 @@ class Pretrained:
             raise NoHeadError(f"a {self.config.model_type} encoder has no head for {head} language modelling")
         return getattr(transformers, name)
 
-    def _load_weights(self, loader: Any, precision: str) -> tuple[Any, list[str]]:
-        """The model, and the weights that transformers filled with random numbers because the folder lacks them."""
-        dtype = getattr(torch, precision)
-        if self.device_map:
-            # The layout goes by the memory that is free.
-            gc.collect()
-            torch.cuda.empty_cache()
-        if self.random_seed is not None:
-            with torch.random.fork_rng(devices=[]), self._loading():
-                torch.manual_seed(self.random_seed)
-                model = loader.from_config(self.config, dtype=dtype, trust_remote_code=self.trust_remote_code)
-                return split(model, self.device_map) if self.device_map else model, []
-        model, report = self._load(loader, dtype=dtype, device_map=self.device_map, output_loading_info=True)
-        # The pooler comes after the last layer.
-        return model, sorted(key for key in report["missing_keys"] if "pooler" not in key)
+    def _without_weights(self, head: Head | None) -> Any:
+        """The model's modules alone, which take no memory."""
+        with torch.random.fork_rng(devices=[]), torch.device("meta"):
+            return self._loader(head).from_config(copy.deepcopy(self.config), trust_remote_code=self.trust_remote_code)
 
-    def _load(self, loader: Any, **options: Any) -> Any:
-        with self._loading(is_tokenizer=loader is transformers.AutoTokenizer):
-            return loader.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code, **options)
+    def _options(self, precision: str) -> dict[str, Any]:
+        options = {"dtype": getattr(torch, precision), "trust_remote_code": self.trust_remote_code}
+        # The default, PyTorch's fused attention, has no cap on its logits, and transformers then leaves the cap out.
+        if _caps_attention(self.config):
+            options["attn_implementation"] = "eager"
+        return options
+
+    def _with_random_weights(self, precision: str, head: Head | None, seed: int) -> Any:
+        with torch.random.fork_rng(devices=[]), self._loading():
+            torch.manual_seed(seed)
+            model = self._loader(head).from_config(self.config, **self._options(precision))
+            return split(model, self.device_map) if self.device_map else model
+
+    def _with_published_weights(self, precision: str, head: Head | None) -> Any:
+        """transformers makes up the weights that the files lack, and drops those that it has no place for."""
+        with self._loading():
+            model, report = self._loader(head).from_pretrained(
+                self.folder, device_map=self.device_map, output_loading_info=True, **self._options(precision)
+            )
+        # The pooler comes after the last layer.
+        missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
+        if missing and head:
+            raise NoHeadError(f"the model was saved without its output head: it lacks {missing[0]}")
+        if missing:
+            raise InputError(f"{self.folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
+        if unused := unused_weights(model, report["unexpected_keys"]):
+            raise InputError(
+                f"{self.folder} has {len(unused)} weights that transformers' {type(model).__name__} does not take, "
+                f"such as {unused[0]}. Without them it is another model. Use a copy that is not quantized and has its "
+                "adapters merged, with the config.json that belongs to its weights."
+            )
+        return model
 
     @contextmanager
     def _loading(self, is_tokenizer: bool = False) -> Iterator[None]:
         try:
             yield
+        except InputError:
+            raise
         except Exception as error:  # Each file format and architecture has errors of its own.
             if "trust_remote_code" in str(error):
                 raise InputError(

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import torch
+from torch import nn
 
 from neighborprobe.errors import InputError
 
@@ -18,6 +19,29 @@ def choose_device_map(wish: str | None, device: torch.device) -> str | None:
     if wish and not find_spec("accelerate"):
         raise InputError("`device_map` needs the package accelerate. Run `pip install accelerate`, or remove the key.")
     return wish
+
+
+def keep_blocks_whole(model: Any, name: str) -> None:
+    """Make sure that the model's class names the modules which must lie on one device.
+
+    A block adds its input to what its parts compute, and no hook moves the terms of that sum. Some classes, such as
+    those of GPT and DistilBERT, name nothing. `from_pretrained` takes these names from the class alone.
+    """
+    if model._no_split_modules:
+        return
+    # XLM has a list for each part of a block, and adds up their outputs itself.
+    if sum(isinstance(child, nn.ModuleList) for child in model.base_model.children()) > 1:
+        raise InputError(f"{name} has no blocks that could lie on different devices. Remove `device_map`.")
+    type(model)._no_split_modules = sorted(_whole_modules(model))
+
+
+def _whole_modules(module: nn.Module) -> set[str]:
+    """The classes of the blocks, and of the largest modules beside them, such as the embeddings."""
+    if isinstance(module, nn.ModuleList):
+        return {type(block).__name__ for block in module}
+    if not any(isinstance(each, nn.ModuleList) for each in module.modules()):
+        return {type(module).__name__}
+    return {name for child in module.children() for name in _whole_modules(child)}
 
 
 def split(model: Any, device_map: str) -> Any:

@@ -1,5 +1,6 @@
 """One batch through a model's own blocks, whose token-wise parts compute only what a clean pass does not hold."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -51,7 +52,7 @@ class SparsePass:
         """The new vectors of each layer, given those of the lowest."""
         self.computed = [inputs]
         if self.lowest < self.depth:
-            options = {"past_key_values": _KnownKeys(self), "use_cache": True} if keeps_keys else {}
+            options = {_cache_argument(self.stepper.model): _KnownKeys(self), "use_cache": True} if keeps_keys else {}
             with wrapped({part.module: partial(self._run_part, n) for n, part in enumerate(self.parts)}):
                 self.stepper.call(sequences, self._step, self.start, **options)
         return self.computed
@@ -102,6 +103,11 @@ class SparsePass:
         if part.local and not self.clean.states:
             self.clean.local[key] = output.clone()
         return slots.fill(known, output).unflatten(0, self.shape)
+
+
+def _cache_argument(model: Any) -> str:
+    """The name under which the model takes its cache, which differs between releases of transformers."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
 
 class _KnownKeys(DynamicCache):

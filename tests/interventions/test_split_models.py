@@ -10,8 +10,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from neighborprobe.encoders import splitting
 from neighborprobe.encoders.embedding import Embedder
-from neighborprobe.encoders.pretrained import Pretrained
+from neighborprobe.encoders.pretrained import HEAD_LOADERS, Pretrained
 from neighborprobe.errors import InputError
+from tiny_models import save_model
 
 NEAR, FAR = torch.device("cpu"), torch.device("cpu", 1)
 
@@ -111,3 +112,31 @@ def test_the_map_stays_out_of_a_stores_fingerprint():
         return Embedder("m", definition, {"revision": "r"}, "cpu", "code")._fingerprint("sentences", 1)
 
     assert fingerprint() == fingerprint(device_map="auto") != fingerprint(precision="bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("model_type", "head", "block"),
+    [
+        ("openai-gpt", None, "Block"),
+        ("openai-gpt", "causal", "Block"),
+        ("distilbert", None, "TransformerBlock"),
+        ("distilbert", "masked", "TransformerBlock"),
+        ("gpt2", "causal", "GPT2Block"),
+    ],
+)
+def test_transformers_is_told_to_keep_each_block_on_one_device(tmp_path, monkeypatch, model_type, head, block):
+    loader = getattr(transformers, HEAD_LOADERS.get(head, "AutoModel"))
+    save_model(tmp_path, model_type, "wordpiece", loader)
+    load = loader.from_pretrained
+    monkeypatch.setattr(loader, "from_pretrained", lambda folder, device_map, **options: load(folder, **options))
+    pretrained = Pretrained(str(tmp_path))
+    pretrained.device_map = "auto"
+    assert block in pretrained.load_model(head=head)._no_split_modules
+
+
+def test_a_model_without_blocks_is_not_split(tmp_path):
+    save_model(tmp_path, "xlm", "wordpiece")
+    pretrained = Pretrained(str(tmp_path))
+    pretrained.device_map = "auto"
+    with pytest.raises(InputError, match="Remove `device_map`"):
+        pretrained.load_model()

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import torch
 import transformers
 
+from neighborprobe.encoders.attention import keep_attention_features
 from neighborprobe.encoders.room import Placement
 from neighborprobe.encoders.splitting import keep_blocks_whole, split, warn_of_offloading
 from neighborprobe.encoders.tokenizer_files import load_tokenizer
@@ -34,12 +35,6 @@ class NoHeadError(InputError):
 def first_line(error: Exception) -> str:
     """Another library's error, short enough for one of our messages."""
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__).rstrip(".")
-
-
-def _caps_attention(config: Any) -> bool:
-    """Whether the config, or that of one of the model's parts, bounds the attention's logits as Gemma 2's does."""
-    parts = [getattr(config, name, None) for name in getattr(config, "sub_configs", ())]
-    return bool(getattr(config, "attn_logit_softcapping", None)) or any(map(_caps_attention, parts))
 
 
 class Pretrained:
@@ -75,10 +70,12 @@ class Pretrained:
             # The layout goes by the memory that is free.
             gc.collect()
             torch.cuda.empty_cache()
+        options = {"dtype": getattr(torch, precision), "trust_remote_code": self.trust_remote_code}
         if self.random_seed is None:
-            model = self._with_published_weights(precision, head)
+            model = self._with_published_weights(head, options)
         else:
-            model = self._with_random_weights(precision, head, self.random_seed)
+            model = self._with_random_weights(head, options, self.random_seed)
+        keep_attention_features(model)
         model = self._part_in_use(model, head)
         if not self.device_map:
             return model.to(self.device)
@@ -140,24 +137,17 @@ class Pretrained:
         with torch.random.fork_rng(devices=[]), torch.device("meta"):
             return self._loader(head).from_config(copy.deepcopy(self.config), trust_remote_code=self.trust_remote_code)
 
-    def _options(self, precision: str) -> dict[str, Any]:
-        options = {"dtype": getattr(torch, precision), "trust_remote_code": self.trust_remote_code}
-        # The default, PyTorch's fused attention, has no cap on its logits, and transformers then leaves the cap out.
-        if _caps_attention(self.config):
-            options["attn_implementation"] = "eager"
-        return options
-
-    def _with_random_weights(self, precision: str, head: Head | None, seed: int) -> Any:
+    def _with_random_weights(self, head: Head | None, options: dict[str, Any], seed: int) -> Any:
         with torch.random.fork_rng(devices=[]), self._loading():
             torch.manual_seed(seed)
-            model = self._loader(head).from_config(self.config, **self._options(precision))
+            model = self._loader(head).from_config(self.config, **options)
             return split(model, self.device_map) if self.device_map else model
 
-    def _with_published_weights(self, precision: str, head: Head | None) -> Any:
+    def _with_published_weights(self, head: Head | None, options: dict[str, Any]) -> Any:
         """transformers makes up the weights that the files lack, and drops those that it has no place for."""
         with self._loading():
             model, report = self._loader(head).from_pretrained(
-                self.folder, device_map=self.device_map, output_loading_info=True, **self._options(precision)
+                self.folder, device_map=self.device_map, output_loading_info=True, **options
             )
         # The pooler comes after the last layer.
         missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)

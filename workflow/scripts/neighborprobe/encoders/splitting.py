@@ -27,12 +27,11 @@ def keep_blocks_whole(model: Any, name: str) -> None:
     A block adds its input to what its parts compute, and no hook moves the terms of that sum. Some classes, such as
     those of GPT and DistilBERT, name nothing. `from_pretrained` takes these names from the class alone.
     """
-    if model._no_split_modules:
-        return
+    named = set(model._no_split_modules or ())
     # XLM has a list for each part of a block, and adds up their outputs itself.
-    if sum(isinstance(child, nn.ModuleList) for child in model.base_model.children()) > 1:
+    if not named and sum(isinstance(child, nn.ModuleList) for child in model.base_model.children()) > 1:
         raise InputError(f"{name} has no blocks that could lie on different devices. Remove `device_map`.")
-    type(model)._no_split_modules = sorted(_whole_modules(model))
+    type(model)._no_split_modules = sorted(named | _whole_modules(model))
 
 
 def _whole_modules(module: nn.Module) -> set[str]:

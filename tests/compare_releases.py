@@ -54,10 +54,15 @@ def measure(folder):
     return found
 
 
-def measure_all(folders):
-    # What a later release will break must be seen now.
-    warnings.simplefilter("error", FutureWarning)
-    return [measure(folder) for folder in folders]
+def measure_with_faults(folder):
+    """A FutureWarning is a fault too. It is recorded and not raised, since the trial of a short cut would hide that."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FutureWarning)
+        try:
+            found = measure(folder)
+        except Exception as error:
+            return {"faults": {f"transformers {transformers.__version__}: {error!r}"}}
+    return found | {"faults": {str(each.message) for each in caught if each.category is FutureWarning}}
 
 
 def difference(kind, ours, theirs):
@@ -71,10 +76,15 @@ def compare(other_python, folders):
     with tempfile.TemporaryDirectory() as scratch:
         folders = folders or save_tiny_models(Path(scratch))
         record = Path(scratch, "measured.pickle")
-        subprocess.run([other_python, __file__, "--measure", record, *folders], check=True)
-        results = zip(folders, measure_all(folders), pickle.loads(record.read_bytes()), strict=True)
+        with subprocess.Popen([other_python, __file__, "--measure", record, *folders]):
+            measured = [measure_with_faults(folder) for folder in folders]
+        results = zip(folders, measured, pickle.loads(record.read_bytes()), strict=True)
     differing = []
     for folder, ours, theirs in results:
+        if faults := ours["faults"] | theirs["faults"]:
+            print(f"{folder.name}: {'; '.join(sorted(faults))}")
+            differing.append(folder.name)
+            continue
         gaps = {kind: difference(kind, ours[kind], theirs[kind]) for kind in TOLERANCE if kind in ours | theirs}
         same_tokens = ours["tokens"] == theirs["tokens"]
         figures = ", ".join(f"{kind} {gap:.1e}" for kind, gap in gaps.items())
@@ -86,6 +96,6 @@ def compare(other_python, folders):
 
 if __name__ == "__main__":
     if sys.argv[1] == "--measure":
-        Path(sys.argv[2]).write_bytes(pickle.dumps(measure_all(sys.argv[3:])))
+        Path(sys.argv[2]).write_bytes(pickle.dumps([measure_with_faults(folder) for folder in sys.argv[3:]]))
     elif differing := compare(sys.argv[1], [Path(each) for each in sys.argv[2:]]):
-        sys.exit(f"These differ by more than rounding: {', '.join(differing)}.")
+        sys.exit(f"These fail, warn, or differ by more than rounding: {', '.join(differing)}.")

@@ -30,6 +30,8 @@ TOLERANCE = {"vectors": 1e-3, "log-odds": 0.02, "effects": 0.02}
 
 
 def save_tiny_models(parent):
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     for name, options in ARCHITECTURES.items():
         loader = transformers.AutoModel
         if name in LEFT_TO_RIGHT:

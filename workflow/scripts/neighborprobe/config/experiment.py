@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from neighborprobe.config.analysis import Analysis
 from neighborprobe.config.datasets import Dataset
 from neighborprobe.config.encoders import EncoderDefinition
-from neighborprobe.config.fields import MAX_LABELS, Count, Index, Name, Precision, Section, Selection, unknown
+from neighborprobe.config.fields import MAX_LABELS, Count, Encoding, Index, Name, Precision, Section, Selection, unknown
 from neighborprobe.config.figures import FigureSettings
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.protocols import Replication
@@ -52,6 +52,8 @@ class Config(Section):
     """`false` deletes each store once all that needs it is done. More runs or measures then embed again."""
     lexicon: str
     """A folder of word lists; by default the built-in one."""
+    lexicon_encoding: Encoding = "utf-8"
+    """The encoding of word lists without a byte-order mark, such as `windows-1252` for Excel's plain CSV."""
     sentences: Sizes
     """How many sentences each generated task has."""
     target_words: Annotated[Count, Field(ge=4)]
@@ -169,6 +171,7 @@ class Config(Section):
             context_words=self.context_words,
             seed=self.seed,
             predicts=definition.predicts,
+            lexicon_encoding=self.lexicon_encoding,
         )
 
     def _template(self, name: str, definition: TaskDefinition) -> Template:

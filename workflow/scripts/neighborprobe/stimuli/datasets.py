@@ -33,6 +33,7 @@ def load_dataset(
     index_from: int = 0,
     quoted: bool | None = None,
     sheet: str | None = None,
+    encoding: str = "utf-8",
     names: Mapping[str, str] | None = None,
     optional: Sequence[str] = (),
     reach: int | None = None,
@@ -48,11 +49,11 @@ def load_dataset(
     sides = {split: path for split, path in (("train", train), ("test", test), ("", file)) if path}
     paths = list(sides.values())
     if format == "causalgym":
-        examples = [read_examples(path, where or {}) for path in paths]
+        examples = [read_examples(path, where or {}, encoding) for path in paths]
         layout = find_layout([example for each in examples for example in each], layout)
         files = causalgym_rows(examples, layout)
     else:
-        reading = Reading(format, columns, quoted, sheet, names or {})
+        reading = Reading(format, columns, quoted, sheet, names or {}, encoding)
         readers = [TableReader(path, layout, index_from, reading) for path in paths]
         files = [reader.read() for reader in readers]
         _check_lemmas_in_all(readers)

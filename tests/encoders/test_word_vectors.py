@@ -108,12 +108,16 @@ def test_a_bad_row_is_reported(write, row):
         ("5000 2\n" + CLEAN, "cut off: its first row announces 5000 vectors, and it has 4"),
         (CLEAN[:-5], "row 4: expected a word and 2 numbers"),
         (CLEAN.encode("latin-1"), 'row 4: the word, perhaps "café", is not utf-8 text. Set the encoder.s `encoding`'),
-        (CLEAN.encode("utf-16"), "not utf-8 text.*`encoding`"),
     ],
 )
 def test_other_formats_are_refused(write, content, message):
     with pytest.raises(InputError, match=message):
         embed(write(content))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_a_byte_order_mark_is_followed(write, encoding):
+    assert embed(write(CLEAN.encode(encoding))) == EXPECTED
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "UTF8"])

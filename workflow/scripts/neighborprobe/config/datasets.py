@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from neighborprobe.config.fields import Count, Index, Name, Section, Selection, Subset, unknown
+from neighborprobe.config.fields import Count, Encoding, Index, Name, Section, Selection, Subset, unknown
 from neighborprobe.config.tasks import Phrase, check_position_names
 from neighborprobe.formats.causalgym import find_layout, read_examples
 from neighborprobe.formats.layout import Layout, Reading, neighbours
@@ -32,6 +32,8 @@ class Dataset(Section):
     format: Literal["table", "jsonl", "xlsx", "causalgym"] | None = None
     """By default `jsonl` or `xlsx` for a file with that suffix, and otherwise `table`. `causalgym` reads that
     benchmark's JSON files, and needs neither `positions` nor `target`."""
+    encoding: Encoding = "utf-8"
+    """The encoding of text files without a byte-order mark, such as `windows-1252` for Excel's plain CSV."""
     sheet: str | None = None
     """The sheet of a workbook, if several could be meant."""
     where: dict[str, Selection[str]] = {}
@@ -75,7 +77,7 @@ class Dataset(Section):
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
     """Other positions whose word may give the label away, such as an agreeing determiner."""
-    real_text: bool = False
+    real_text: bool | None = None
     """Says that the sentences are not matched, so that results are given as for a treebank."""
     feature: str | None = None
     """The legend's text."""
@@ -93,7 +95,7 @@ class Dataset(Section):
     @property
     def reading(self) -> Reading:
         names = {key: name for key in COLUMN_KEYS if (name := getattr(self, key))}
-        return Reading(self.format, self.columns, self.quoted, self.sheet, names)
+        return Reading(self.format, self.columns, self.quoted, self.sheet, names, self.encoding)
 
     @property
     def source(self) -> dict[str, Any]:
@@ -109,7 +111,8 @@ class Dataset(Section):
         if self.format != "causalgym":
             return given
         paths = map(os.path.expanduser, self.files)
-        return find_layout([example for path in paths for example in read_examples(path, self.where)], given)
+        examples = [example for path in paths for example in read_examples(path, self.where, self.encoding)]
+        return find_layout(examples, given)
 
     @model_validator(mode="after")
     def check_files(self) -> "Dataset":

@@ -101,7 +101,7 @@ class WordVectors(AnyEncoder):
     lowercase: bool | None = None
     """Look words up in lower case only, or as written only. Unset: as written, then in lower case."""
     encoding: str = "utf-8"
-    """The file's text encoding, such as `latin-1`."""
+    """The encoding of a file without a byte-order mark, such as `latin-1`."""
 
 
 def _definition_of(kind: str) -> Any:

@@ -39,6 +39,14 @@ def _refuse_repeats(values: list[Any]) -> list[Any]:
     return values
 
 
+def _check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise ValueError(f"unknown encoding '{name}'. Give a name such as utf-8, windows-1252 or mac-roman") from None
+    return name
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
@@ -46,6 +54,7 @@ def _as_list(value: Any) -> Any:
 Name = Annotated[str, AfterValidator(_check_name)]
 Index = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
+Encoding = Annotated[str, AfterValidator(_check_encoding)]
 Precision = Literal["float32", "bfloat16", "auto"]
 Item = TypeVar("Item")
 # A list for which one bare value may stand.

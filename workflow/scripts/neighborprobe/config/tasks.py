@@ -164,6 +164,7 @@ class SentenceRecipe(Section):
     context_words: int
     seed: int
     predicts: dict[str, list[str]] = {}
+    lexicon_encoding: str = "utf-8"
 
     @property
     def positions(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Subset, unknown
+from neighborprobe.config.fields import MAX_LABELS, Count, Encoding, Name, Section, Selection, Subset, unknown
 from neighborprobe.config.tasks import Sizes, check_position_names
 from neighborprobe.formats.layout import neighbours
 
@@ -88,6 +88,8 @@ class Treebank(Section):
     """The same for the test sentences."""
     file: Selection[str] | None = None
     """In place of `train` and `test`: files that are pooled, and split about 80:20."""
+    encoding: Encoding = "utf-8"
+    """The encoding of files without a byte-order mark, such as `windows-1252`."""
     words: Annotated[dict[Name, Word], Field(min_length=1)]
     """The pattern. Each word becomes a position."""
     target: Name

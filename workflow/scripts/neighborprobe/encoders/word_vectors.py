@@ -3,7 +3,6 @@
 import bz2
 import codecs
 import gzip
-import io
 import lzma
 import re
 import unicodedata
@@ -23,6 +22,7 @@ from neighborprobe.encoders.blanks import words_for_blanks
 from neighborprobe.encoders.entries import APOSTROPHE, probed_entries
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
+from neighborprobe.formats.text import as_text
 
 BATCH_SIZE = 1024
 # Not str.split, which would also split tokens at non-breaking spaces.
@@ -191,7 +191,7 @@ class WordVectorEncoder:
         if self.member and suffix != ".zip":
             raise InputError(f"{self.path} is not a .zip file. Remove `member` from the encoder's definition.")
         try:
-            encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+            codecs.lookup(self.encoding)
         except LookupError as error:
             raise InputError(f"{self.name}: {error}. Set `encoding` to a name such as utf-8 or latin-1.") from error
         try:
@@ -202,7 +202,7 @@ class WordVectorEncoder:
                 else:
                     raw = OPENERS.get(suffix, open)(self.path, "rb")
                 # word2vec cuts long tokens in the middle of a character; they then match no word.
-                yield stack.enter_context(io.TextIOWrapper(raw, encoding=encoding, errors="replace"))
+                yield stack.enter_context(as_text(raw, self.encoding, errors="replace"))
         except (OSError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"Cannot read {self.name}: {error}. Check the path, or download it again.") from error
         except NotImplementedError as error:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.layout import Layout
+from neighborprobe.formats.text import text_lines
 
 _KEYS = {"base": list, "src": list} | dict.fromkeys(("base_type", "src_type", "base_label", "src_label"), str)
 
@@ -24,11 +25,11 @@ class Example(NamedTuple):
     source: Side
 
 
-def read_examples(path: str, where: Mapping[str, Sequence[str]]) -> list[Example]:
+def read_examples(path: str, where: Mapping[str, Sequence[str]], encoding: str = "utf-8") -> list[Example]:
     """The rows that meet `where`, which must be of one task."""
     try:
         status = Path(path).stat()
-        rows = dict(enumerate(_read_json(path, (status.st_ino, status.st_size, status.st_mtime_ns)), 1))
+        rows = dict(enumerate(_read_json(path, encoding, (status.st_ino, status.st_size, status.st_mtime_ns)), 1))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     for key, allowed in where.items():
@@ -43,12 +44,14 @@ def read_examples(path: str, where: Mapping[str, Sequence[str]]) -> list[Example
 
 
 @lru_cache(maxsize=4)
-def _read_json(path: str, version: tuple[int, ...]) -> list[dict[str, Any]]:
+def _read_json(path: str, encoding: str, version: tuple[int, ...]) -> list[dict[str, Any]]:
     """The config asks for a task's positions many times. `version` tells a changed file from the one at hand."""
+    with open(path, "rb") as file:
+        text = "".join(text_lines(file, path, encoding, unit="line"))
     try:
-        rows = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+        rows = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON in UTF-8 ({error}). Give a file as CausalGym publishes it.") from None
+        raise InputError(f"{path} is not JSON ({error}). Give a file as CausalGym publishes it.") from None
     if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
         raise InputError(f"{path} is not a list of rows with the keys {', '.join(_KEYS)}, as CausalGym's files are.")
     return rows

@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     quoted: bool | None = None
     sheet: str | None = None
     names: Mapping[str, str] = MappingProxyType({})  # the file's own names for the columns that mean something
+    encoding: str = "utf-8"
 
     def format_of(self, path: str | Path) -> str:
         return self.format or SUFFIXES.get(Path(path).suffix.lower(), "table")

@@ -8,7 +8,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.layout import Reading
 from neighborprobe.stimuli.columns import KNOWN, own_name, standard_names
 from neighborprobe.stimuli.json_lines import read_json_lines
-from neighborprobe.stimuli.tables import MissingColumnError, column_name, find_header, read_table
+from neighborprobe.stimuli.tables import MissingColumnError, column_name, find_header, read_lines, read_table
 from neighborprobe.stimuli.workbooks import sheet_lines
 
 OTHER_FORMATS = {
@@ -51,16 +51,18 @@ def read_dataset_table(
 def _read(path: str, reading: Reading, needed: list[str]) -> pd.DataFrame:
     """The first of `needed` is the sentence."""
     if (kind := reading.format_of(path)) == "jsonl":
-        return read_json_lines(path, needed, needed[0])
+        return read_json_lines(path, needed, needed[0], reading.encoding)
     given = list(map(column_name, reading.columns or ()))
     for name in needed if given else ():
         if name not in given:
             raise InputError(f"{path}: its `columns` do not include {name!r}. Add or rename one.")
-    lines, quoted = (
-        (sheet_lines(path, given or needed, reading.sheet), True) if kind == "xlsx" else (None, reading.quoted)
-    )
-    if lines and not reading.names.keys() & {"expected", "foil"} and find_header(lines, ["expected", "foil"]):
-        raise InputError(f"{path} has expected words. For a workbook, say so with `expected: expected`.")
+    quoted: bool | None
+    if kind == "xlsx":
+        lines, quoted = sheet_lines(path, given or needed, reading.sheet), True
+        if not reading.names.keys() & {"expected", "foil"} and find_header(lines, ["expected", "foil"]):
+            raise InputError(f"{path} has expected words. For a workbook, say so with `expected: expected`.")
+    else:
+        lines, quoted = read_lines(path, reading.encoding), reading.quoted
     headerless = needed == ["sentence", "label"]
     try:
         return read_table(path, needed, headerless=headerless, columns=reading.columns, quoted=quoted, lines=lines)

@@ -50,9 +50,9 @@ def expects_words(path: str | Path, reading: Reading, indices: list[str]) -> boo
     columns, kind = reading.columns, reading.format_of(path)
     # A dry run has no library for workbooks, so for those the config must say it.
     if not columns and kind == "jsonl":
-        columns = first_keys(path)
+        columns = first_keys(path, reading.encoding)
     elif not columns and kind == "table":
-        lines = read_lines(path)
+        lines = read_lines(path, reading.encoding)
         if found := find_header(lines, [names.get("sentence", "sentence"), *indices]):
             columns = peek(lines[found[0] - 1], found[1])
     return "expected" in map(column_name, columns or ()) and "expected" not in [*indices, *names.values()]

@@ -18,9 +18,9 @@ class _Pairs(list[tuple[str, Any]]):
     """An object's keys and values. A dict would keep only the last of two equal keys."""
 
 
-def read_json_lines(path: str | Path, required: Sequence[str], sentence: str) -> "pd.DataFrame":
+def read_json_lines(path: str | Path, required: Sequence[str], sentence: str, encoding: str) -> "pd.DataFrame":
     """Like `read_table`. A key that a line lacks is an empty cell, and the `sentence` may be a list of words."""
-    records = {number: _record(path, number, line, sentence) for number, line in _filled_lines(path)}
+    records = {number: _record(path, number, line, sentence) for number, line in _filled_lines(path, encoding)}
     header = list(dict.fromkeys(key for record in records.values() for key in record if key))
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} keys. Remove some.")
@@ -35,12 +35,12 @@ def read_json_lines(path: str | Path, required: Sequence[str], sentence: str) ->
     return table
 
 
-def first_keys(path: str | Path) -> list[str]:
-    return [key for number, line in _filled_lines(path)[:1] for key in _record(path, number, line, "")]
+def first_keys(path: str | Path, encoding: str) -> list[str]:
+    return [key for number, line in _filled_lines(path, encoding)[:1] for key in _record(path, number, line, "")]
 
 
-def _filled_lines(path: str | Path) -> list[tuple[int, str]]:
-    return [(number, line) for number, line in enumerate(read_lines(path, "Save it as UTF-8."), 1) if line.strip()]
+def _filled_lines(path: str | Path, encoding: str) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip()]
 
 
 def _record(path: str | Path, number: int, line: str, sentence: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ from neighborprobe.config.fields import unknown
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.files import lexicon_file
 from neighborprobe.stimuli.spelling import likeness, plain
-from neighborprobe.stimuli.tables import column_name, read_table
+from neighborprobe.stimuli.tables import column_name, read_lines, read_table
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ def load_lexicon(folder: str | Path, recipes: Iterable[SentenceRecipe]) -> Lexic
         for template in recipe.templates.values():
             slots = {name: slot for name, slot in template.slots.items() if slot.table}
             for table in {str(slot.table) for slot in slots.values()} - lexicon.keys():
-                lexicon[table] = _read_words(lexicon_file(folder, table))
+                lexicon[table] = _read_words(lexicon_file(folder, table), recipe.lexicon_encoding)
             tables = {name: lexicon[str(slot.table)] for name, slot in slots.items()}
             for name, slot in slots.items():
                 _check_where(tables[name], slot)
@@ -112,12 +112,14 @@ def lexicon_forms(lexicon: Lexicon, recipes: Iterable[SentenceRecipe]) -> pd.Dat
 
 def target_groups(folder: str | Path, recipe: SentenceRecipe) -> dict[str, str]:
     """The group of near-duplicates of each lemma that may be a target."""
-    table = _read_words(lexicon_file(folder, str(next(iter(recipe.templates.values())).slots[recipe.target].table)))
+    slot = next(iter(recipe.templates.values())).slots[recipe.target]
+    table = _read_words(lexicon_file(folder, str(slot.table)), recipe.lexicon_encoding)
     return dict(zip(table.column("lemma"), table.groups, strict=True))
 
 
-def _read_words(path: Path) -> WordTable:
-    table = WordTable(path, read_table(path, ["lemma"], quoted=True))
+def _read_words(path: Path, encoding: str) -> WordTable:
+    lines = read_lines(path, encoding, "lexicon_encoding")
+    table = WordTable(path, read_table(path, ["lemma"], quoted=True, lines=lines))
     if table.rows.empty:
         raise InputError(f"{path} has a header but no words.")
     table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.text import text_lines
 from neighborprobe.stimuli.quotes import doubled_quotes, quotes_enclose_cells, refuse_loose_quotes
 from neighborprobe.stimuli.spelling import clean_text as clean_text
 from neighborprobe.stimuli.spelling import cleaned, plain
@@ -46,7 +47,7 @@ def read_table(
     The header is the first line that names every `required` column. With `headerless`, a file may instead
     have no header and exactly those columns, in that order; or else the given `columns`.
     `attrs["has_header"]` tells which it was. `quoted` says whether quotes enclose cells, where the file does not.
-    `lines` stand in for those of a file that is not text.
+    `lines` stand in for those of a file that is not UTF-8 text.
     """
     required = [column_name(name) for name in columns or required]
     lines = lines or read_lines(path)
@@ -73,19 +74,15 @@ def column_name(name: str) -> str:
     return plain(clean_text(name))
 
 
-def read_lines(path: str | Path, remedy: str = 'Save it as "CSV UTF-8" (in R: fileEncoding = "UTF-8").') -> list[str]:
+def read_lines(path: str | Path, encoding: str = "utf-8", key: str = "encoding") -> list[str]:
+    """The lines of a text file. `key` is the config's key that gives the `encoding`, for messages."""
     try:
         if Path(path).stat().st_size > MAX_MEGABYTES * 10**6:
             raise InputError(f"{path} is larger than the limit of {MAX_MEGABYTES} MB. Use fewer rows.")
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with open(path, "rb") as file:
+            text = "".join(text_lines(file, path, encoding, key))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, row {line}: the file is not UTF-8 text. {remedy}") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, row {line}: a NUL character shows that this is not UTF-8 text. {remedy}")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path} has more than the limit of {MAX_LINES:,} lines. Use fewer rows.")
     if not text.strip():

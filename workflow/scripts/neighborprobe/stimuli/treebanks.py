@@ -65,7 +65,7 @@ class Search:
     def _find(self, pattern: Pattern) -> Iterator[Match]:
         sides = {"train": self.treebank.train, "test": self.treebank.test, None: self.treebank.file}
         for split, path in ((split, path) for split, paths in sides.items() for path in paths or ()):
-            for tree in progress(read_trees(os.path.expanduser(path)), path, None):
+            for tree in progress(read_trees(os.path.expanduser(path), self.treebank.encoding), path, None):
                 self.tally.add("searched", "sentences")
                 for binding in pattern.matches(tree):
                     self.tally.add("matched", "target words")

@@ -9,7 +9,6 @@ import unicodedata
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 from conllu.exceptions import ParseException
@@ -17,6 +16,7 @@ from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_dict_value, 
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Span
+from neighborprobe.formats.text import text_lines
 
 _remembered = lru_cache(maxsize=2**16)
 _parse_id, _parse_head = _remembered(parse_id_value), _remembered(parse_int_value)
@@ -68,9 +68,9 @@ def features(cell: str) -> dict[str, str | None]:
     return parse_dict_value(cell) or {}
 
 
-def read_trees(path: str) -> Iterator[Tree]:
+def read_trees(path: str, encoding: str = "utf-8") -> Iterator[Tree]:
     count = 0
-    for lines in _blocks(path):
+    for lines in _blocks(path, encoding):
         if tree := _tree(path, lines):
             count += 1
             yield tree
@@ -78,21 +78,20 @@ def read_trees(path: str) -> Iterator[Tree]:
         raise InputError(f"{path} has no sentences.")
 
 
-def _blocks(path: str) -> Iterator[Lines]:
+def _blocks(path: str, encoding: str) -> Iterator[Lines]:
     block: Lines = []
     number = 0
     try:
         with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
-            for number, raw in enumerate(chain.from_iterable(map(bytes.splitlines, file)), 1):
-                if line := unicodedata.normalize("NFC", raw.decode()).removeprefix("\ufeff").strip():
+            for number, written in enumerate(text_lines(file, path, encoding, unit="line"), 1):
+                # Files that were joined with `cat` may each have brought a byte-order mark.
+                if line := unicodedata.normalize("NFC", written).removeprefix("\ufeff").strip():
                     block.append((number, line))
                 elif block:
                     yield block
                     block = []
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path}, line {number}: the file is not UTF-8 text. Save it as UTF-8 or, if it is gzipped, name it .gz."
-        ) from None
+    except InputError as error:
+        raise InputError(f"{error} If it is gzipped, name it .gz.") from None
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path} cannot be read after line {number}: {cause}. Check the file.") from None

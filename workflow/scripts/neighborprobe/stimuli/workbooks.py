@@ -49,14 +49,23 @@ def _open(path: str | Path, data_only: bool) -> Any:
 
 
 def _lines(path: str | Path, sheet: Any, formulas: Any) -> list[str]:
-    if sheet.max_row * sheet.max_column > MAX_CELLS:
-        raise InputError(f"{path}: the sheet {sheet.title!r} spans over {MAX_CELLS:,} cells. Save it as CSV.")
-    rows = [[_text(path, cell, formulas) for cell in row] for row in sheet.iter_rows()]
+    """A line for each row up to the last with any text."""
+    # A formatted empty cell may stretch a sheet to its last row or column, and openpyxl's public methods would create
+    # every cell up to there. `_cells` has only those that the file holds.
+    texts = {place: text for place, cell in sheet._cells.items() if (text := _text(path, cell, formulas)).strip()}
+    height, width = max((row for row, _ in texts), default=0), max((column for _, column in texts), default=0)
     # A cell that is merged down a column holds for each of its rows.
     for merged in sheet.merged_cells.ranges:
-        for row in rows[merged.min_row : merged.max_row]:
-            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
-    return [",".join('"' + cell.replace('"', '""') + '"' for cell in row) if any(row) else "" for row in rows]
+        if text := texts.get((merged.min_row, merged.min_col)):
+            texts |= {(row, merged.min_col): text for row in range(merged.min_row, min(merged.max_row, height) + 1)}
+    filled_rows = {row for row, _ in texts}
+    if len(filled_rows) * width > MAX_CELLS:
+        raise InputError(f"{path}: the sheet {sheet.title!r} has over {MAX_CELLS:,} cells. Save it as CSV.")
+    lines = [""] * height
+    for row in filled_rows:
+        cells = (texts.get((row, column), "") for column in range(1, width + 1))
+        lines[row - 1] = ",".join('"' + cell.replace('"', '""') + '"' for cell in cells)
+    return lines
 
 
 def _text(path: str | Path, cell: Any, formulas: Any) -> str:

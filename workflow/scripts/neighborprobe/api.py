@@ -1,7 +1,8 @@
 """The library for notebooks. Whatever loads a model or trains needs the `models` extra."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -61,13 +62,12 @@ def embed(
     name, or a definition as under `encoder_definitions`.
     """
     config = _configure(encoder, device)
+    if isinstance(texts, str) or not isinstance(positions, Mapping):
+        raise InputError("Give a list of sentences and named positions, as in embed(['The owl slept.'], {'noun': 1}).")
     texts = list(map(clean_text, texts))
     if not texts or not positions:
         raise InputError("Embedding needs at least one sentence and one position.")
-    for position, index in positions.items():
-        if np.shape(index) not in ((), (len(texts),)):
-            raise InputError(f"The position {position!r} needs one index, or one for each of {len(texts)} sentences.")
-    indices = np.column_stack([np.broadcast_to(index, len(texts)) for index in positions.values()])
+    indices = np.column_stack([_word_indices(name, index, len(texts)) for name, index in positions.items()])
     for text, row in zip(texts, indices, strict=True):
         if not 0 <= row.min() <= row.max() < len(words_of(text)):
             raise InputError(f"{text!r} has the words 0 to {len(words_of(text)) - 1}, so not all of {row.tolist()}.")
@@ -238,6 +238,17 @@ def figure(outdir: str | Path, name: str, *, title: str | None = None, **setting
     from neighborprobe.figures.publishing import redraw
 
     return redraw(outdir, name, title, settings)
+
+
+def _word_indices(position: str, given: Any, sentences: int) -> NDArray[np.int64]:
+    """A position's index in each sentence, from one index for all or one for each."""
+    indices = list(given) if isinstance(given, Iterable) else [given] * sentences
+    if len(indices) != sentences or not all(isinstance(i, Integral) and not isinstance(i, bool) for i in indices):
+        raise InputError(
+            f"The position {position!r} needs one index, or one for each of {sentences} sentences, as whole numbers. "
+            "Give several words a name each, as in {'first': 0, 'second': 1}."
+        )
+    return np.array(indices, dtype=np.int64)
 
 
 def _training(classifier: str, schedule: str, runs: int, device: str) -> Config:

@@ -3,15 +3,27 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from neighborprobe.config.fields import Count, Encoding, Index, Name, Section, Selection, Subset, unknown
+from neighborprobe.config.fields import (
+    Count,
+    Encoding,
+    Index,
+    Name,
+    Section,
+    Selection,
+    Subset,
+    one_whole_number,
+    unknown,
+)
 from neighborprobe.config.tasks import Phrase, check_position_names
 from neighborprobe.formats.causalgym import find_layout, read_examples
 from neighborprobe.formats.layout import Layout, Reading, neighbours
 
 IndexOrColumn = Annotated[
-    Index | Annotated[int, Field(lt=0)] | Annotated[str, Field(pattern=r"[^\d\s.+-]")],
+    Index
+    | Annotated[int, Field(lt=0), BeforeValidator(one_whole_number)]
+    | Annotated[str, Field(pattern=r"[^\d\s.+-]")],
     Field(union_mode="left_to_right"),
 ]
 # The keys that give a file's own name for a column.

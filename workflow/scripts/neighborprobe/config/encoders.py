@@ -3,14 +3,14 @@
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
-from pydantic import Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 
-from neighborprobe.config.fields import Count, Index, Precision, Section, Selection
+from neighborprobe.config.fields import Count, Index, Precision, Section, Selection, listed_layers
 from neighborprobe.config.series import PINS as PINS
 from neighborprobe.config.series import Series
 from neighborprobe.extensions import ENCODER_KINDS
 
-Layers = Selection[Index] | Literal["all", "last"]
+Layers = Annotated[Selection[Index] | Literal["all", "last"], BeforeValidator(listed_layers)]
 Checksum = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 
 

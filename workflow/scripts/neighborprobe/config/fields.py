@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 # A probe's output layer and the statistics grow with the labels.
 MAX_LABELS = 2_000
 NAME_PATTERN = r"\w[\w.+@-]*"
+_WHOLE_NUMBER = re.compile(r"\s*[+-]?\d[\d_]*(\.0*)?\s*")
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
@@ -26,10 +27,31 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _refuse_boolean(value: Any) -> Any:
+def one_whole_number(value: Any) -> Any:
+    """Refuse what pydantic would take for a number, though it is none: true for 1, or "0-12" for -12."""
     if isinstance(value, bool):
         raise ValueError(f"expected a whole number, found {str(value).lower()}")
+    if isinstance(value, list | tuple | range) or (isinstance(value, str) and not _WHOLE_NUMBER.fullmatch(value)):
+        raise ValueError(f"expected one whole number, such as 3, found {value!r}")
     return value
+
+
+def listed_layers(layers: Any) -> Any:
+    """Refuse layers that are typed as a range, or without brackets, and show the list that was probably meant."""
+    if isinstance(layers, str) and layers in ("all", "last"):
+        return layers
+    for each in layers if isinstance(layers, list | tuple) else [layers]:
+        if isinstance(each, str | float | dict | list) and not _WHOLE_NUMBER.fullmatch(str(each)):
+            raise ValueError(f"write a list, as in {_meant_list(str(each))}, or `all` or `last`. Found {layers!r}")
+    return layers
+
+
+def _meant_list(text: str) -> str:
+    numbers = [int(number) for number in re.findall(r"\d{1,3}", text)]
+    is_range = len(numbers) == 2 and re.search(r"\d\s*([-:\u2013\u2026]|\.\.+|to)\s*\d", text)
+    if is_range:
+        numbers = list(range(numbers[0], numbers[1] + 1))
+    return str(numbers if len(numbers) > 1 else [0, 6, 12])
 
 
 def _refuse_repeats(values: list[Any]) -> list[Any]:
@@ -52,8 +74,8 @@ def _as_list(value: Any) -> Any:
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
-Index = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
+Index = Annotated[int, Field(ge=0), BeforeValidator(one_whole_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(one_whole_number)]
 Encoding = Annotated[str, AfterValidator(_check_encoding)]
 Precision = Literal["float32", "bfloat16", "auto"]
 Item = TypeVar("Item")

@@ -1,5 +1,6 @@
 """From a user's settings to a checked `Config`, or to one clear message."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,9 +41,16 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def refuse_repeated_keys(path: Path) -> None:
-    """YAML keeps only the last of two blocks with one key, and says nothing."""
+    """YAML keeps only the last of two blocks with one key, and says nothing. It also reads 1:12 as 72."""
     nodes = [yaml.compose(read_config_text(path))] if path.suffix != ".json" else []
     for node in nodes:
+        if isinstance(node, yaml.SequenceNode):
+            nodes += [item for item in node.value if item not in nodes]
+        elif isinstance(node, yaml.ScalarNode) and node.tag.endswith(":int") and ":" in node.value:
+            raise InputError(
+                f"{path}, line {node.start_mark.line + 1}: YAML reads {node.value} as minutes and seconds. Write one "
+                "number, or a list of all that are meant, as in [1, 2, 3]. Put text in quotes."
+            )
         lines: dict[str, int] = {}
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
             if key.value in lines and key.value != "<<":
@@ -151,6 +159,15 @@ def _merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
     return merged
 
 
+def _list_hint(keys: tuple[int | str, ...], fault: str, value: Any) -> str:
+    """Without brackets, YAML reads `bert, gpt` as one text, which then stands for a list of one."""
+    is_item = bool(keys) and isinstance(keys[-1], int)
+    if not is_item and fault not in ("too_short", "list_type"):
+        return ""
+    items = re.findall(r"[^\s,;]+", value) if isinstance(value, str) else []
+    return f". Write several as a list: [{', '.join(items)}]" if len(items) > 1 else ""
+
+
 @contextmanager
 def _one_message(*place: str) -> Iterator[None]:
     try:
@@ -164,6 +181,7 @@ def _one_message(*place: str) -> Iterator[None]:
             problem = f"needs a `kind`: one of {', '.join(ENCODER_KINDS)}"
         elif error["type"] not in ("value_error", "missing", "union_tag_invalid"):
             problem += f", found {error['input']!r}"
+        problem += _list_hint(error["loc"], error["type"], error["input"])
         raise InputError(f"Config: {'.'.join(place)}{': ' * bool(place)}{problem}") from None
     except ValueError as error:
         raise InputError(f"Config: {'.'.join(place)}: {error}") from None

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +24,14 @@ def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: 
     for column in ("sentence", "expected", "foil"):
         if column not in frame:
             raise InputError(f"The table has no column '{column}'. It needs sentence, expected and foil.")
+    if not isinstance(positions, Mapping):
+        raise InputError(f"`positions` is {positions!r}. Name each word, as in {{'subject': 1, 'verb': 2}}.")
+    for name, place in positions.items():
+        if isinstance(place, bool) or not isinstance(place, Integral | str):
+            raise InputError(
+                f"The position {name!r} is {place!r}, but a position is one word: give its index, or the name of a "
+                "column of indices. Give several words a name each, as in {'first': 0, 'second': 1}."
+            )
     if target is not None and target not in positions:
         raise InputError(f"The target '{target}' is not among the positions: {', '.join(positions)}.")
     with tempfile.TemporaryDirectory() as folder:

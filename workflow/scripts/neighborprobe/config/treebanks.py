@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from neighborprobe.config.fields import MAX_LABELS, Count, Encoding, Name, Section, Selection, Subset, unknown
 from neighborprobe.config.tasks import Sizes, check_position_names
 from neighborprobe.formats.layout import neighbours
+from neighborprobe.formats.letter_case import fold_case
 
 Steps = Annotated[int, Field(strict=True)]
 # YAML reads the Yes of `Poss: Yes` as true.
@@ -31,6 +32,13 @@ class Range(Section):
     """The lowest value."""
     max: Steps | None = None
     """The highest value."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def refuse_other_forms(cls, value: Any) -> Any:
+        if isinstance(value, str | list):
+            raise ValueError(f"write one number, or a range as in {{min: 1, max: 3}}. Found {value!r}")
+        return value
 
     @model_validator(mode="after")
     def check(self) -> "Range":
@@ -137,7 +145,7 @@ class Treebank(Section):
     def lower_words(cls, labels: Any, info: ValidationInfo) -> Any:
         if info.data.get("label") not in LOWER_CASE or not isinstance(labels, list):
             return labels
-        return [word.lower() if isinstance(word, str) else _refuse_boolean(word) for word in labels]
+        return [fold_case(word) if isinstance(word, str) else _refuse_boolean(word) for word in labels]
 
     @model_validator(mode="after")
     def check(self) -> "Treebank":

@@ -10,6 +10,7 @@ from neighborprobe.encoders import blanks
 from neighborprobe.encoders.base import Context
 from neighborprobe.encoders.coverage import Encoding, Misaligned, WordFinder
 from neighborprobe.errors import InputError
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.sentences import Sentences, Span
 
 logger = logging.getLogger(__name__)
@@ -108,7 +109,7 @@ class Aligner:
     def merged_words(self, words: list[str]) -> list[list[str]]:
         spellings: dict[tuple[int, ...], dict[str, str]] = defaultdict(dict)
         for word, ids in zip(words, self.piece_ids(words), strict=True):
-            spellings[ids][word.lower()] = word
+            spellings[ids][fold_case(word)] = word
         return [sorted(same.values()) for ids, same in spellings.items() if ids and len(same) > 1]
 
     def encode(self, texts: list[str], verbatim: bool = False) -> Iterator[Encoding]:

@@ -21,6 +21,7 @@ from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.blanks import words_for_blanks
 from neighborprobe.encoders.entries import APOSTROPHE, probed_entries
 from neighborprobe.errors import InputError
+from neighborprobe.formats.letter_case import lower_cases
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.formats.text import as_text
 
@@ -120,7 +121,9 @@ class WordVectorEncoder:
         forms = []
         for entry in word:
             for form in (entry, entry.replace(APOSTROPHE, "'")):
-                forms += {None: [form, form.lower()], True: [form.lower()], False: [form]}[self.lowercase]
+                # Many files were put in lower case by `str.lower`, whatever their language.
+                lower = [*lower_cases(form), form.lower()]
+                forms += {None: [form, *lower], True: lower, False: [form]}[self.lowercase]
         return [unicodedata.normalize("NFC", form) for form in dict.fromkeys(forms)]
 
     def _read(self, wanted: set[str]) -> dict[str, NDArray[np.float32]]:

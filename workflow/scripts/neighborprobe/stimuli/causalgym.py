@@ -8,6 +8,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import BLANK
 from neighborprobe.formats.causalgym import Example, Side
 from neighborprobe.formats.layout import Layout
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.stimuli.rows import Row
 
 NO_WORD = "(nothing)"
@@ -26,13 +27,14 @@ def causalgym_rows(files: Sequence[Sequence[Example]], layout: Layout) -> list[l
         if BLANK in text:
             raise InputError(f"{place}: {BLANK} would be taken for a blank, but the next word is meant. Remove it.")
         spans = {name: _spans(base.regions)[region] for name, region in regions.items()}
+        untelling = "".join(part for i, part in enumerate(base.regions) if i not in telling)
         return Row(
             place=place,
             sentence=text,
             label=base.label,
             indices=[max(len(text[:end].split()) - 1, 0) for _, end in spans.values()],
             target_lemma=lemmas[base.label, base.regions[target]],
-            context=" ".join("".join(part for i, part in enumerate(base.regions) if i not in telling).lower().split()),
+            context=" ".join(fold_case(untelling).split()),
             is_phrase=True,
             expected=base.expected,
             foil=source.expected,
@@ -81,7 +83,7 @@ def _lemmas(sides: Sequence[Side], target: int) -> dict[tuple[str, str], str]:
     A label with one word leaves no words to resample. Then each label's words count as one, which makes the contexts
     the units, as in an identity task.
     """
-    lemmas = {(side.label, side.regions[target]): side.regions[target].strip().lower() or NO_WORD for side in sides}
+    lemmas = {(side.label, side.regions[target]): fold_case(side.regions[target].strip()) or NO_WORD for side in sides}
     words = defaultdict(set)
     for (label, _), lemma in lemmas.items():
         words[label].add(lemma)

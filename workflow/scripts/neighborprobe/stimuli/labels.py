@@ -2,6 +2,7 @@
 
 from neighborprobe.config.fields import MAX_LABELS
 from neighborprobe.errors import InputError
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.stimuli.rows import Row
 from neighborprobe.stimuli.spelling import likeness
 
@@ -24,8 +25,9 @@ def check_label_count(rows: list[Row], path: str) -> None:
 def check_spelling(rows: list[Row], column: str) -> None:
     """Two spellings would be two classes to a probe, or two groups to the split."""
     first: dict[str, tuple[str, str]] = {}
-    for value, row in _first_rows(rows, column).items():
-        other, place = first.setdefault(likeness(value), (value, row.place))
+    values = _first_rows(rows, column)
+    for value, row in values.items():
+        other, place = first.setdefault(likeness(fold_case(value, values)), (value, row.place))
         if other != value:
             raise InputError(
                 f"{row.place}: the {column} {value!r} differs only in case or form from {other!r} "

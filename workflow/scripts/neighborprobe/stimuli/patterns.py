@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
-from neighborprobe.config.treebanks import Range, Traits, Treebank
+from neighborprobe.config.treebanks import LOWER_CASE, Range, Traits, Treebank
+from neighborprobe.formats.letter_case import fold_case, lower_cases
 from neighborprobe.stimuli.trees import Node, Tree, features
 
 # For each word of the pattern that was found, its place among the sentence's words.
@@ -84,12 +85,14 @@ class Pattern:
         findings = []
         for name, wishes in [*self.wishes.items(), *self.exceptions.items()]:
             for key, allowed in wishes.items():
-                if key in ("lemma", "form"):
+                if key in LOWER_CASE:
                     continue
                 seen = {node.value(key) for node in nodes} - {""}
                 for value in allowed:
                     if not any(_has(node, key, [value]) for node in nodes):
                         hint = nearest(value, seen) if seen or key.islower() else nearest(key, names)
+                        if "," in value and key.islower():
+                            hint = f"Write several in brackets, as in [{value}]."
                         findings.append(f"`words.{name}` asks for the {key} {value!r}, which no word has. {hint}")
         return findings
 
@@ -100,20 +103,27 @@ class Pattern:
 
 
 def nearest(value: str, known: Iterable[str]) -> str:
-    spellings = {each.lower(): each for each in sorted(known)}
-    if close := difflib.get_close_matches(value.lower(), spellings, n=1):
+    spellings = {fold_case(each): each for each in sorted(known)}
+    if close := difflib.get_close_matches(fold_case(value), spellings, n=1):
         return f"Did you mean {spellings[close[0]]!r}?"
     return f"It has {', '.join(list(spellings.values())[:20]) or 'no such annotation'}."
 
 
 def _wishes(traits: Traits) -> Wishes:
     tags = {key: values for key in ("upos", "deprel", "xpos") if (values := getattr(traits, key))}
-    spellings = {key: list(map(str.lower, values)) for key in ("lemma", "form") if (values := getattr(traits, key))}
+    spellings = {
+        key: [lower for value in values for lower in lower_cases(value)]
+        for key in LOWER_CASE
+        if (values := getattr(traits, key))
+    }
     return tags | spellings | traits.feats
 
 
 def _has(node: Node, key: str, allowed: list[str]) -> bool:
-    if (value := node.value(key)) in allowed:
+    value = node.value(key)
+    if key in LOWER_CASE:
+        return fold_case(value, allowed) in allowed
+    if value in allowed:
         return True
     if key == "deprel":
         return f"{value.partition(':')[0]}:*" in allowed

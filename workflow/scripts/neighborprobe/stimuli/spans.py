@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.letter_case import same_word
 from neighborprobe.formats.sentences import Span
 
 logger = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def parse_span(place: str, column: str, cell: str, written: str, clean: Callable
 def check_spans(path: str, column: str, rows: Sequence[Marked]) -> None:
     """Spans that count in another way still lie within the sentence, but they miss their word or cut it."""
     for line, sentence, span, word in rows:
-        if word and sentence[slice(*span)].lower() != word.lower():
+        if word and not same_word(sentence[slice(*span)], word):
             raise InputError(
                 f"{path}, row {line}: the {column} holds {sentence[slice(*span)][:40]!r}, but the word is "
                 f"{word[:40]!r}. {CONVENTION}"

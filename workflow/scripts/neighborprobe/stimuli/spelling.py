@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from neighborprobe.formats.letter_case import fold_case
+
 # Zero-width characters and marks of writing direction, which come along when text is pasted.
 _INVISIBLE = "\ufeff\u200b\u2060\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _NUMBER = re.compile(r"(?:\+|(-))?0*(\d+?)(?:[.,](\d*?)0*)?")
@@ -37,12 +39,12 @@ def plain(name: str) -> str:
     if not (name.isascii() and name.isprintable()):
         name = unicodedata.normalize("NFKC", name)
         name = "".join(char for char in name if unicodedata.category(char) not in ("Cf", "Cc"))
-    return name.lower()
+    return fold_case(name)
 
 
 def wording(sentence: str) -> str:
     """What a sentence shares with its tokenized or lower-case copy."""
-    return "".join(sentence.casefold().split())
+    return "".join(fold_case(sentence).casefold().split())
 
 
 def likeness(label: str) -> str:

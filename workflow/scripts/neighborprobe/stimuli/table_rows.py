@@ -9,6 +9,7 @@ from typing import NamedTuple
 from neighborprobe.errors import InputError
 from neighborprobe.formats.blanks import blank_fault, even_blanks
 from neighborprobe.formats.layout import Layout, Reading, neighbours
+from neighborprobe.formats.letter_case import dotless_words, fold_case
 from neighborprobe.formats.sentences import MISSING, Span, span_cell, word_index, words_of
 from neighborprobe.stimuli.columns import NamedWord, carried_names, holds_word_groups, names_the_target, report_unused
 from neighborprobe.stimuli.dataset_tables import check_suffix, read_dataset_table
@@ -45,8 +46,12 @@ class TableReader:
         self.table, self.indexing = read_dataset_table(path, reading, self.required, indices)
         self.locator = Locator(layout, index_from, self.table, self.indexing)
         self.used: dict[str, str] = {}  # once it is read: the file's name for each column that counts
+        self._dotless_words = dotless_words(self.table.to_numpy().flat)
         if self.expects:
             self._check_layout()
+
+    def _lower(self, text: str) -> str:
+        return fold_case(text, self._dotless_words)
 
     def _check_layout(self) -> None:
         for name in sorted({"expected", "foil", "pair"} & set(self.layout.positions)):
@@ -105,7 +110,7 @@ class TableReader:
         if self.expects and (fault := blank_fault(sentence)):
             raise InputError(f"{place}: {fault}.")
         places = self.locator.locate(place, cells["sentence"], cells | indexing, self._clean)
-        return _Record(line, cells | {"sentence": str(sentence)}, words_of(sentence.lower()), *places)
+        return _Record(line, cells | {"sentence": str(sentence)}, words_of(self._lower(sentence)), *places)
 
     def _clean(self, text: str) -> str:
         return even_blanks(clean_text(text)) if self.expects else clean_text(text)
@@ -125,8 +130,8 @@ class TableReader:
             words = record.words
             if subject in record.spans:
                 words = [*words]
-                words[record.indices[subject]] = _word(record, subject)
-            rows.append(NamedWord(record.line, words, record.indices, record.cells[column].lower()))
+                words[record.indices[subject]] = self._word(record, subject)
+            rows.append(NamedWord(record.line, words, record.indices, self._lower(record.cells[column])))
         return names_the_target(self.path, column, rows, subject, self.index_from)
 
     def _row(self, record: _Record, used: Mapping[str, str], carried: Mapping[str, str]) -> Row:
@@ -134,11 +139,11 @@ class TableReader:
         place, (_, given, words, indices, spans) = f"{self.path}, row {record.line}", record
         cells = {name: given[column] for name, column in used.items()}
         self.locator.check_within(place, indices, cells["sentence"])
-        target_word = "" if self.target is None else _word(record, self.target)
+        target_word = "" if self.target is None else self._word(record, self.target)
         for column in ("target_lemma", "target_group", "pair"):
             if cells.get(column) == "NA" and target_word != "na":
                 raise InputError(f"{place}: the {column} 'NA' may mean no value. Name it, or leave the cell empty.")
-        lemma = cells.get("target_lemma", "").lower() or target_word
+        lemma = self._lower(cells.get("target_lemma", "")) or target_word
         phrase = range(0) if self.target is None else _target_words(record, self.target, lemma)
         around = [(phrase[0] if step < 0 else phrase[-1]) + step for step in neighbours(self.layout.reach).values()]
         revealing = [indices[name] for name in self.layout.reveals_label if name in indices]
@@ -170,11 +175,10 @@ class TableReader:
         )
         return rows
 
-
-def _word(record: _Record, position: str) -> str:
-    if span := record.spans.get(position):
-        return record.cells["sentence"][slice(*span)].lower()
-    return record.words[record.indices[position]]
+    def _word(self, record: _Record, position: str) -> str:
+        if span := record.spans.get(position):
+            return self._lower(record.cells["sentence"][slice(*span)])
+        return record.words[record.indices[position]]
 
 
 def _target_words(record: _Record, target: str, lemma: str) -> range:

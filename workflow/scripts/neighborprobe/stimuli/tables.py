@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.text import text_lines
 from neighborprobe.stimuli.quotes import doubled_quotes, quotes_enclose_cells, refuse_loose_quotes
 from neighborprobe.stimuli.spelling import clean_text as clean_text
@@ -257,7 +258,7 @@ def tabulate(path: str | Path, header: list[str], rows: Rows, delimiter: str) ->
                 f"{path}, row {number}: expected {len(header)} cells ({', '.join(list(named)[:20])}) "
                 f"but found {count}. {remedy}"
             )
-        if all(cells[i].lower() == name for name, i in named.items()):
+        if all(fold_case(cells[i]) == name for name, i in named.items()):
             raise InputError(f"{path}, row {number}: the header is repeated here. Delete this row.")
     # Columns without a name are row names or spacers, and nothing can refer to them.
     columns = {name: [cells[i] for cells in rows.values()] for name, i in named.items()}

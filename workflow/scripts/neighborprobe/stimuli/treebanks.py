@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from neighborprobe.config.fields import MAX_LABELS
-from neighborprobe.config.treebanks import Treebank
+from neighborprobe.config.treebanks import LOWER_CASE, Treebank
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.letter_case import dotless_words, fold_case
 from neighborprobe.formats.sentences import MISSING, Sentences, Span, span_cell, word_index
 from neighborprobe.stimuli.patterns import Binding, Pattern, nearest
 from neighborprobe.stimuli.progress import progress
@@ -44,13 +45,20 @@ class Search:
     def __init__(self, treebank: Treebank) -> None:
         self.treebank, self.tally, self.files = treebank, Tally(), " and ".join(treebank.files)
         # Where the label is the lemma, both splits need each lemma.
-        own = [] if treebank.label in ("lemma", "form") else [treebank.target]
+        own = [] if treebank.label in LOWER_CASE else [treebank.target]
         self.disjoint = own + [name for name in treebank.disjoint if name != treebank.target]
         self._values: Counter[str] = Counter()
         self._features: set[str] = set()
         self._without_lemma: list[str] = []
         pattern = Pattern(treebank)
-        self.matches = list(self._without_repeats(self._find(pattern)))
+        self._withheld_sentences = 0
+        self.matches = self._in_lower_case(list(self._without_repeats(self._find(pattern))))
+        if self._withheld_sentences and not self.matches:
+            raise InputError(
+                f"{self.files}: no match is left, and the words of {self._withheld_sentences:,} of the "
+                f"{self.tally.counts['searched', 'sentences']:,} sentences are withheld, with _ in their place. "
+                "Restore them as the treebank's README says, or use other files."
+            )
         if not self._values:
             raise InputError(f"{self.files}: the pattern has no match. {pattern.why_no_match()}")
         for finding in pattern.unseen_values():
@@ -67,6 +75,7 @@ class Search:
         for split, path in ((split, path) for split, paths in sides.items() for path in paths or ()):
             for tree in progress(read_trees(os.path.expanduser(path), self.treebank.encoding), path, None):
                 self.tally.add("searched", "sentences")
+                self._withheld_sentences += tree.is_withheld
                 for binding in pattern.matches(tree):
                     self.tally.add("matched", "target words")
                     if reason := self._fault(tree, binding):
@@ -76,8 +85,10 @@ class Search:
 
     def _fault(self, tree: Tree, binding: Binding) -> str | None:
         name, labels, target = self.treebank.label, self.treebank.labels, tree.words[binding[self.treebank.target]]
-        value = target.value(name)
+        value = fold_case(target.value(name), labels or ()) if name in LOWER_CASE else target.value(name)
         self._values[value] += 1
+        if tree.is_withheld:
+            return "the words of its sentence are withheld"
         self._features.update(features(target.feats))
         if not value:
             return f"the target has no {name}"
@@ -110,6 +121,24 @@ class Search:
             disjoint=tuple(value(name, "lemma") or tree.place for name in self.disjoint),
             spans=tuple(tree.spans[at] if 0 <= at < len(tree.spans) else None for at in places),
         )
+
+    def _in_lower_case(self, matches: list[Match]) -> list[Match]:
+        """Put the lemmas and forms in lower case. This comes last, since the other matches may show what an I is."""
+        treebank = self.treebank
+        written = (word for match in matches for word in (match.lemma, match.form, match.condition, *match.disjoint))
+        known = dotless_words(written)
+        label_is_a_word = treebank.label in LOWER_CASE
+        condition_is_a_word = (treebank.condition or "").rpartition(".")[2] in LOWER_CASE
+        return [
+            match._replace(
+                label=fold_case(match.label, treebank.labels or known) if label_is_a_word else match.label,
+                lemma=fold_case(match.lemma, known),
+                form=fold_case(match.form, known),
+                condition=fold_case(match.condition, known) if condition_is_a_word else match.condition,
+                disjoint=tuple(fold_case(lemma, known) for lemma in match.disjoint),
+            )
+            for match in matches
+        ]
 
     def _without_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
         seen, target = set(), list(self.treebank.words).index(self.treebank.target)

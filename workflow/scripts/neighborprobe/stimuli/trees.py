@@ -15,6 +15,7 @@ from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_dict_value, parse_id_value, parse_int_value
 
 from neighborprobe.errors import InputError
+from neighborprobe.formats.letter_case import same_word
 from neighborprobe.formats.sentences import Span
 from neighborprobe.formats.text import text_lines
 
@@ -39,9 +40,9 @@ class Node(NamedTuple):
     def value(self, name: str) -> str:
         """A column or a feature; "" if the word has none. The form stands in for a missing lemma."""
         if name == "lemma":
-            return (self.form if self.lemma == "_" else self.lemma).lower()
+            return self.form if self.lemma == "_" else self.lemma
         if name == "form":
-            return self.form.lower()
+            return self.form
         found = getattr(self, name) if name in ("upos", "xpos", "deprel") else features(self.feats).get(name)
         return "" if found in (None, "_") else str(found)
 
@@ -52,6 +53,7 @@ class Tree(NamedTuple):
     text: str
     words: list[Node]
     spans: list[Span | None]  # None for a word without characters of its own, such as the "le" of French "du"
+    is_withheld: bool  # whether underscores stand for its words, as in treebanks that may not pass their text on
 
 
 class _Token(NamedTuple):
@@ -151,7 +153,16 @@ def _tree(path: str, lines: Lines) -> Tree | None:
     start = lines[0][0]
     text_line, text = comments.get("text") or (start, _written_out(tokens))
     sent_id = comments["sent_id"][1] if "sent_id" in comments else f"line {start}"
-    return Tree(f"{path}, line {start}", sent_id, text, words, _spans(path, text_line, text, tokens, words))
+    if _is_withheld(tokens, words):
+        return Tree(f"{path}, line {start}", sent_id, text, words, [None] * len(words), True)
+    return Tree(f"{path}, line {start}", sent_id, text, words, _spans(path, text_line, text, tokens, words), False)
+
+
+def _is_withheld(tokens: list[_Token], words: list[Node]) -> bool:
+    """Whether all tokens are underscores, or one that is tagged as a word is. A real underscore is tagged as a sign."""
+    hidden = [token for token in tokens if not token.form.strip("_")]
+    tags = {words[member].upos for token in hidden for member in token.words}
+    return len(hidden) == len(tokens) or not tags <= {"PUNCT", "SYM", "X", "_"}
 
 
 def _written_out(tokens: list[_Token]) -> str:
@@ -185,12 +196,23 @@ def _spans(path: str, text_line: int, text: str, tokens: list[_Token], words: li
 
 
 def _parts(token: str, start: int, forms: list[str]) -> list[Span | None]:
-    """The words of a multiword token have characters only if they spell it: "do" and "n't", but not "zu" and "dem"."""
-    spelt = "".join(forms)
-    if len(spelt) != len(token) or spelt.lower() != token.lower():
-        return [None] * len(forms)
-    spans: list[Span | None] = []
-    for form in forms:
-        spans.append((start, start + len(form)))
-        start += len(form)
+    """The characters of the words that start or end a multiword token letter for letter, one after the other.
+
+    So "do" and "n't" have theirs, and of German "zum" only "zu" has. No letter goes to two words.
+    """
+    spans: list[Span | None] = [None] * len(forms)
+    left, right = 0, len(token)
+    for index in reversed(range(len(forms))):
+        size = len(forms[index])
+        if size > right or not same_word(token[right - size : right], forms[index]):
+            break
+        spans[index] = (start + right - size, start + right)
+        right -= size
+    for index, form in enumerate(forms):
+        # Hebrew treebanks put an underscore after a word that takes a suffix.
+        stem = form.rstrip("_")
+        if spans[index] or not stem or left + len(stem) > right or not same_word(token[left : left + len(stem)], stem):
+            break
+        spans[index] = (start + left, start + left + len(stem))
+        left += len(stem)
     return spans

@@ -6,7 +6,8 @@ from neighborprobe.stimuli.readable import readable_part
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     task, sentences = snakemake.wildcards.task, load_dataset(**snakemake.params.dataset, seed=snakemake.params.seed)
-    if snakemake.input.unreadable:
-        sentences, tally = readable_part(task, sentences, read_unreadable(snakemake.input.unreadable))
+    if snakemake.output.tally:
+        unreadable = read_unreadable(snakemake.input.unreadable)
+        sentences, tally = readable_part(task, sentences, snakemake.params.dataset["target"], unreadable)
         tally.write(task, snakemake.output.tally)
     write_sentences(sentences, snakemake.output.sentences)

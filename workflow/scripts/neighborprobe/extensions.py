@@ -15,6 +15,7 @@ class EncoderKind(NamedTuple):
     settings: Mapping[str, tuple[Any, Any, str]] = {}
     is_network: bool = False  # whether it has layers above 0, and runs on a GPU
     has_head: bool = False  # whether it may predict words
+    has_tokenizer: bool = False  # whether one of its tokens may hold parts of two words
 
 
 class Measure(NamedTuple):
@@ -34,8 +35,10 @@ class FigureKind(NamedTuple):
 
 
 ENCODER_KINDS = {
-    "transformers": EncoderKind("encoders.transformer:TransformerEncoder", "torch", is_network=True, has_head=True),
-    "input_embeddings": EncoderKind("encoders.transformer:InputEmbeddingEncoder", "torch"),
+    "transformers": EncoderKind(
+        "encoders.transformer:TransformerEncoder", "torch", is_network=True, has_head=True, has_tokenizer=True
+    ),
+    "input_embeddings": EncoderKind("encoders.transformer:InputEmbeddingEncoder", "torch", has_tokenizer=True),
     "elmo": EncoderKind("encoders.elmo:ElmoEncoder", "elmo", is_network=True),
     "word_vectors": EncoderKind("encoders.word_vectors:WordVectorEncoder", "tables"),
 }

@@ -17,10 +17,6 @@ class Prompt(NamedTuple):
     text: str
     spans: list[Span | None]
 
-    def with_space(self, at: int) -> "Prompt":
-        spans = [span and (span[0] + (span[0] >= at), span[1] + (span[1] > at)) for span in self.spans]
-        return Prompt(f"{self.text[:at]} {self.text[at:]}", spans)
-
 
 def predicts(sentences: Sentences) -> bool:
     return "expected" in sentences.columns

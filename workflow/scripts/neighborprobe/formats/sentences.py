@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -72,6 +72,15 @@ class Sentences:
     def take(self, rows: Sequence[int]) -> "Sentences":
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, texts=[self.texts[row] for row in rows], indices=self.indices[list(rows)], columns=columns)
+
+    def without_words(self, words: Iterable[tuple[int, str]]) -> "Sentences":
+        """The same table, in which each of these rows lacks the position that is named with it."""
+        indices, columns = self.indices.copy(), {name: list(cells) for name, cells in self.columns.items()}
+        for row, position in words:
+            indices[row, self.positions.index(position)] = MISSING
+            if f"{position}_span" in columns:
+                columns[f"{position}_span"][row] = ""
+        return replace(self, indices=indices, columns=columns)
 
     def probed_spans(self, row: int) -> list[Span]:
         text = self.texts[row]

@@ -57,9 +57,11 @@ def dropped_matches(study: Study, task: str) -> str | None:
     kept, dropped = (sum(int(row["count"]) for row in rows.get((outcome,), [])) for outcome in ("kept", "dropped"))
     most_first = sorted(rows.get(("dropped",), []), key=lambda row: -int(row["count"]))
     reasons = "; ".join(f"{int(row['count']):,} because {row['reason']}" for row in most_first)
-    return f"Of {counted(kept + dropped, 'match')}, {kept:,} were kept" + (
-        f" and {dropped:,} dropped: {reasons}." if dropped else "."
-    )
+    text = f"Of {counted(kept + dropped, 'match')}, {kept:,} were kept"
+    text += f" and {dropped:,} dropped: {reasons}." if dropped else "."
+    if missing := [f"{int(row['count']):,} because {row['reason']}" for row in rows.get(("missing",), [])]:
+        text += f" Words are missing in the rest: {'; '.join(missing)}."
+    return text
 
 
 def _failures(study: Study, table: str) -> list[Row]:

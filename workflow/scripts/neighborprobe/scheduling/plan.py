@@ -20,7 +20,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.extensions import ENCODER_KINDS, EncoderKind
 from neighborprobe.replication.ladder import ladder
 from neighborprobe.scheduling.inputs import hub_model, task_files
-from neighborprobe.stimuli.files import has_expected_words
+from neighborprobe.stimuli.files import has_expected_words, may_have_spans
 
 # The members of one series in a figure that gives each a map of its own.
 MOST_MAPPED_MEMBERS = 6
@@ -44,8 +44,13 @@ class Plan:
         self.limited_encoders = limited_encoders(config)
         definitions = {name: config.encoder_definitions[name] for name in config.encoders}
         self.hub_models = {name: hub for name, each in definitions.items() if (hub := hub_model(each))}
+        self.tasks_with_spans = [task for task in config.tasks if may_have_spans(config, task)]
         # Their weights are downloaded in their turn, and deleted afterwards.
         self.passing_encoders = [name for name in config.encoders_without_kept_weights if name in self.hub_models]
+        if self.tasks_with_spans:
+            # The sentences depend on a series' tokenizer, so its first member is needed at the start.
+            firsts = {next(iter(members)) for members in config.series.values()}
+            self.passing_encoders = [name for name in self.passing_encoders if name not in firsts]
         self.real_text = list(filter(config.is_real_text, config.probed_tasks))
         self.routes = routes(config)
         self.transfer_tasks = list(
@@ -56,7 +61,7 @@ class Plan:
         self.datasets = [task for task in config.tasks if task in config.datasets]
         self.treebanks = [task for task in config.tasks if task in config.treebanks]
         # The tasks that may leave out rows, and count them.
-        self.counted_tasks = self.treebanks + self.datasets * config.skip_unreadable
+        self.counted_tasks = self.treebanks + [task for task in self.datasets if self.screening_encoders(task)]
         self.predicting_tasks = [task for task in config.tasks if has_expected_words(config, task)]
         self.intervened_tasks = [task for task in self.predicting_tasks if task in config.probed_tasks]
         self.language_models = [
@@ -184,10 +189,17 @@ class Plan:
     def sentence_tables(self, tasks: Iterable[str]) -> list[Path]:
         return [self.out / f"sentences/{task}.tsv" for task in tasks]
 
+    def screening_encoders(self, task: str) -> list[str]:
+        """The encoders that try a task's rows before its table is made. Their baselines read what they read."""
+        if self.config.skip_unreadable and task in self.datasets + self.treebanks:
+            return self.config.encoders
+        if task not in self.tasks_with_spans:
+            return []
+        at_hand = (name for name in self.config.encoders if name not in self.passing_encoders)
+        return [name for name in at_hand if ENCODER_KINDS[self.encoders[name].kind].has_tokenizer]
+
     def unreadable_lists(self, task: str) -> list[Path]:
-        """With `skip_unreadable`, the rows that each encoder refuses. Its baselines read what it reads."""
-        encoders = self.config.encoders if self.config.skip_unreadable else []
-        return [self.out / f"checks/unreadable/{task}/{encoder}.json" for encoder in encoders]
+        return [self.out / f"checks/unreadable/{task}/{encoder}.json" for encoder in self.screening_encoders(task)]
 
     def weights_receipt(self, encoder: str) -> Path:
         name = self.base_encoder(encoder)

@@ -110,7 +110,8 @@ class Provenance:
         if script == "list_candidates":
             return self._candidates(wildcards["task"])
         if script == "screen_candidates":
-            return fingerprint(self._candidates(wildcards["task"]), self._encoder(wildcards["encoder"]))
+            encoder = self._encoder(wildcards["encoder"])
+            return fingerprint(self._candidates(wildcards["task"]), encoder, self.config.skip_unreadable)
         words = list(map(self._sentences, self.plan.recipes))
         if script == "check_lexicon":
             return fingerprint(words)
@@ -132,14 +133,11 @@ class Provenance:
         return fingerprint(self.plan.encoder_settings(name), self.weight_stamps[self.plan.base_encoder(name)])
 
     def _readable_settings(self, task: str) -> str:
-        """With `skip_unreadable`, the encoders decide too which rows a dataset or treebank keeps."""
-        config = self.config
-        if not config.skip_unreadable or (task not in config.datasets and task not in config.treebanks):
+        """The encoders that try a task's rows decide too what it keeps."""
+        if not (encoders := self.plan.screening_encoders(task)):
             return self._candidates(task)
-        readers = [
-            (self._encoder(name), self._code("screen_candidates", {"encoder": name})) for name in config.encoders
-        ]
-        return fingerprint(self._candidates(task), readers)
+        readers = [(self._encoder(name), self._code("screen_candidates", {"encoder": name})) for name in encoders]
+        return fingerprint(self._candidates(task), readers, self.config.skip_unreadable)
 
     def _sentence_settings(self, task: str) -> str:
         """Also of a task that is defined but not selected."""

@@ -52,7 +52,7 @@ rule import_dataset:
         unreadable=lambda wildcards: PLAN.unreadable_lists(wildcards.task),
     output:
         sentences=OUT / "sentences/{task}.tsv",
-        tally=OUT / "checks/matches/{task}.tsv" if CONFIG.skip_unreadable else [],
+        tally=OUT / "checks/matches/{task}.tsv" if set(PLAN.datasets) & set(PLAN.counted_tasks) else [],
     log:
         OUT / "logs/sentences/{task}.log",
     wildcard_constraints:
@@ -94,7 +94,7 @@ rule search_treebank:
 
 
 rule list_candidates:
-    """With `skip_unreadable`: a task's rows before any is left out."""
+    """A task's rows before anything is left out that an encoder cannot read."""
     input:
         RESULTS.owner_file,
         lambda wildcards: PLAN.user_files([wildcards.task]),
@@ -134,6 +134,7 @@ rule screen_candidates:
         torch_device=CONFIG.device,
     params:
         definition=encoder_settings,
+        skip_unreadable=CONFIG.skip_unreadable,
         seal=sealed("screen_candidates"),
     script:
         "../workflow/scripts/screen_candidates.py"

@@ -98,17 +98,13 @@ def test_a_token_of_two_words_is_named_where_one_of_them_is_probed(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_words_that_one_token_joins_are_read_apart_with_a_warning(kind, caplog):
-    own = tokenizer(kind)
+def test_words_that_one_token_joins_are_found_and_never_read_apart(kind):
+    aligner = Aligner(tokenizer(kind))
     spans = {"a_span": ["4:7"], "b_span": ["7:8"], "c_span": ["9:14"]}
     sentences = Sentences(["The owls sleep"], list("abc"), np.zeros((1, 3), dtype=int), spans)
-    (found,) = Aligner(own, pooling="mean").tokenize(sentences)
-    assert list(found.ids) == own("The owl s sleep").input_ids
-    assert [own.decode([found.ids[i] for i in bag]).strip() for bag in found.places] == ["owl", "s", "sleep"]
-    assert "with a space between (row 2, 'owl s')" in caplog.text
-    spans["verbatim"] = ["true"]
+    assert list(aligner.joined_words(sentences)) == [(0, "a"), (0, "b")]
     with pytest.raises(InputError, match="the token 'owls' holds more than 'owl'"):
-        Aligner(own).tokenize(sentences)
+        aligner.tokenize(sentences)
 
 
 def test_a_token_may_hold_the_punctuation_next_to_its_word():

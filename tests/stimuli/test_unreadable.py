@@ -1,4 +1,4 @@
-"""With `skip_unreadable`, a row that one encoder cannot read is left out for all, and counted."""
+"""A word, or with `skip_unreadable` a row, that one encoder cannot read is left out for all, and counted."""
 
 import json
 
@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import transformers
-from conllu_files import NOUNS, both_numbers, clause, treebank
+from conllu_files import NOUNS, both_numbers, clause, sentence, treebank
 
 from neighborprobe.config import load_config
-from neighborprobe.encoders.screening import unreadable_rows
+from neighborprobe.encoders.missing import filled
+from neighborprobe.encoders.screening import screen, unreadable_rows
 from neighborprobe.encoders.transformer import TransformerEncoder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
+from neighborprobe.formats.unreadable import Unreadable
 from neighborprobe.scheduling.drawings import Drawings
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.provenance import Provenance
 from neighborprobe.stimuli.readable import readable_part
+from neighborprobe.stimuli.treebanks import Search
 from study import Study
 from tiny_models import save_model
 
@@ -49,20 +52,88 @@ def test_a_fault_of_the_encoder_drops_no_row():
 def test_a_pair_goes_whole_and_a_label_must_remain():
     columns = {"split": ["train"] * 4 + ["test"] * 2, "label": ["sg", "pl"] * 3, "pair": list("112233")}
     sentences = table([f"The n{n} ran." for n in range(6)], **columns)
-    part, tally = readable_part("mine", sentences, {1: "too long"})
+    part, tally = readable_part("mine", sentences, "noun", Unreadable({1: "too long"}, {}))
     assert part.texts == sentences.texts[2:] and [count for _, _, count, _ in tally] == [6, 1, 1, 2, 2]
-    with pytest.raises(InputError, match=r"leaves no test row with the label 'pl'.*too long"):
-        readable_part("mine", sentences, {4: "too long"})
+    with pytest.raises(InputError, match=r"leave no test row with the label 'pl'.*too long"):
+        readable_part("mine", sentences, "noun", Unreadable({4: "too long"}, {}))
+
+
+@pytest.mark.parametrize(("added", "skip", "differs"), [("gpt", False, 1), ("glove", False, 0), ("glove", True, 1)])
+def test_the_sentences_depend_on_the_encoders_that_try_them(tmp_path, added, skip, differs):
+    settings = {"tasks": ["mine"], "treebanks": {"mine": treebank(tmp_path, file=both_numbers()).source}}
+    plans = [
+        Plan(load_config(settings | {"skip_unreadable": skip, "encoders": e})) for e in (["bert"], ["bert", added])
+    ]
+    first, second = (Provenance(plan, Drawings(plan)).seal("search_treebank", {"task": "mine"}) for plan in plans)
+    assert (first != second) == differs
+
+
+@pytest.mark.parametrize(("column", "place", "tried"), [("note", 1, []), ("noun_span", 1, ["bert"]), ("at", "at", ["bert"])])
+def test_a_dataset_is_tried_if_it_may_have_spans(tmp_path, column, place, tried):
+    (tmp_path / "own.csv").write_text(f"sentence,label,{column}\nThe owls,pl,4:7\n")
+    entry = {"file": str(tmp_path / "own.csv"), "positions": {"noun": place}}
+    plan = Plan(load_config({"tasks": ["own"], "datasets": {"own": entry}, "encoders": ["bert", "glove"]}))
+    assert plan.screening_encoders("own") == tried
+
+
+def test_a_series_without_kept_weights_is_tried_by_its_first_member(tmp_path):
+    series = {"kind": "transformers", "model": "own/model", "series": {"revisions": ["a", "b"], "keep_weights": False}}
+    settings = {"tasks": ["mine"], "treebanks": {"mine": treebank(tmp_path, file=both_numbers()).source}}
+    plan = Plan(load_config(settings | {"encoders": ["steps"], "encoder_definitions": {"steps": series}}))
+    first, second = plan.config.encoders
+    assert plan.screening_encoders("mine") == [first] and plan.passing_encoders == [second]
+
+
+def unspaced(noun, number, particle, verb):
+    words = [f"{noun} {noun} NOUN Number={number} 3 nsubj", f"{particle} _ ADP _ 1 case", f"{verb} _ VERB _ 0 root"]
+    return sentence(noun + particle + verb, *words)
+
+
+def save_joining_model(folder):
+    """Its tokenizer has one token for a noun with its particle, and one for a particle with its verb."""
+    save_model(folder, "gpt2", "bytes", vocab_size=2000)
+    own = transformers.AutoTokenizer.from_pretrained(folder)
+    own.add_tokens(["猫が", "は寝"])
+    own.save_pretrained(folder)
+
+
+UNSPACED = "".join(
+    unspaced(noun, number, particle, verb)
+    for noun in "猫犬鳥馬牛羊魚虫熊鹿"
+    for number, particle, verb in (("Sing", "が", "走る"), ("Plur", "も", "走る"), ("Plur", "は", "寝る"))
+)
 
 
 @pytest.mark.parametrize("skip", [False, True])
-def test_the_sentences_depend_on_the_encoders_only_with_the_setting(tmp_path, skip):
-    settings = {"tasks": ["mine"], "treebanks": {"mine": treebank(tmp_path, file=both_numbers()).source}}
-    plans = [
-        Plan(load_config(settings | {"skip_unreadable": skip, "encoders": e})) for e in (["bert"], ["bert", "gpt"])
+def test_text_without_spaces_is_read_as_written(tmp_path, skip):
+    save_joining_model(tmp_path / "model")
+    encoder = TransformerEncoder(str(tmp_path / "model"), device="cpu")
+    search = Search(treebank(tmp_path, {"reach": 1, "balance": False}, file=UNSPACED))
+    sentences = search.choose(0, screen("tiny", encoder, search.candidates(), skip))
+    assert len(sentences) == 29 and "猫が走る" not in sentences.texts
+    for row, each in enumerate(encoder.tokenize(filled(sentences))):
+        text = sentences.texts[row]
+        assert list(each.ids) == encoder.tokenizer(text).input_ids
+        words = dict(zip(sentences.positions, sentences.probed_words(row), strict=True))
+        expected = (text[0], "", "") if "は寝" in text else (text[0], text[1], "走る")
+        assert (words["subject"], words["after1"], words["verb"]) == expected
+    assert {key: count for key, count in search.tally.counts.items() if key[0] in ("dropped", "missing")} == {
+        ("dropped", "one token joins its target to a neighbour"): 1,
+        ("missing", "one token joins verb to a neighbour"): 10,
+        ("missing", "one token joins after1 to a neighbour"): 10,
+    }
+
+
+def test_a_dataset_keeps_a_row_whose_target_has_its_own_token():
+    columns = {"split": ["train"] * 3 + ["test"], "label": ["a"] * 4, "noun_span": ["0:1"] * 4, "verb_span": ["1:2"] * 4}
+    sentences = Sentences(["ab", "cd", "ef", "gh"], ["noun", "verb"], np.zeros((4, 2), dtype=np.int64), columns)
+    part, tally = readable_part("mine", sentences, "noun", Unreadable({}, {(0, "noun"): "tiny", (1, "verb"): "tiny"}))
+    assert [part.probed_words(row) for row in range(len(part))] == [["c", ""], ["e", "f"], ["g", "h"]]
+    assert [(outcome, count) for outcome, _, count, _ in tally if outcome != "kept"] == [
+        ("matched", 4),
+        ("dropped", 1),
+        ("missing", 1),
     ]
-    first, second = (Provenance(plan, Drawings(plan)).seal("search_treebank", {"task": "mine"}) for plan in plans)
-    assert (first != second) == skip
 
 
 @pytest.mark.slow

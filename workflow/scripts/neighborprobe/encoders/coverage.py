@@ -19,8 +19,9 @@ class Encoding(NamedTuple):
 class Misaligned(Exception):
     """Why a word has no tokens of its own, and the remedy."""
 
-    # If one token joins two words that are written without a space: the character at which the second starts.
-    joint: int | None = None
+
+class Joined(Misaligned):
+    """One token holds letters of both the word and its neighbour."""
 
 
 def name_character(character: str) -> str:
@@ -53,15 +54,13 @@ class WordFinder:
         covered = min(start, offsets[first][0]), max(end, offsets[last][1])
         self._require_true_offsets(encoding, {first: covered[0], last + 1: covered[1]}, word)
         before, after = text[covered[0] : start].lstrip(), text[end : covered[1]].rstrip()
-        for place, extra, edge in ((first, before, start), (last, after, end)):
+        for place, extra in ((first, before), (last, after)):
             # Punctuation that clings to a word is no other word.
             if not all(unicodedata.category(character).startswith("P") for character in extra):
-                error = Misaligned(
+                raise Joined(
                     f"the token {self.tokenizer.decode([ids[place]]).strip()!r} holds more than {word!r}, which thus "
                     "has no vector of its own. Reword or remove the sentence, or probe the whole token's span."
                 )
-                error.joint = None if any(map(str.isspace, extra)) else edge
-                raise error
         return pieces
 
     def last_before(self, encoding: Encoding, character: int) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 from neighborprobe.encoders import blanks
 from neighborprobe.encoders.base import Context
-from neighborprobe.encoders.coverage import Encoding, Misaligned, WordFinder
+from neighborprobe.encoders.coverage import Encoding, Joined, Misaligned, WordFinder
 from neighborprobe.errors import InputError
 from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.sentences import Sentences, Span
@@ -62,26 +62,24 @@ class Aligner:
         if verbatim:
             self._warn_of_foreign_tokens(sentences)
         tokenized: list[Tokenized] = []
-        parted: dict[int, str] = {}
         for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts], verbatim)):
-            prompt = prompts[row]
-            while len(tokenized) == row:
-                try:
-                    tokenized.append(self._align(sentences, row, encoding, prompt.spans, reading))
-                except Misaligned as error:
-                    if verbatim or error.joint is None:
-                        raise InputError(f"{sentences.place(row)}: {error}") from None
-                    # A treebank has words such as the "lot" of "alot", and its user cannot reword them.
-                    prompt = prompt.with_space(error.joint)
-                    parted[row] = prompt.text[: error.joint].split()[-1] + " " + prompt.text[error.joint :].split()[0]
-                    (encoding,) = self.encode([prompt.text])
-        if parted:
-            examples = "; ".join(f"row {row + 2}, {words!r}" for row, words in list(parted.items())[:3])
-            logger.warning(
-                f"{sentences.source}: in {len(parted)} of the sentences, a token of {self.name} joins a probed word to "
-                f"its neighbour. The model reads them with a space between ({examples})."
-            )
+            try:
+                tokenized.append(self._align(sentences, row, encoding, prompts[row].spans, reading))
+            except Misaligned as error:
+                raise InputError(f"{sentences.place(row)}: {error}") from None
         return tokenized
+
+    def joined_words(self, sentences: Sentences) -> Iterator[tuple[int, str]]:
+        """The row and position of each probed word that shares a token with its neighbour, as "lot" may in "alot"."""
+        for row, encoding in enumerate(self.encode(sentences.texts)):
+            for i, span in enumerate(sentences.probed_spans(row)):
+                try:
+                    if sentences.present[row, i]:
+                        self._pieces(encoding, span, int(sentences.indices[row, i]), verbatim=False)
+                except Joined:
+                    yield row, sentences.positions[i]
+                except Misaligned:
+                    continue  # `tokenize` reports the word's other faults
 
     def _warn_of_foreign_tokens(self, sentences: Sentences) -> None:
         written = {token for text in sentences.texts for token in re.findall(r"<\|\w+\|>", text)}

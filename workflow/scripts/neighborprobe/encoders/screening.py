@@ -1,13 +1,26 @@
-"""Find the rows that an encoder cannot read. Runs on Python 3.10."""
+"""Find the rows and words that an encoder cannot read. Runs on Python 3.10."""
 
 import logging
 from collections.abc import Iterator
 
 from neighborprobe.encoders.base import Encoder, look_ahead
+from neighborprobe.encoders.blanks import predicts
+from neighborprobe.encoders.missing import filled
 from neighborprobe.errors import InputError
 from neighborprobe.formats.sentences import Sentences
+from neighborprobe.formats.unreadable import Unreadable
 
 ROWS_AT_ONCE = 256
+
+
+def screen(name: str, encoder: Encoder, sentences: Sentences, skip_unreadable: bool) -> Unreadable:
+    """Find the words that a token joins to a neighbour and, with `skip_unreadable`, the rows that are refused."""
+    joined: dict[tuple[int, str], str] = {}
+    # A row with an expected word cannot lack a position.
+    if hasattr(encoder, "aligner") and not predicts(sentences):
+        joined = dict.fromkeys(encoder.aligner.joined_words(sentences), name)
+    rows = unreadable_rows(name, encoder, filled(sentences.without_words(joined))) if skip_unreadable else {}
+    return Unreadable(rows, joined)
 
 
 def unreadable_rows(name: str, encoder: Encoder, sentences: Sentences) -> dict[int, str]:

@@ -1,22 +1,33 @@
-"""The rows of a task's candidates that an encoder cannot read, each with its cause."""
+"""What encoders cannot read of a task's candidates: whole rows, and words that share a token with a neighbour."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from neighborprobe.formats.files import check_format, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def write_unreadable(path: str | Path, causes: Mapping[int, str]) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION, "rows": [list(each) for each in causes.items()]})
+class Unreadable(NamedTuple):
+    rows: dict[int, str]  # the cause for each row
+    joined: dict[tuple[int, str], str]  # for a word's row and position, the encoder that joins it to its neighbour
 
 
-def read_unreadable(paths: Iterable[str]) -> dict[int, str]:
-    """Of all encoders together. The first to refuse a row gives the cause."""
-    causes: dict[int, str] = {}
+def write_unreadable(path: str | Path, found: Unreadable) -> None:
+    rows = [[row, cause] for row, cause in found.rows.items()]
+    joined = [[row, position, encoder] for (row, position), encoder in found.joined.items()]
+    write_json(path, {"format_version": FORMAT_VERSION, "rows": rows, "joined": joined})
+
+
+def read_unreadable(paths: Iterable[str]) -> Unreadable:
+    """Of all encoders together. The first to refuse a row or a word gives the cause."""
+    found = Unreadable({}, {})
     for path in paths:
         record = read_json(path)
         check_format(path, record["format_version"], FORMAT_VERSION)
-        causes = dict(record["rows"]) | causes
-    return causes
+        for row, cause in record["rows"]:
+            found.rows.setdefault(row, cause)
+        for row, position, encoder in record["joined"]:
+            found.joined.setdefault((row, position), encoder)
+    return found

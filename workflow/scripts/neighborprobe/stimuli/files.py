@@ -1,5 +1,6 @@
 """Find users' files. A dry run imports this, so it needs no pandas."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -36,6 +37,24 @@ def has_expected_words(config: Config, task: str) -> bool:
     except InputError:
         # The file is yet to be fetched, or its import will say what is wrong with it.
         return not dataset.positions
+
+
+def may_have_spans(config: Config, task: str) -> bool:
+    """Whether a task may probe words by their characters. Only then can a word touch its neighbour."""
+    if task not in config.datasets:
+        return task in config.treebanks
+    dataset = config.datasets[task]
+    if not dataset.positions or has_expected_words(config, task):
+        return False
+    path = Path(dataset.files[0]).expanduser()
+    # A dry run cannot look into a workbook.
+    if index_columns(dataset.positions) or dataset.reading.format_of(path) == "xlsx":
+        return True
+    try:
+        lines = dataset.columns or read_lines(path, dataset.encoding)
+    except InputError:
+        return False
+    return any(re.search(r"span\b", line, re.IGNORECASE) for line in lines)
 
 
 def index_columns(positions: Mapping[str, int | str]) -> list[str]:

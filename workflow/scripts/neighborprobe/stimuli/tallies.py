@@ -9,12 +9,13 @@ from neighborprobe.formats.cells import write_rows
 
 logger = logging.getLogger(__name__)
 
-OUTCOMES = ("searched", "matched", "dropped", "kept")
+OUTCOMES = ("searched", "matched", "dropped", "kept", "missing")
 UNREADABLE = "an encoder cannot read it"
+JOINED_TARGET = "one token joins its target to a neighbour"
 
 
 class Tally:
-    """Those that are dropped and kept add up to those that matched."""
+    """Those that are dropped and kept add up to those that matched. What is missing is words of rows that are kept."""
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -27,6 +28,11 @@ class Tally:
         self.add("dropped", reason)
         self.examples.setdefault(("dropped", reason), example)
 
+    def miss(self, position: str, example: str) -> None:
+        reason = f"one token joins {position} to a neighbour"
+        self.add("missing", reason)
+        self.examples.setdefault(("missing", reason), example)
+
     def __iter__(self) -> Iterator[tuple[str, str, int, str]]:
         for key in sorted(self.counts, key=lambda key: OUTCOMES.index(key[0])):
             yield *key, self.counts[key], self.examples.get(key, "")
@@ -34,4 +40,10 @@ class Tally:
     def write(self, task: str, path: str | Path) -> None:
         if count := self.counts["dropped", UNREADABLE]:
             logger.warning(f"{task}: `skip_unreadable` left out {count:,} of its rows. {path} has an example.")
+        missing = sum(count for outcome, _, count, _ in self if outcome == "missing")
+        if (dropped := self.counts["dropped", JOINED_TARGET]) or missing:
+            logger.warning(
+                f"{task}: a word that shares a token with its neighbour has no vector. That leaves out {dropped:,} "
+                f"rows, and {missing:,} words of the other rows are missing. {path} has examples."
+            )
         write_rows(path, ["task", "outcome", "reason", "count", "example"], ((task, *row) for row in self))

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,15 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.letter_case import dotless_words, fold_case
 from neighborprobe.formats.sentences import MISSING, Sentences, Span, span_cell, word_index
+from neighborprobe.formats.unreadable import Unreadable
 from neighborprobe.stimuli.patterns import Binding, Pattern, nearest
 from neighborprobe.stimuli.progress import progress
+from neighborprobe.stimuli.readable import lost_rows
 from neighborprobe.stimuli.rows import check_positions_occur
 from neighborprobe.stimuli.sides import Item, choose_sides
 from neighborprobe.stimuli.spelling import wording
 from neighborprobe.stimuli.splits import SPLITS
-from neighborprobe.stimuli.tallies import UNREADABLE, Tally
+from neighborprobe.stimuli.tallies import Tally
 from neighborprobe.stimuli.trees import Tree, features, read_trees
 
 logger = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class Match(NamedTuple):
     condition: str
     disjoint: tuple[str, ...]
     spans: tuple[Span | None, ...]
+    row: int = 0  # among the candidates
 
 
 class Search:
@@ -180,11 +183,13 @@ class Search:
         """The matches before they are split, for the encoders to try."""
         return self._table(self.matches)
 
-    def choose(self, seed: int, unreadable: Mapping[int, str] | None = None) -> Sentences:
-        """The task's table. `unreadable` gives a cause for rows of `candidates`. Call it once: it adds to the tally."""
-        for row, cause in sorted((unreadable or {}).items()):
-            self.tally.drop(UNREADABLE, f"{self.matches[row].place}: {cause}")
-        readable = [match for row, match in enumerate(self.matches) if row not in (unreadable or {})]
+    def choose(self, seed: int, unreadable: Unreadable | None = None) -> Sentences:
+        """The task's table. `unreadable` refers to the rows of `candidates`. Call it once: it adds to the tally."""
+        unreadable = unreadable or Unreadable({}, {})
+        lost = lost_rows(self.candidates(), self.treebank.target, unreadable) if any(unreadable) else {}
+        for row, (reason, cause) in lost.items():
+            self.tally.drop(reason, f"{self.matches[row].place}: {cause}")
+        readable = [match._replace(row=row) for row, match in enumerate(self.matches) if row not in lost]
         separate = list(self._separated(readable, seed))
         self._check_sides(separate)
         order = np.random.default_rng(derive_seed(seed, "balance")).permutation(len(separate)).tolist()
@@ -196,7 +201,13 @@ class Search:
         kept = [match for match in separate if match in chosen]
         for split in SPLITS:
             self.tally.add("kept", split, sum(match.split == split for match in kept))
-        sentences = self._table(kept)
+        joined, positions = [], self.treebank.positions
+        for row, match in enumerate(kept):
+            for position in positions:
+                if encoder := unreadable.joined.get((match.row, position)):
+                    self.tally.miss(position, f"{match.place}: {encoder}")
+                    joined.append((row, position))
+        sentences = self._table(kept).without_words(joined)
         check_positions_occur(sentences, self.files)
         return sentences
 

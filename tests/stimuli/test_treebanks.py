@@ -125,7 +125,7 @@ def test_a_pattern_that_cannot_work_says_why(tmp_path, changes, message):
 
 
 def test_every_match_is_kept_or_counted(tmp_path):
-    fused = sentence("Zum", "1-2 Zum", "zu zu NOUN Number=Sing 2 nsubj", "dem dem VERB _ 0 root")
+    fused = sentence("Im", "1-2 Im", "in in NOUN Number=Sing 2 nsubj", "dem dem VERB _ 0 root")
     odd = "".join(clause("cat", False).replace("Number=Sing", feats) for feats in ("_", "Number=Plur,Sing"))
     train = both_numbers(NOUNS[:4]) + clause("tailor", False) + clause("tailor", True, "ran") + fused + odd
     search = Search(treebank(tmp_path, train=train, test=both_numbers(NOUNS[4:6]) + clause("baker", True, "sat")))

@@ -85,8 +85,8 @@ def test_a_series_without_kept_weights_is_tried_by_its_first_member(tmp_path):
 
 
 def unspaced(noun, number, particle, verb):
-    words = [f"{noun} {noun} NOUN Number={number} 3 nsubj", f"{particle} _ ADP _ 1 case", f"{verb} _ VERB _ 0 root"]
-    return sentence(noun + particle + verb, *words)
+    subject = [f"{noun} {noun} NOUN Number={number} 4 nsubj", f"{particle} _ ADP _ 2 case"]
+    return sentence(f"その{noun}{particle}{verb}", "その _ DET _ 2 det", *subject, f"{verb} _ VERB _ 0 root")
 
 
 def save_joining_model(folder):
@@ -110,12 +110,12 @@ def test_text_without_spaces_is_read_as_written(tmp_path, skip):
     encoder = TransformerEncoder(str(tmp_path / "model"), device="cpu")
     search = Search(treebank(tmp_path, {"reach": 1, "balance": False}, file=UNSPACED))
     sentences = search.choose(0, screen("tiny", encoder, search.candidates(), skip))
-    assert len(sentences) == 29 and "猫が走る" not in sentences.texts
+    assert len(sentences) == 29 and "その猫が走る" not in sentences.texts
     for row, each in enumerate(encoder.tokenize(filled(sentences))):
         text = sentences.texts[row]
         assert list(each.ids) == encoder.tokenizer(text).input_ids
         words = dict(zip(sentences.positions, sentences.probed_words(row), strict=True))
-        expected = (text[0], "", "") if "は寝" in text else (text[0], text[1], "走る")
+        expected = (text[2], "", "") if "は寝" in text else (text[2], text[3], "走る")
         assert (words["subject"], words["after1"], words["verb"]) == expected
     assert {key: count for key, count in search.tally.counts.items() if key[0] in ("dropped", "missing")} == {
         ("dropped", "one token joins its target to a neighbour"): 1,
@@ -133,6 +133,29 @@ def test_a_dataset_keeps_a_row_whose_target_has_its_own_token():
         ("matched", 4),
         ("dropped", 1),
         ("missing", 1),
+    ]
+
+
+@pytest.mark.slow
+def test_text_without_spaces_through_the_workflow(tmp_path):
+    save_joining_model(tmp_path / "model")
+    rows = [f"その{noun}は{verb}\t{verb}\t2:3\t3:4\n" for noun in "犬鳥馬牛羊魚虫熊鹿猿" for verb in ("寝る", "走る")]
+    (tmp_path / "own.tsv").write_text("sentence\tlabel\tnoun\tparticle\n" + "".join(rows), encoding="utf-8")
+    study = Study(
+        tmp_path,
+        tasks=["number", "own"],
+        treebanks={"number": treebank(tmp_path, {"balance": False}, file=UNSPACED).source},
+        datasets={"own": {"file": "own.tsv", "positions": {"noun": "noun", "particle": "particle"}, "target": "noun"}},
+        encoders=["tiny"],
+        encoder_definitions={"tiny": {"kind": "transformers", "model": "model"}},
+        classifiers=["linear"],
+    )
+    study.run("results/checks/matches.tsv", "results/summary.tsv")
+    counts = pd.read_csv(study.out / "checks/matches.tsv", sep="\t").query("outcome in ['dropped', 'missing']")
+    assert counts[["task", "outcome", "count"]].values.tolist() == [
+        ["number", "dropped", 1],
+        ["number", "missing", 10],
+        ["own", "missing", 10],
     ]
 
 

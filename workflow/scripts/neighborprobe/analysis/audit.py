@@ -11,6 +11,7 @@ import pandas as pd
 
 from neighborprobe.analysis.stats import chance_range, majority_share
 from neighborprobe.analysis.units import Task, UndefinedError
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.sentences import BLANK, words_of
 from neighborprobe.stimuli.families import codes
 
@@ -86,7 +87,7 @@ def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
         if task.is_identity:
             # Identity tasks may number their words. With two labels, it is more likely a feature with too few words.
             rows = zip(task.sentences.columns["label"], task.sentences.columns["target_lemma"], words, strict=True)
-            named = all(label.lower() in map(str.lower, [lemma, *sentence]) for label, lemma, sentence in rows)
+            named = all(fold_case(label) in map(fold_case, [lemma, *sentence]) for label, lemma, sentence in rows)
             detail = f"each of the {len(task.label_names)} labels has one target word, so this tests word identity"
             yield "target words", "ok" if named else "note" if len(task.label_names) > 2 else "serious", detail
             return
@@ -108,7 +109,7 @@ def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
 
 
 def _duplicates(task: Task) -> Iterator[Finding]:
-    texts = np.strings.lower(np.array(task.sentences.texts))
+    texts = np.array(list(map(fold_case, task.sentences.texts)))
     # A real sentence may give a row for each of several targets.
     # Without spaces, all its words have one index, and only their spans differ.
     spans = (task.sentences.column(name) for name in task.sentences.columns if name.endswith("_span"))
@@ -161,7 +162,7 @@ def _neighbours(task: Task, probed: Mapping[str, Sequence[str]], words: list[lis
     if not has_spans and len(set(map(len, words))) == 1 and (indices == indices[0]).all():
         unnamed = set(range(len(words[0]))) - set(indices[0])
         places |= {f"word {i}": [sentence[i] for sentence in words] for i in sorted(unnamed)}
-    return {place: [word.lower() for word in found] for place, found in places.items() if place not in task.telling}
+    return {place: [fold_case(word) for word in found] for place, found in places.items() if place not in task.telling}
 
 
 def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ from neighborprobe.analysis.summary import CELL, Cell
 from neighborprobe.analysis.units import Task
 from neighborprobe.errors import InputError
 from neighborprobe.formats import store
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.runs import NO_ANSWER, read_run, with_answers
 from neighborprobe.formats.weights import read_weights
 from neighborprobe.stimuli.families import Codes
@@ -169,7 +170,7 @@ def _target_words(task: Task) -> list[tuple[str, str]]:
     table = task.sentences
     at = table.positions.index(task.telling[0]) if task.telling else None
     return [
-        (lemma.casefold(), "" if at is None else table.probed_words(row)[at].casefold())
+        (lemma.casefold(), "" if at is None else fold_case(table.probed_words(row)[at]).casefold())
         for row, lemma in enumerate(table.columns["target_lemma"])
     ]
 

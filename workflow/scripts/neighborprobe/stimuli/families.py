@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.sentences import words_of
 
 Codes = NDArray[np.int64]
@@ -21,7 +22,7 @@ def codes(*columns: Any) -> Codes:
 
 def context_of(text: str, gaps: Collection[int]) -> str:
     """What the sentences of a matched pair share: all but the words at `gaps`, which may give the label away."""
-    return " ".join(word for i, word in enumerate(words_of(text.lower())) if i not in gaps)
+    return " ".join(word for i, word in enumerate(words_of(fold_case(text))) if i not in gaps)
 
 
 def join_partners(lemmas: Codes, contexts: Codes, labels: Codes) -> Codes | None:

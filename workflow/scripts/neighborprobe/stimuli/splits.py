@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import derive_seed
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.stimuli.families import Codes, codes, join_linked, join_partners
 from neighborprobe.stimuli.rows import Row
 
@@ -51,7 +52,7 @@ def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
     elif (families := join_partners(codes(groups), codes([row.context for row in rows]), codes(labels))) is not None:
         groups = _named(families, groups)
     apart = len(set(groups))
-    texts, pairs = [row.sentence.lower() for row in rows], [row.pair or "" for row in rows]
+    texts, pairs = [fold_case(row.sentence) for row in rows], [row.pair or "" for row in rows]
     groups = _named(join_linked(groups, texts, pairs), groups)
     shared = unit if len(set(groups)) == apart else f"{unit}, sentence or pair"
     held_out = hold_out(groups, labels, seed)

@@ -20,6 +20,8 @@ BERT = "encoder_definitions:\n  bert:\n    layers: "
         (BERT + "1:12", "line 3: YAML reads 1:12 as minutes and seconds"),
         (BERT + "[1:12]", "line 3: YAML reads 1:12"),
         ("runs: 1:5", "YAML reads 1:5"),
+        ("runs:\xa03", "line 1: YAML takes a no-break space"),
+        ("training:\n\xa0 schedule: paper", "line 2: YAML takes a no-break space"),
         ("runs: 1-5", "one whole number"),
         ("encoders: bert, gpt", "[bert, gpt]"),
         ("interventions:\n  methods: whole mean", "[whole, mean]"),

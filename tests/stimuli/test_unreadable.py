@@ -68,7 +68,9 @@ def test_the_sentences_depend_on_the_encoders_that_try_them(tmp_path, added, ski
     assert (first != second) == differs
 
 
-@pytest.mark.parametrize(("column", "place", "tried"), [("note", 1, []), ("noun_span", 1, ["bert"]), ("at", "at", ["bert"])])
+@pytest.mark.parametrize(
+    ("column", "place", "tried"), [("note", 1, []), ("noun_span", 1, ["bert"]), ("at", "at", ["bert"])]
+)
 def test_a_dataset_is_tried_if_it_may_have_spans(tmp_path, column, place, tried):
     (tmp_path / "own.csv").write_text(f"sentence,label,{column}\nThe owls,pl,4:7\n")
     entry = {"file": str(tmp_path / "own.csv"), "positions": {"noun": place}}
@@ -125,7 +127,12 @@ def test_text_without_spaces_is_read_as_written(tmp_path, skip):
 
 
 def test_a_dataset_keeps_a_row_whose_target_has_its_own_token():
-    columns = {"split": ["train"] * 3 + ["test"], "label": ["a"] * 4, "noun_span": ["0:1"] * 4, "verb_span": ["1:2"] * 4}
+    columns = {
+        "split": ["train"] * 3 + ["test"],
+        "label": ["a"] * 4,
+        "noun_span": ["0:1"] * 4,
+        "verb_span": ["1:2"] * 4,
+    }
     sentences = Sentences(["ab", "cd", "ef", "gh"], ["noun", "verb"], np.zeros((4, 2), dtype=np.int64), columns)
     part, tally = readable_part("mine", sentences, "noun", Unreadable({}, {(0, "noun"): "tiny", (1, "verb"): "tiny"}))
     assert [part.probed_words(row) for row in range(len(part))] == [["c", ""], ["e", "f"], ["g", "h"]]

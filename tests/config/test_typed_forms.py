@@ -39,7 +39,7 @@ def test_in_a_config(tmp_path, text, shown):
 @pytest.mark.parametrize("place", [[0, 1], (0, 1), 1.5, None, True, [[0, 1], [1]]])
 def test_a_position_in_the_api_is_one_word(place):
     table = pd.DataFrame({"sentence": ["The owl"], "expected": ["is"], "foil": ["are"]})
-    with pytest.raises(InputError, match="as in {'first': 0, 'second': 1}"):
+    with pytest.raises(InputError, match=re.escape("as in {'first': 0, 'second': 1}")):
         api.intervene(table, positions={"both": place})
-    with pytest.raises(InputError, match="as in {'first': 0, 'second': 1}"):
+    with pytest.raises(InputError, match=re.escape("as in {'first': 0, 'second': 1}")):
         api.embed(["The owl slept."], {"both": place})

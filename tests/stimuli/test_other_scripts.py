@@ -119,3 +119,8 @@ def test_withheld_words_are_dropped_and_counted(tmp_path, text):
 def test_a_treebank_without_any_words_is_refused(tmp_path, changes):
     with pytest.raises(InputError, match="the words of 5 of the 5 sentences are withheld"):
         Search(treebank(tmp_path, changes, file=WITHHELD * 5))
+
+
+def test_a_few_withheld_sentences_are_not_blamed_for_a_mistyped_pattern(tmp_path):
+    with pytest.raises(InputError, match="Did you mean 'NOUN'"):
+        Search(treebank(tmp_path, {"words": {"subject": {"upos": "NOUNS"}}}, file=both_numbers() + WITHHELD))

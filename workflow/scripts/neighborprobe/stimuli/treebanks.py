@@ -27,6 +27,8 @@ from neighborprobe.stimuli.trees import Tree, features, read_trees
 
 logger = logging.getLogger(__name__)
 
+WITHHELD = "the words of its sentence are withheld"
+
 
 class Match(NamedTuple):
     place: str
@@ -56,10 +58,11 @@ class Search:
         pattern = Pattern(treebank)
         self._withheld_sentences = 0
         self.matches = self._in_lower_case(list(self._without_repeats(self._find(pattern))))
-        if self._withheld_sentences and not self.matches:
+        searched = self.tally.counts["searched", "sentences"]
+        if not self.matches and (self.tally.counts["dropped", WITHHELD] or self._withheld_sentences > searched / 2):
             raise InputError(
                 f"{self.files}: no match is left, and the words of {self._withheld_sentences:,} of the "
-                f"{self.tally.counts['searched', 'sentences']:,} sentences are withheld, with _ in their place. "
+                f"{searched:,} sentences are withheld, with _ in their place. "
                 "Restore them as the treebank's README says, or use other files."
             )
         if not self._values:
@@ -91,7 +94,7 @@ class Search:
         value = fold_case(target.value(name), labels or ()) if name in LOWER_CASE else target.value(name)
         self._values[value] += 1
         if tree.is_withheld:
-            return "the words of its sentence are withheld"
+            return WITHHELD
         self._features.update(features(target.feats))
         if not value:
             return f"the target has no {name}"

@@ -159,10 +159,10 @@ def _tree(path: str, lines: Lines) -> Tree | None:
 
 
 def _is_withheld(tokens: list[_Token], words: list[Node]) -> bool:
-    """Whether all tokens are underscores, or one that is tagged as a word is. A real underscore is tagged as a sign."""
+    """Whether underscores stand for words. Real ones are tagged as signs, and a whole line of them is one token."""
     hidden = [token for token in tokens if not token.form.strip("_")]
     tags = {words[member].upos for token in hidden for member in token.words}
-    return len(hidden) == len(tokens) or not tags <= {"PUNCT", "SYM", "X", "_"}
+    return len(hidden) == len(tokens) > 1 or not tags <= {"PUNCT", "SYM", "X", "_"}
 
 
 def _written_out(tokens: list[_Token]) -> str:

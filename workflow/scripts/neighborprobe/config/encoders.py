@@ -3,14 +3,14 @@
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
-from pydantic import Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 
-from neighborprobe.config.fields import Count, Index, Precision, Section, Selection
+from neighborprobe.config.fields import Count, Index, Precision, Section, Selection, listed_layers
 from neighborprobe.config.series import PINS as PINS
 from neighborprobe.config.series import Series
 from neighborprobe.extensions import ENCODER_KINDS
 
-Layers = Selection[Index] | Literal["all", "last"]
+Layers = Annotated[Selection[Index] | Literal["all", "last"], BeforeValidator(listed_layers)]
 Checksum = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 
 
@@ -101,7 +101,7 @@ class WordVectors(AnyEncoder):
     lowercase: bool | None = None
     """Look words up in lower case only, or as written only. Unset: as written, then in lower case."""
     encoding: str = "utf-8"
-    """The file's text encoding, such as `latin-1`."""
+    """The encoding of a file without a byte-order mark, such as `latin-1`."""
 
 
 def _definition_of(kind: str) -> Any:

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Subset, unknown
+from neighborprobe.config.fields import MAX_LABELS, Count, Encoding, Name, Section, Selection, Subset, unknown
 from neighborprobe.config.tasks import Sizes, check_position_names
 from neighborprobe.formats.layout import neighbours
+from neighborprobe.formats.letter_case import fold_case
 
 Steps = Annotated[int, Field(strict=True)]
 # YAML reads the Yes of `Poss: Yes` as true.
@@ -31,6 +32,13 @@ class Range(Section):
     """The lowest value."""
     max: Steps | None = None
     """The highest value."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def refuse_other_forms(cls, value: Any) -> Any:
+        if isinstance(value, str | list):
+            raise ValueError(f"write one number, or a range as in {{min: 1, max: 3}}. Found {value!r}")
+        return value
 
     @model_validator(mode="after")
     def check(self) -> "Range":
@@ -88,6 +96,8 @@ class Treebank(Section):
     """The same for the test sentences."""
     file: Selection[str] | None = None
     """In place of `train` and `test`: files that are pooled, and split about 80:20."""
+    encoding: Encoding = "utf-8"
+    """The encoding of files without a byte-order mark, such as `windows-1252`."""
     words: Annotated[dict[Name, Word], Field(min_length=1)]
     """The pattern. Each word becomes a position."""
     target: Name
@@ -135,7 +145,7 @@ class Treebank(Section):
     def lower_words(cls, labels: Any, info: ValidationInfo) -> Any:
         if info.data.get("label") not in LOWER_CASE or not isinstance(labels, list):
             return labels
-        return [word.lower() if isinstance(word, str) else _refuse_boolean(word) for word in labels]
+        return [fold_case(word) if isinstance(word, str) else _refuse_boolean(word) for word in labels]
 
     @model_validator(mode="after")
     def check(self) -> "Treebank":

@@ -1,5 +1,6 @@
 """Find users' files. A dry run imports this, so it needs no pandas."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -38,6 +39,24 @@ def has_expected_words(config: Config, task: str) -> bool:
         return not dataset.positions
 
 
+def may_have_spans(config: Config, task: str) -> bool:
+    """Whether a task may probe words by their characters. Only then can a word touch its neighbour."""
+    if task not in config.datasets:
+        return task in config.treebanks
+    dataset = config.datasets[task]
+    if not dataset.positions or has_expected_words(config, task):
+        return False
+    path = Path(dataset.files[0]).expanduser()
+    # A dry run cannot look into a workbook.
+    if index_columns(dataset.positions) or dataset.reading.format_of(path) == "xlsx":
+        return True
+    try:
+        lines = dataset.columns or read_lines(path, dataset.encoding)
+    except InputError:
+        return False
+    return any(re.search(r"span\b", line, re.IGNORECASE) for line in lines)
+
+
 def index_columns(positions: Mapping[str, int | str]) -> list[str]:
     return list(dict.fromkeys(column_name(source) for source in positions.values() if isinstance(source, str)))
 
@@ -50,9 +69,9 @@ def expects_words(path: str | Path, reading: Reading, indices: list[str]) -> boo
     columns, kind = reading.columns, reading.format_of(path)
     # A dry run has no library for workbooks, so for those the config must say it.
     if not columns and kind == "jsonl":
-        columns = first_keys(path)
+        columns = first_keys(path, reading.encoding)
     elif not columns and kind == "table":
-        lines = read_lines(path)
+        lines = read_lines(path, reading.encoding)
         if found := find_header(lines, [names.get("sentence", "sentence"), *indices]):
             columns = peek(lines[found[0] - 1], found[1])
     return "expected" in map(column_name, columns or ()) and "expected" not in [*indices, *names.values()]

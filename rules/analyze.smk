@@ -74,6 +74,7 @@ rule summarize_runs:
         telling=PLAN.telling(CONFIG.probed_tasks),
         real_text=PLAN.real_text,
         baselines=PLAN.gain_baselines,
+        undecided=PLAN.undecided,
         word_intervals=CONFIG.analysis.word_intervals,
         seal=sealed("summarize_runs"),
     script:
@@ -96,9 +97,11 @@ rule analyze_predictions:
         telling=PLAN.telling(CONFIG.probed_tasks),
         real_text=PLAN.real_text,
         baselines=PLAN.gain_baselines,
+        undecided=PLAN.undecided,
         word_intervals=CONFIG.analysis.word_intervals,
         comparisons=fixed(PLAN.comparisons.get("comparisons")),
         plan=PLAN.baselines,
+        kept=lambda wildcards: [] if wildcards.analysis == "conditions" else PLAN.asked_encoders,
         seal=sealed("analyze_predictions"),
     script:
         "../workflow/scripts/analyze_predictions.py"

@@ -49,6 +49,8 @@ rule write_report:
         tables=fixed({name: str(path) for name, path in PLAN.tables.items()}),
         telling=PLAN.telling(CONFIG.tasks),
         real_text=PLAN.real_text,
+        baselines=PLAN.gain_baselines,
+        undecided=PLAN.undecided,
         design=fixed(report_design(PLAN)),
         generated=CONFIG.generated_tasks,
         seed=CONFIG.seed,

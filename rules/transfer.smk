@@ -36,7 +36,9 @@ rule transfer_probes:
     params:
         routes=fixed([route._asdict() for route in PLAN.routes]),
         telling=PLAN.telling(PLAN.transfer_tasks),
+        real_text=PLAN.real_text,
         baselines=PLAN.gain_baselines,
+        undecided=PLAN.undecided,
         seal=sealed("transfer_probes"),
     script:
         "../workflow/scripts/transfer_probes.py"

@@ -123,12 +123,12 @@ def test_a_tokenized_copy_of_a_training_sentence_is_left_out():
     assert Transfer("source", "target", LABELS, POSITIONS, tasks).check()["seen_sentence"] == 1
 
 
-def test_a_task_without_lemmas_borrows_the_other_s_and_says_so():
-    bare = replace(numbered("ab", lambda i: "went" if i == 0 else f"w{i}"), real_text=True)
-    full = numbered("ab", lambda i: {0: "went", 60: "goes"}.get(i, f"v{i}"))
+def test_a_task_without_lemmas_borrows_the_other_s():
+    bare = numbered("ab", lambda i: {0: "went", 1: "city"}.get(i, f"w{i}"))
+    full = numbered("ab", lambda i: {0: "went", 60: "goes", 61: "cities"}.get(i, f"v{i}"))
     full.sentences.columns["target_lemma"][0] = full.sentences.columns["target_lemma"][60] = "go"
     found = Transfer("bare", "full", {}, POSITIONS, {"bare": bare, "full": full}).check()
-    assert found["seen_lemma"] == 1 and "the lemmas of bare are its forms" in found["note"]
+    assert found["seen_lemma"] == 2
     assert Transfer("source", "target", LABELS, POSITIONS, TASKS).check()["note"] is None
 
 

@@ -240,15 +240,6 @@ def test_a_position_may_be_called_like_the_column_of_words(tmp_path):
     assert probed(table) == table.columns["own_word"] == NOUNS
 
 
-@pytest.mark.parametrize("lacking", [True, False])
-def test_lemmas_in_only_one_file_get_a_warning(tmp_path, caplog, lacking):
-    lemmas = ["owl", "café", "poet", "cook"]
-    train = save(tmp_path / "train.csv", split=None, lemma=lemmas)
-    test = save(tmp_path / "test.jsonl", split=None, target_lemma=None if lacking else lemmas)
-    load(train, file=None, train=str(train), test=str(test))
-    assert ("test.jsonl has no column of lemmas, but" in caplog.text) == lacking
-
-
 @pytest.mark.parametrize(("name", "remedy"), [("own.jsonl.gz", "Unpack it"), ("own.parquet", "Save it as JSON lines")])
 def test_a_packed_file_is_named_as_one(tmp_path, name, remedy):
     (tmp_path / name).write_bytes(b"\x1f\x8b\x08")

@@ -7,8 +7,8 @@ from neighborprobe.scheduling.jobs import job
 
 with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
     params, inputs = snakemake.params, snakemake.input
-    tasks = load_tasks(inputs.sentences, params.telling)
+    tasks = load_tasks(inputs.sentences, params.telling, params.real_text)
     transfers = [Transfer(**route, tasks=tasks) for route in params.routes]
     stores = [store for receipt in inputs.stores for store in receipt_files(receipt)]
-    table = tabulate_transfers(transfers, run_files(inputs.receipts), stores, params.baselines)
+    table = tabulate_transfers(transfers, run_files(inputs.receipts), stores, params.baselines, params.undecided)
     write_table(table, snakemake.output.table)

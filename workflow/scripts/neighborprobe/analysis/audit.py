@@ -13,6 +13,7 @@ from neighborprobe.analysis.stats import chance_range, majority_share
 from neighborprobe.analysis.units import Task, UndefinedError
 from neighborprobe.formats.sentences import BLANK, words_of
 from neighborprobe.stimuli.families import codes
+from neighborprobe.stimuli.forms import look_alikes
 
 logger = logging.getLogger(__name__)
 
@@ -22,11 +23,12 @@ Finding = tuple[str, Severity, str]
 SERIOUS_IMBALANCE = 0.1
 SERIOUS_SHARE = 0.05
 FEW_TEST_WORDS, TOO_FEW_TEST_WORDS, TOO_FEW_FOR_A_LABEL = 21, 10, 3
-USUAL_IN_REAL_TEXT = {
-    "other words": "that is usual in real text, so go by the gain, not by the accuracy",
-    "non-words": "that is usual in real text",
-    "unknown words": "that is usual in real text",
-}
+UNMATCHED = (
+    "the sentences are not matched pairs, since their contexts do not come equally with each label. "
+    "So the task is judged by its gain over the context-free baseline"
+)
+USUAL_IF_UNMATCHED = {"other words": "that is usual without matched pairs, so go by the gain, not by the accuracy"}
+USUAL_IN_REAL_TEXT = USUAL_IF_UNMATCHED | dict.fromkeys(("non-words", "unknown words"), "that is usual in real text")
 # Where languages mark agreement. The ending wins a tie.
 AFFIXES = {"ending": [slice(-n, None) for n in (1, 2, 3)], "beginning": [slice(n) for n in (1, 2, 3)]}
 
@@ -49,19 +51,22 @@ def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.
     ]
     for encoder, counts in pieces.items():
         findings += _pieces(encoder, counts, words)
-    if task.real_text:
-        findings = list(map(_in_real_text, findings))
+    if task.is_inferred:
+        # They may still come from a template, in which a number or an unknown word is a fault.
+        findings = [("matched pairs", "note", UNMATCHED), *(_excused(each, USUAL_IF_UNMATCHED) for each in findings)]
+    elif task.real_text:
+        findings = [_excused(each, USUAL_IN_REAL_TEXT) for each in findings]
     for _, severity, detail in findings:
         if severity == "serious":
             logger.warning(f"{name}: {detail}.")
     return pd.DataFrame([(name, *each) for each in findings], columns=["task", "check", "severity", "finding"])
 
 
-def _in_real_text(finding: Finding) -> Finding:
+def _excused(finding: Finding, usual: Mapping[str, str]) -> Finding:
     check, severity, detail = finding
-    if severity != "serious" or check not in USUAL_IN_REAL_TEXT:
+    if severity != "serious" or check not in usual:
         return finding
-    return check, "note", f"{detail}; {USUAL_IN_REAL_TEXT[check]}"
+    return check, "note", f"{detail}; {usual[check]}"
 
 
 def _grade(share: float) -> Severity:
@@ -103,8 +108,31 @@ def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
     if shared := sorted(set(lemmas[task.in_test]) & set(lemmas[~task.in_test])):
         share = np.isin(lemmas[task.in_test], shared).mean()
         yield "overlap", "serious", f"{share:.0%} of test sentences have a target seen in training ({_some(shared)})"
-    else:
+    alike = list(_look_alikes(task))
+    yield from alike
+    if not shared and not alike:
         yield "overlap", "ok", "no test target occurs as a target in training"
+
+
+def _look_alikes(task: Task) -> Iterator[Finding]:
+    """Test targets that are not in training themselves, but share their group with one that is."""
+    lemmas, groups = task.sentences.column("target_lemma"), task.units
+    train, test = ~task.in_test, task.in_test
+    rows = test & np.isin(groups, groups[train]) & ~np.isin(lemmas, lemmas[train])
+    if not rows.any():
+        return
+    trained = dict(zip(groups[train].tolist(), lemmas[train].tolist(), strict=True))
+    examples = sorted({f"{lemma}/{trained[group]}" for lemma, group in zip(lemmas[rows], groups[rows], strict=True)})
+    # Among many words some look alike by chance, so only regular forms raise an alarm.
+    family = look_alikes(lemmas.tolist(), only_regular=True)
+    families = np.array([family[lemma] for lemma in lemmas.tolist()])
+    regular_share = np.isin(families[rows], families[train]).sum() / test.sum()
+    yield (
+        "overlap",
+        "serious" if regular_share > SERIOUS_SHARE else "note",
+        f"{rows.sum():,} of {test.sum():,} test sentences have a target that looks like another form of a training "
+        f"target, or is in its group ({_some(examples)})",
+    )
 
 
 def _duplicates(task: Task) -> Iterator[Finding]:

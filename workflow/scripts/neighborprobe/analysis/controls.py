@@ -18,8 +18,8 @@ logger = logging.getLogger(__name__)
 
 # By whether the cell is within the range of guessing.
 REAL_TEXT_NOTES = {
-    True: "real text has no matched pairs, so this is not judged; it is within the range of guessing",
-    False: "other words give the label away, as is usual in real text: go by the gain, not by the accuracy",
+    True: "there are no matched pairs, so this is not judged; it is within the range of guessing",
+    False: "other words give the label away, as is usual without matched pairs: go by the gain, not by the accuracy",
 }
 
 

@@ -1,7 +1,6 @@
 """The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neighborprobe.analysis.contrasts import Contrasts
-from neighborprobe.analysis.gain import Baselines, summary_with_gains
+from neighborprobe.analysis.gain import Baselines, settle_baselines, summary_with_gains
 from neighborprobe.analysis.inference import Evidence
 from neighborprobe.analysis.summary import CELL, Cell
 from neighborprobe.analysis.units import Task
@@ -21,6 +20,7 @@ from neighborprobe.formats import store
 from neighborprobe.formats.runs import NO_ANSWER, read_run, with_answers
 from neighborprobe.formats.weights import read_weights
 from neighborprobe.stimuli.families import Codes
+from neighborprobe.stimuli.forms import words_of_forms
 from neighborprobe.stimuli.spelling import wording
 
 # The store of each task, encoder and layer.
@@ -56,20 +56,17 @@ class Transfer:
         return {name: _target_words(self.tasks[name]) for name in (self.source, self.target)}
 
     @cached_property
-    def _without_lemmas(self) -> list[str]:
-        return [name for name, words in self._words.items() if all(lemma == form for lemma, form in words)]
-
-    @cached_property
-    def _lemmas_of(self) -> Mapping[str, set[str]]:
-        lemmas = defaultdict(set)
-        for lemma, form in (word for words in self._words.values() for word in words):
-            lemmas[form].add(lemma)
-        return lemmas
+    def _word_of(self) -> dict[str, str]:
+        """For each lemma, one that stands for its word. A task without lemmas may have the other's words in new forms."""
+        lemmas, forms = zip(*(word for words in self._words.values() for word in words), strict=True)
+        if not any(all(lemma == form for lemma, form in words) for words in self._words.values()):
+            return {}
+        return dict(zip(lemmas, words_of_forms(lemmas, forms), strict=True))
 
     def _names(self, task: str, row: int) -> set[str]:
-        """The target's lemma and form. A task that knows only forms borrows the other's lemmas."""
+        """The target's lemma and form."""
         lemma, form = self._words[task][row]
-        return {lemma, form, *(self._lemmas_of[form] if task in self._without_lemmas else ())} - {""}
+        return {self._word_of.get(lemma, lemma), form} - {""}
 
     @cached_property
     def _seen(self) -> dict[str, NDArray[np.bool_]]:
@@ -113,18 +110,18 @@ class Transfer:
     @property
     def _caveat(self) -> str | None:
         unnamed = [name for name in (self.source, self.target) if not self.tasks[name].has_targets]
-        if unnamed:
-            return f"{unnamed[0]} names no target word, so test lemmas may have been seen"
-        bare = [name for name in self._without_lemmas if self.tasks[name].real_text]
-        return f"the lemmas of {bare[0]} are its forms, so a test word may have been seen in another" if bare else None
+        return f"{unnamed[0]} names no target word, so test lemmas may have been seen" if unnamed else None
 
-    def tabulate(self, runs: Mapping[Path, dict[str, Any]], stores: Stores, baselines: Baselines) -> pd.DataFrame:
+    def tabulate(
+        self, runs: Mapping[Path, dict[str, Any]], stores: Stores, baselines: Baselines, undecided: Collection[str] = ()
+    ) -> pd.DataFrame:
         """`runs` has those of both tasks by file, with the runs of the target's baselines on both."""
         target = self.tasks[self.target]
-        probed = {run["encoder"] for run in runs.values() if run["task"] == self.target}
+        needed, baselines = settle_baselines(runs.values(), self.tasks, baselines, undecided)
+        probed = {run["encoder"] for run in needed if run["task"] == self.target}
         sources = {path: run for path, run in runs.items() if run["task"] == self.source and run["encoder"] in probed}
         moved = self._answered(sources, stores)
-        own = [run | {"classifier": OWN + run["classifier"]} for run in runs.values() if run["task"] == self.target]
+        own = [run | {"classifier": OWN + run["classifier"]} for run in needed if run["task"] == self.target]
         at_home = Evidence(sources.values(), self.tasks)
         alone, beside = (Evidence(each, self.tasks).within(self.target, self.kept) for each in (moved, moved + own))
         alone.counts_sentences = True
@@ -179,9 +176,14 @@ def _some(labels: list[str]) -> str:
 
 
 def tabulate_transfers(
-    transfers: Iterable[Transfer], run_files: Iterable[Path], store_files: Iterable[Path], baselines: Baselines
+    transfers: Iterable[Transfer],
+    run_files: Iterable[Path],
+    store_files: Iterable[Path],
+    baselines: Baselines,
+    undecided: Collection[str] = (),
 ) -> pd.DataFrame:
     runs = {path: read_run(path) for path in run_files}
     attributes = {path: store.read_attributes(path) for path in store_files}
     stores = {(path.stem, own["encoder"], own["layer"]): path for path, own in attributes.items()}
-    return pd.concat([transfer.tabulate(runs, stores, baselines) for transfer in transfers], ignore_index=True)
+    tables = [transfer.tabulate(runs, stores, baselines, undecided) for transfer in transfers]
+    return pd.concat(tables, ignore_index=True)

@@ -1,6 +1,7 @@
 """The units of a task that vary independently: its target words, or in an identity task its contexts."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from neighborprobe.formats.sentences import Sentences, read_sentences
+from neighborprobe.formats.sentences import Sentences, Span, read_sentences
 from neighborprobe.stimuli.families import Codes, codes, context_of, join_linked, join_partners
+from neighborprobe.stimuli.spelling import wording
+
+# In matched pairs, knowing a sentence's context corrects at most this share of the wrong guesses of its label.
+MOST_GIVEN_AWAY = 0.05
 
 
 class UndefinedError(Exception):
@@ -21,7 +26,8 @@ class Task:
     """`telling` are the positions whose word may give the label away.
 
     Near-duplicate lemmas share a value of the column `target_group`, or of `groups`, which overrides it.
-    In `real_text` there are no matched pairs, so any word may give the label away.
+    In `real_text` there are no matched pairs, so any word may give the label away. `is_inferred` says that only the
+    sentences showed this, and not the config.
     """
 
     sentences: Sentences
@@ -29,6 +35,7 @@ class Task:
     groups: Mapping[str, str] = field(default_factory=dict)
     real_text: bool = False
     whole: "Task | None" = None  # of which this is a part, and whose label numbers it keeps
+    is_inferred: bool = False
 
     def has(self, *positions: str) -> NDArray[np.bool_]:
         """Which sentences have a word at each of these positions."""
@@ -115,6 +122,33 @@ class Task:
         return codes(sets, np.where(is_frame, np.arange(len(sets)), -1))
 
     @cached_property
+    def is_matched(self) -> bool:
+        """Whether each context comes with the labels in the same proportions, as it does in matched pairs.
+
+        Without a target, any one position may be the word in which the sentences of a pair differ.
+        """
+        choices = [self.telling] if self.telling else [[name] for name in self.sentences.positions]
+        missed = len(self.labels) - np.bincount(self.labels).max()
+        return any(self._missed_given_context(telling) >= (1 - MOST_GIVEN_AWAY) * missed for telling in choices)
+
+    def _missed_given_context(self, telling: list[str]) -> int:
+        """How many sentences lack the commonest label of those that differ from them only at `telling`."""
+        table = self.sentences
+        gaps = [table.positions.index(name) for name in telling]
+        # A context by words would take a text without spaces for its target alone.
+        has_spans = any(f"{name}_span" in table.columns for name in telling)
+        by_words = replace(self, telling=telling).contexts
+        labels: defaultdict[Hashable, Counter[int]] = defaultdict(Counter)
+        for row, text in enumerate(table.texts):
+            if has_spans:
+                spans = table.probed_spans(row)
+                context: Hashable = _without(text, [spans[gap] for gap in gaps])
+            else:
+                context = by_words[row]
+            labels[context][self.labels[row]] += 1
+        return sum(counts.total() - max(counts.values()) for counts in labels.values())
+
+    @cached_property
     def linked_contexts(self) -> Codes:
         """Contexts, as one where a pair has two."""
         pairs = self.sentences.columns.get("pair")
@@ -156,8 +190,23 @@ class Task:
         return {"note": note} if self._families is None else {}
 
 
-def load_tasks(tables: list[str], telling: Mapping[str, list[str]], real_text: Collection[str] = ()) -> dict[str, Task]:
-    paths = {Path(table).stem: table for table in tables}
-    return {
-        name: Task(read_sentences(path), telling[name], real_text=name in real_text) for name, path in paths.items()
-    }
+def _without(text: str, spans: list[Span]) -> str:
+    """The wording of a text, less the characters of these spans."""
+    left_out = {at for span in spans for at in range(*span)}
+    return wording("".join(character for at, character in enumerate(text) if at not in left_out))
+
+
+def as_task(sentences: Sentences, telling: list[str], real_text: bool | None) -> Task:
+    """`real_text` is what the config says. Where that is None, the sentences show whether they are matched."""
+    task = Task(sentences, telling, real_text=bool(real_text))
+    if real_text is None and not task.is_matched:
+        return replace(task, real_text=True, is_inferred=True)
+    return task
+
+
+def load_tasks(
+    tables: list[str], telling: Mapping[str, list[str]], real_text: Mapping[str, bool | None] | None = None
+) -> dict[str, Task]:
+    """A task that `real_text` does not name is taken to be matched."""
+    paths, said = {Path(table).stem: table for table in tables}, real_text or {}
+    return {name: as_task(read_sentences(path), telling[name], said.get(name, False)) for name, path in paths.items()}

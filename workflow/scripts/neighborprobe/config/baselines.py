@@ -29,11 +29,22 @@ def _plan(baseline: str, name: str, config: Config) -> dict[str, str]:
 
 
 def gain_baselines(config: Config) -> dict[str, dict[str, str]]:
-    """For each task that is judged by its gain: the context-free baseline of each encoder that sees context."""
+    """For each task that may be judged by its gain: the context-free baseline of each encoder that sees context."""
     planned = {name: _plan("context_free", name, config) for name in config.encoders}
     players = {name: plan["encoder"] for name, plan in planned.items() if "encoder" in plan}
     everywhere = "context_free" in config.analysis.baselines
-    return {task: players for task in config.probed_tasks if players and (everywhere or config.is_real_text(task))}
+    tasks = [task for task in config.probed_tasks if everywhere or config.is_real_text(task) is not False]
+    return dict.fromkeys(tasks, players) if players else {}
+
+
+def undecided_tasks(config: Config) -> list[str]:
+    """The datasets that get the context-free baseline only in case they turn out to have no matched pairs.
+
+    Jobs are planned before any dataset is read, so the analysis has the last word.
+    """
+    if "context_free" in config.analysis.baselines:
+        return []
+    return [task for task in gain_baselines(config) if config.is_real_text(task) is None]
 
 
 def limited_encoders(config: Config) -> dict[str, list[str]]:

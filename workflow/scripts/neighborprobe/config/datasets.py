@@ -75,8 +75,12 @@ class Dataset(Section):
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
     """Other positions whose word may give the label away, such as an agreeing determiner."""
-    real_text: bool = False
-    """Says that the sentences are not matched, so that results are given as for a treebank."""
+    group_forms: bool = True
+    """Target words that look like forms of one word, such as city and cities, count as one in the split, the intervals
+    and the audit. `false` goes by `target_lemma` and `target_group` alone."""
+    real_text: bool | None = None
+    """By default the sentences show whether they are matched pairs; if not, they are judged by their gain, like a
+    treebank. `true` always does that. `false` never does, and saves running the context-free baseline."""
     feature: str | None = None
     """The legend's text."""
     figure: Name | None = None

@@ -140,9 +140,17 @@ class Config(Section):
         """The selected tasks, less the datasets that serve behavior alone."""
         return [task for task in self.tasks if task not in self.datasets or self.datasets[task].is_probed]
 
-    def is_real_text(self, task: str) -> bool:
-        """Whether the task has no matched sentences, so that other words may give the label away."""
-        return task in self.treebanks or (task in self.datasets and self.datasets[task].real_text)
+    def is_real_text(self, task: str) -> bool | None:
+        """Whether the task has no matched pairs, so that other words may give the label away.
+
+        None if only its sentences can show that.
+        """
+        if task not in self.datasets:
+            return task in self.treebanks
+        dataset = self.datasets[task]
+        if dataset.real_text is None and (dataset.format == "causalgym" or not dataset.is_probed):
+            return False
+        return dataset.real_text
 
     def offsets(self, task: str) -> dict[str, int]:
         """The positions within the task's `reach` from left to right, with the target at 0. Empty without one."""

@@ -9,10 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from neighborprobe.analysis.gain import summary_with_gains
+from neighborprobe.analysis.inference import Evidence
 from neighborprobe.figures import accuracies, style
 from neighborprobe.figures.look import PLAIN, Look, even_parts
 from neighborprobe.figures.sheet import Legend, Sheet, annotate
 from neighborprobe.figures.subject import ShownTask, Subject
+from neighborprobe.formats.runs import load_runs
 
 COLUMNS = [
     *("task", "encoder", "layer", "classifier", "position", "distance", "runs", "sentences"),
@@ -32,7 +35,11 @@ Shades = dict[int, tuple[float, float, float]]
 
 def draw_gain(subject: Subject) -> Sheet:
     (task,) = subject.tasks
-    return draw_gains(subject.table("summary"), task, subject.title, subject.encoder_names, subject.look)
+    if subject.has_needless_baselines:
+        summary = summary_with_gains(Evidence(load_runs(subject.receipts), subject.loaded_tasks), subject.baselines)
+    else:
+        summary = subject.table("summary")
+    return draw_gains(summary, task, subject.title, subject.encoder_names, subject.look)
 
 
 def draw_gains(

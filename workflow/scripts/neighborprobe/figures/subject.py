@@ -1,13 +1,14 @@
 """What a registered figure is given to draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from neighborprobe.analysis.gain import Baselines
 from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.units import Task, as_task
 from neighborprobe.config.figures import FigureSettings
 from neighborprobe.figures.look import PLAIN, Look, in_order
 from neighborprobe.formats.results import read_results
@@ -21,7 +22,7 @@ class ShownTask(NamedTuple):
     feature: str
     target: str | None
     telling: list[str]  # the positions whose word may give the label away
-    real_text: bool = False
+    real_text: bool | None = False  # None if its sentences are to show that
     offsets: dict[str, int] | None = None  # of the positions within its reach, from the target
 
 
@@ -42,6 +43,8 @@ class Subject:
     tables: dict[str, str]  # the paths of the result tables that the figure asked for
     look: Look = PLAIN
     series: tuple[ShownSeries, ...] = ()
+    baselines: Baselines = field(default_factory=dict)
+    undecided: tuple[str, ...] = ()  # the tasks that have a baseline only in case they are not matched
 
     @classmethod
     def from_plan(cls, planned: dict[str, Any]) -> "Subject":
@@ -65,13 +68,18 @@ class Subject:
             planned["tables"],
             look,
             tuple(ShownSeries(**each) for each in planned.get("series", ())),
+            planned.get("baselines", {}),
+            tuple(planned.get("undecided", ())),
         )
 
     @cached_property
     def loaded_tasks(self) -> dict[str, Task]:
-        return {
-            task.name: Task(read_sentences(task.table), task.telling, real_text=task.real_text) for task in self.tasks
-        }
+        return {task.name: as_task(read_sentences(task.table), task.telling, task.real_text) for task in self.tasks}
+
+    @property
+    def has_needless_baselines(self) -> bool:
+        """Whether a task has turned out to be matched, so that the result tables have no gain for it."""
+        return any(not self.loaded_tasks[name].real_text for name in self.undecided)
 
     def summary(self) -> pd.DataFrame:
         """The same rows as in summary.tsv, which would have to wait for all other tasks."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from neighborprobe.analysis.conditions import condition_tasks
+from neighborprobe.analysis.gain import baseline_encoders
 from neighborprobe.analysis.resampling import WordBootstrap
 from neighborprobe.analysis.stats import majority_share
 from neighborprobe.analysis.units import Task
@@ -32,9 +33,12 @@ def describe_shown(subject: Subject) -> list[TaskDisplay]:
 
 
 def draw_features(subject: Subject) -> Sheet:
-    return draw_accuracies(
-        subject.summary(), describe_shown(subject), subject.title, subject.encoder_names, subject.look
-    )
+    summary, names = subject.summary(), subject.encoder_names
+    if subject.has_needless_baselines:
+        players = baseline_encoders(subject.baselines)
+        names = {encoder: name for encoder, name in names.items() if encoder not in players}
+        summary = summary[summary.encoder.isin(names)]
+    return draw_accuracies(summary, describe_shown(subject), subject.title, names, subject.look)
 
 
 def draw_accuracies(

@@ -90,7 +90,7 @@ def _sanity(study: Study) -> Iterator[Check]:
         has_gains = having(study.rows("summary"), "gain")
         yield Check(
             "note",
-            f"Real text has no matched pairs, so the sanity check does not judge {listed(real_text, at_most=5)}. "
+            f"There are no matched pairs in {listed(real_text, at_most=5)}, so the sanity check does not apply. "
             "A word can give its neighbor's label away by its own form, so an accuracy above chance is no evidence of "
             f"context there. {'Go by the gain.' if has_gains else 'No encoder sees context, so there is no gain.'}",
         )

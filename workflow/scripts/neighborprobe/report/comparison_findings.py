@@ -63,7 +63,7 @@ def _cautions(study: Study, table: str, rows: list[Row]) -> Iterator[str]:
         if failed := [task for task in probe_cautions(study) if task in tasks]:
             yield f"Caution: {listed(failed, at_most=3)} failed a check."
         if real_text := [task for task in tasks if study.tasks[task].real_text]:
-            yield f"In {listed(real_text, at_most=3)}, which is real text, this compares accuracies and not gains."
+            yield f"In {listed(real_text, at_most=3)}, without matched pairs, this compares accuracies and not gains."
     elif table == "intervention_comparisons":
         yield from distinct(text for (task, _), text in effect_cautions(study).items() if task in tasks)
 

@@ -165,7 +165,7 @@ tables:
     columns:
       chance_low: [bottom of guessing, percent, "The lowest accuracy that guessing may give, at 99.9%."]
       chance_high: [top of guessing, percent, "The highest."]
-      at_chance: [at chance, flag, "The accuracy is between the two. Real text is not judged."]
+      at_chance: [at chance, flag, "The accuracy is between the two. A task without matched pairs is not judged."]
   audit:
     title: Dataset audit
     about: Faults of the sentences that can make an accuracy mean something else.

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.units import as_task
 from neighborprobe.config import Config
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.datasets import load_dataset
@@ -61,7 +61,7 @@ def preview(config: Config, task: str) -> str:
     if not sentences.positions:
         return "\n".join([f"{task}: it has no `positions`, so it serves behavior alone", *lines[1:]])
     lines.append("\n  audit")
-    findings = audit(task, Task(sentences, config.telling_positions(task), real_text=config.is_real_text(task)), {})
+    findings = audit(task, as_task(sentences, config.telling_positions(task), config.is_real_text(task)), {})
     return "\n".join(lines + [f"    {row.severity:7}  {row.finding}" for row in findings.itertuples()])
 
 

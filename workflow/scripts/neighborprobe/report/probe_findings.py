@@ -38,7 +38,7 @@ class ProbeFindings:
             for is_gain in (False, True):
                 if own := [row for row in rows if self._goes_by_gain(row) == is_gain]:
                     estimates = [self._estimate(row, f"{quoted(row['position'])} in {row['task']}") for row in own]
-                    tasks = counted(len(grouped(own, "task")), "task") + " on real text" * is_gain
+                    tasks = counted(len(grouped(own, "task")), "task") + " without matched pairs" * is_gain
                     text = verdict(estimates, GAIN if is_gain else "accuracy", self._noun(own), names_the_rest=False)
                     yield f"{self.study.title(encoder)}, layer {own[0]['layer']}, over {tasks}: {text}"
             if not rows and self.study.contexts[encoder] == "none":
@@ -62,7 +62,7 @@ class ProbeFindings:
         )
 
     def gains(self) -> Findings:
-        """Of matched sentences. In real text the gain is the headline."""
+        """Of matched sentences. Without matched pairs the gain is the headline."""
         for (task, _), rows in self.cells.items():
             if not self.study.tasks[task].real_text and (rows := having(self._of_interest(deepest(rows)), "gain")):
                 estimates = [difference(self.study, row, "gain") for row in rows]
@@ -117,7 +117,7 @@ class ProbeFindings:
             subject = GAIN if self._goes_by_gain(rows[0]) else "accuracy"
             text = verdict(estimates, subject, self._noun(others) if others else "probed word")
             if self.study.tasks[task].real_text and subject != GAIN:
-                text += " In real text that is no evidence of context."
+                text += " Without matched pairs that is no evidence of context."
             if drops := [difference(self.study, row, "drop") for row in having(others or rows, "drop")]:
                 text += f" The largest drop from their accuracy on {source} is {highest(drops).placed}."
             found = self._about(task, rows[0], f"with the probes of {source}, {text}")

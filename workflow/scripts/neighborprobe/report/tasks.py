@@ -77,7 +77,7 @@ def asked(study: Study) -> str:
 
 
 def giveaways(study: Study, name: str) -> list[str]:
-    """In real text, the audit's notes on other words that tell the label by their own form."""
+    """Without matched pairs, the audit's notes on other words that tell the label by their own form."""
     rows = study.rows("audit", task=name, check="other words", severity="note") if study.tasks[name].real_text else []
     found = [row["finding"].partition(" (chance")[0] for row in rows if "alone predicts" in row["finding"]]
     return [f"Without any context, {listed(found, at_most=3)}."] if found else []

@@ -70,6 +70,9 @@ class Drawings:
         plan, config, figure = self.plan, self.plan.config, FIGURE_KINDS[kind]
         encoders = figure.encoders(plan) | (plan.baseline_titles(tasks) if kind == BARS else {})
         probed = [task for task in tasks if task in config.probed_tasks]
+        undecided = [task for task in tasks if task in plan.undecided]
+        # A matched task has no gain in the summary, so its figure needs the baselines' runs.
+        read = [*encoders, *plan.baseline_titles(tasks)] if kind == "gain" and undecided else encoders
         is_papers = kind == BARS and name in PAPER_FIGURES
         return {
             "title": self.title(path),
@@ -81,7 +84,9 @@ class Drawings:
             ],
             "classifier": classifier,
             "encoder_names": encoders,
-            "receipts": list(map(str, plan.probe_receipts(probed, [classifier], encoders))),
+            "receipts": list(map(str, plan.probe_receipts(probed, [classifier], read))),
+            "baselines": {task: plan.gain_baselines[task] for task in tasks if task in plan.gain_baselines},
+            "undecided": undecided,
             "tables": {table: str(plan.tables[table]) for table in figure.tables if table in plan.tables},
             "settings": config.figure_settings.model_dump(),
             "usual_interval": "words" if config.analysis.word_intervals and not is_papers else "runs",

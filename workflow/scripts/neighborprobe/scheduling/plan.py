@@ -12,6 +12,7 @@ from neighborprobe.config.baselines import (
     limited_encoders,
     mapped_encoders,
     plan_baselines,
+    undecided_tasks,
 )
 from neighborprobe.config.comparisons import plan_comparisons
 from neighborprobe.config.encoders import EncoderDefinition
@@ -41,12 +42,13 @@ class Plan:
         self.mapped_encoders = mapped_encoders(config)
         self.baselines = plan_baselines(config)
         self.gain_baselines = gain_baselines(config)
+        self.undecided = undecided_tasks(config)
         self.limited_encoders = limited_encoders(config)
         definitions = {name: config.encoder_definitions[name] for name in config.encoders}
         self.hub_models = {name: hub for name, each in definitions.items() if (hub := hub_model(each))}
         # Their weights are downloaded in their turn, and deleted afterwards.
         self.passing_encoders = [name for name in config.encoders_without_kept_weights if name in self.hub_models]
-        self.real_text = list(filter(config.is_real_text, config.probed_tasks))
+        self.real_text = {task: config.is_real_text(task) for task in config.probed_tasks}
         self.routes = routes(config)
         self.transfer_tasks = list(
             dict.fromkeys(task for route in self.routes for task in (route.source, route.target))
@@ -140,9 +142,15 @@ class Plan:
         return list(dict.fromkeys([*self.config.encoders, *players]))
 
     def baseline_titles(self, tasks: list[str]) -> dict[str, str]:
-        """Of the context-free baselines, if all these tasks are judged by their gain."""
+        """Of the context-free baselines, if all these tasks may be judged by their gain."""
         players = self.with_gain_baselines if self.gain_baselines.keys() >= set(tasks) else []
         return {name: str(self.encoders[name].title) for name in players if name not in self.config.encoders}
+
+    @property
+    def asked_encoders(self) -> list[str]:
+        """The selected encoders, and the baselines that the config asks for or names in a comparison."""
+        named = {name for levels in self.comparisons.get("comparisons", []) for name in levels.get("encoder", ())}
+        return [name for name in self.encoders if name in named or name not in self.limited_encoders]
 
     def kept_positions(self, task: str, encoder: str, classifier: str) -> list[str]:
         """Where the probes' weights are saved, because the config asks for them or a transfer takes them."""

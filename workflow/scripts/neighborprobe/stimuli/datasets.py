@@ -1,6 +1,5 @@
 """Ready-made sentence files, checked and brought into the form of the generated tasks."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,13 +8,12 @@ from neighborprobe.formats.causalgym import find_layout, read_examples
 from neighborprobe.formats.layout import Layout, Reading
 from neighborprobe.formats.sentences import Sentences
 from neighborprobe.stimuli.causalgym import causalgym_rows
+from neighborprobe.stimuli.forms import with_forms_grouped
 from neighborprobe.stimuli.labels import check_label_count, check_labels, check_spelling
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
 from neighborprobe.stimuli.rows import Row, check_positions_occur, to_sentences
 from neighborprobe.stimuli.splits import assign_split, split_single_file
 from neighborprobe.stimuli.table_rows import TableReader
-
-logger = logging.getLogger(__name__)
 
 
 def load_dataset(
@@ -36,12 +34,13 @@ def load_dataset(
     names: Mapping[str, str] | None = None,
     optional: Sequence[str] = (),
     reach: int | None = None,
+    group_forms: bool = True,
 ) -> Sentences:
     """Load every row of `train` and `test`, or of a single `file`, in the files' order.
 
     The arguments are those of a checked `Dataset` of the config.
     `positions` maps a name to a word's index, or to the column that holds an index or a span for each row.
-    A single file is split by its `split` column or, if it has none, by target word.
+    A single file is split by its `split` column or, if it has none, by target word, with all of a word's forms.
     Without `train` and `positions`, the rows serve behavior alone, and need no split.
     """
     layout = Layout(positions or {}, target, list(reveals_label), optional, reach)
@@ -53,9 +52,7 @@ def load_dataset(
         files = causalgym_rows(examples, layout)
     else:
         reading = Reading(format, columns, quoted, sheet, names or {})
-        readers = [TableReader(path, layout, index_from, reading) for path in paths]
-        files = [reader.read() for reader in readers]
-        _check_lemmas_in_all(readers)
+        files = [TableReader(path, layout, index_from, reading).read() for path in paths]
     rows = [row for side, own in zip(sides, files, strict=True) for row in (assign_split(own, side) if side else own)]
     check_expected_words(rows)
     is_probed = bool(layout.positions or train)
@@ -65,6 +62,9 @@ def load_dataset(
     for column in (*["label"] * is_probed, "condition", "target_group"):
         check_spelling(rows, column)
     rows = _settle_groups(rows)
+    # CausalGym's own split is not by word, and the benchmark's items are taken as they are.
+    if group_forms and (file or format != "causalgym"):
+        rows = with_forms_grouped(rows, layout)
     if file:
         rows = split_single_file(file, rows, layout.target, seed) if is_probed else assign_split(rows, "test")
     rows = checked_pairs(rows)
@@ -73,16 +73,6 @@ def load_dataset(
         check_labels(rows, paths[0])
         check_positions_occur(sentences, " and ".join(paths))
     return sentences
-
-
-def _check_lemmas_in_all(readers: list[TableReader]) -> None:
-    """The audit would set one file's lemmas against the other's forms, and find no overlap."""
-    having = [reader.path for reader in readers if "target_lemma" in reader.used]
-    for path in (reader.path for reader in readers if having and reader.path not in having):
-        logger.warning(
-            f"{path} has no column of lemmas, but {having[0]} has. So a target word that is in both may go "
-            "unnoticed. Give the column to both files, or to neither."
-        )
 
 
 def _settle_groups(rows: list[Row]) -> list[Row]:

@@ -1,6 +1,7 @@
 """Target words that must stay on one side of a split, because they are partners in matched pairs."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,15 @@ def join_linked(groups: Sequence[str], *links: Sequence[str]) -> Codes:
     for link in links:
         families = _join(families, codes(link), np.array([bool(value) for value in link]))
     return families
+
+
+def name_families(families: Codes, members: Sequence[str], choose: Callable[[list[str]], str]) -> list[str]:
+    """Name each family after the member that `choose` picks, such as `min`, whatever the order of the rows."""
+    own = defaultdict(list)
+    for family, member in zip(families.tolist(), members, strict=True):
+        own[family].append(member)
+    names = {family: choose(found) for family, found in own.items()}
+    return [names[family] for family in families.tolist()]
 
 
 def _join(groups: Codes, links: Codes, counts: NDArray[np.bool_]) -> Codes:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import derive_seed
-from neighborprobe.stimuli.families import Codes, codes, join_linked, join_partners
+from neighborprobe.stimuli.families import codes, join_linked, join_partners, name_families
 from neighborprobe.stimuli.rows import Row
 
 logger = logging.getLogger(__name__)
@@ -49,10 +49,10 @@ def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
     if len({(row.label, row.target_lemma) for row in rows}) == len(set(labels)):
         groups, unit = [row.context for row in rows], "context"
     elif (families := join_partners(codes(groups), codes([row.context for row in rows]), codes(labels))) is not None:
-        groups = _named(families, groups)
+        groups = name_families(families, groups, max)
     apart = len(set(groups))
     texts, pairs = [row.sentence.lower() for row in rows], [row.pair or "" for row in rows]
-    groups = _named(join_linked(groups, texts, pairs), groups)
+    groups = name_families(join_linked(groups, texts, pairs), groups, max)
     shared = unit if len(set(groups)) == apart else f"{unit}, sentence or pair"
     held_out = hold_out(groups, labels, seed)
     rows = [replace(r, split="test" if g in held_out else "train") for r, g in zip(rows, groups, strict=True)]
@@ -70,12 +70,6 @@ def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
             f"tie many rows together. For another split, {SPLIT_BY_HAND}."
         )
     return rows
-
-
-def _named(families: Codes, members: list[str]) -> list[str]:
-    """Name each family after a member, so that the split does not depend on the order of the rows."""
-    names = dict(sorted(zip(families.tolist(), members, strict=True)))
-    return [names[family] for family in families.tolist()]
 
 
 def hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:

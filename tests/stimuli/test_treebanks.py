@@ -161,6 +161,16 @@ def test_words_without_lemmas_get_a_warning(tmp_path, caplog):
     assert "file.conllu, line 13: a word to keep apart has no lemma, as in 2 matches" in caplog.text
 
 
+def test_forms_without_lemmas_stay_on_one_side(tmp_path):
+    text = both_numbers()
+    for noun in NOUNS:
+        text = text.replace(f"\t{noun}\tNOUN", "\t_\tNOUN")
+    for seed in range(5):
+        sentences = Search(treebank(tmp_path, file=text)).choose(seed)
+        train, test = sides(sentences, [lemma.removesuffix("s") for lemma in sentences.columns["target_lemma"]])
+        assert train | test == set(NOUNS) and not train & test
+
+
 def test_a_tokenized_copy_is_the_same_sentence(tmp_path):
     both = clause("owl", True, other="poet")
     copy = both.replace("The owls slept, poets slept.", "The  owls slept , poets slept .")

@@ -40,6 +40,8 @@ def released_datasets(release: str, outdir: str) -> dict[str, dict[str, Any]]:
     datasets = {
         task: {split: str(root / folder / f"{split}.csv") for split in ("train", "test")}
         | {"positions": dict(zip(POSITIONS, indices, strict=True)), "target": target}
+        # The replication takes the sentences as the paper does: by their accuracy, and with each form as a word.
+        | {"real_text": False, "group_forms": False}
         for task, (folder, indices, target) in TASKS.items()
         if is_address(release) or (root / folder).is_dir()
     }

@@ -17,7 +17,6 @@ def report_design(plan: Plan) -> dict[str, Any]:
         "classifier": config.main_classifier,
         "analysis": config.analysis.model_dump(mode="json"),
         "measures": config.analysis.measures,
-        "gain_tasks": list(plan.gain_baselines),
         "interventions": config.interventions.model_dump() if "interventions" in plan.tables else {},
         "replication": config.replication.model_dump(mode="json") if config.release else {},
         "language_models": {name: _model(plan.encoder_settings(name)) for name in plan.language_models},

@@ -10,6 +10,7 @@ import pandas as pd
 from neighborprobe.errors import InputError
 from neighborprobe.formats.layout import Layout, Reading
 from neighborprobe.formats.sentences import Sentences
+from neighborprobe.stimuli.forms import with_forms_grouped
 from neighborprobe.stimuli.labels import check_label_count, check_labels, check_spelling
 from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
 from neighborprobe.stimuli.rows import to_sentences
@@ -25,11 +26,12 @@ def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: 
             raise InputError(f"The table has no column '{column}'. It needs sentence, expected and foil.")
     if target is not None and target not in positions:
         raise InputError(f"The target '{target}' is not among the positions: {', '.join(positions)}.")
+    layout = Layout(dict(positions), target, [])
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "table.csv"))
         frame.to_csv(path, index=False)
         try:
-            rows = TableReader(path, Layout(dict(positions), target, []), 0, Reading(quoted=True)).read()
+            rows = TableReader(path, layout, 0, Reading(quoted=True)).read()
             rows = [replace(row, split=row.split or "test") for row in rows]
             for row in rows:
                 if row.split not in ("train", "test"):
@@ -41,6 +43,7 @@ def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: 
                 check_spelling(rows, "label")
                 check_labels(rows, path)
             check_spelling(rows, "condition")
+            rows = with_forms_grouped(rows, layout)
             return replace(to_sentences(checked_pairs(rows), list(positions)), source=SOURCE)
         except InputError as error:
             raise InputError(str(error).replace(path, SOURCE)) from None

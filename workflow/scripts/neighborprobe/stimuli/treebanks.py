@@ -13,6 +13,7 @@ from neighborprobe.config.treebanks import Treebank
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import derive_seed
 from neighborprobe.formats.sentences import MISSING, Sentences, Span, span_cell, word_index
+from neighborprobe.stimuli.forms import words_of_forms
 from neighborprobe.stimuli.patterns import Binding, Pattern, nearest
 from neighborprobe.stimuli.progress import progress
 from neighborprobe.stimuli.rows import check_positions_occur
@@ -59,8 +60,18 @@ class Search:
         if self.disjoint and self._without_lemma:
             logger.warning(
                 f"{self._without_lemma[0]}: a word to keep apart has no lemma, as in {len(self._without_lemma):,} "
-                "matches. Its form stands in, so its other forms may be on the other side of the split."
+                "matches. Its form stands in. Only the target's forms are then kept together, if they look alike."
             )
+        self._words = self._group_forms()
+
+    def _group_forms(self) -> dict[str, str]:
+        """For each target lemma, one that stands for its word. Empty unless forms stand in for lemmas."""
+        lemmas, forms = [match.lemma for match in self.matches], [match.form for match in self.matches]
+        if self.treebank.target not in self.disjoint or not (self._without_lemma or lemmas == forms):
+            return {}
+        words = dict(zip(lemmas, words_of_forms(lemmas, forms), strict=True))
+        self.matches = [match._replace(disjoint=(words[match.lemma], *match.disjoint[1:])) for match in self.matches]
+        return words
 
     def _find(self, pattern: Pattern) -> Iterator[Match]:
         sides = {"train": self.treebank.train, "test": self.treebank.test, None: self.treebank.file}
@@ -231,6 +242,7 @@ class Search:
             "split": [match.split or "" for match in matches],
             "label": [match.label for match in matches],
             "target_lemma": [match.lemma for match in matches],
+            **({"target_group": [self._words[match.lemma] for match in matches]} if self._words else {}),
             **({"condition": [match.condition or "none" for match in matches]} if self.treebank.condition else {}),
             "sent_id": [match.sent_id for match in matches],
             **{f"{name}_span": [span_cell(match.spans[i]) for match in matches] for i, name in enumerate(positions)},

@@ -54,6 +54,11 @@ def test_the_sentences_show_whether_they_are_matched_and_the_config_overrides_it
     assert not is_judged_by_gain(dataset(tmp_path, design, real_text=False))
 
 
+def test_folds_keep_together_the_pairs_that_unmatched_rows_do_have(tmp_path):
+    task = as_task(task_sentences(configured(dataset(tmp_path, "half_paired")), "own"), ["subject"], None)
+    assert task.real_text and len(set(zip(task.contexts, task.families, strict=True))) == len(set(task.contexts))
+
+
 def test_a_word_that_is_said_to_agree_may_differ_within_a_pair(tmp_path):
     assert not is_judged_by_gain(dataset(tmp_path, "agreeing", reveals_label=["object"]))
 

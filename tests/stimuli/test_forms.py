@@ -109,6 +109,11 @@ def test_arbitrary_labels_cannot_be_learnt_from_the_other_form(tmp_path):
     assert np.mean([accuracy(seed, group_forms=False) for seed in range(3)]) > 0.75
 
 
+def test_a_phrase_that_is_given_as_written_is_no_true_lemma():
+    rows = [("goat herd", "herd"), ("goat herds", "herds"), ("night owl", "owl")]
+    assert words_of_forms(*zip(*rows, strict=True)) == ["goat herd", "goat herd", "night owl"]
+
+
 def test_the_split_of_forms_does_not_depend_on_the_order_of_rows(tmp_path):
     assert load(tmp_path, both_forms()).in_test.tolist() == load(tmp_path, both_forms()[::-1]).in_test.tolist()[::-1]
 

@@ -57,7 +57,7 @@ class Transfer:
 
     @cached_property
     def _word_of(self) -> dict[str, str]:
-        """For each lemma, one that stands for its word. A task without lemmas may have the other's words in new forms."""
+        """For each lemma, one that stands for its word. A task without lemmas may have new forms of known words."""
         lemmas, forms = zip(*(word for words in self._words.values() for word in words), strict=True)
         if not any(all(lemma == form for lemma, form in words) for words in self._words.values()):
             return {}

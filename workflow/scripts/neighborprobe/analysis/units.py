@@ -170,6 +170,9 @@ class Task:
         if self.real_text and not self.is_identity:
             # One sentence may give several rows.
             families = join_linked(self._groups.tolist(), self.sentences.texts)
+            # Some rows may have a partner, though too few for the task to count as matched.
+            if self.is_inferred and (joined := join_partners(families, self.linked_contexts, self.labels)) is not None:
+                return joined
             return None if np.bincount(families).max() > len(families) / 2 else families
         return (
             self.linked_contexts if self.is_identity else join_partners(self._groups, self.linked_contexts, self.labels)

@@ -78,8 +78,8 @@ class Subject:
 
     @property
     def has_needless_baselines(self) -> bool:
-        """Whether a task has turned out to be matched, so that the result tables have no gain for it."""
-        return any(not self.loaded_tasks[name].real_text for name in self.undecided)
+        """Whether the tasks have all turned out to be matched, so that the result tables have no gain for them."""
+        return bool(self.undecided) and not any(task.real_text for task in self.loaded_tasks.values())
 
     def summary(self) -> pd.DataFrame:
         """The same rows as in summary.tsv, which would have to wait for all other tasks."""

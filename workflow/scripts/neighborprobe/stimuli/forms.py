@@ -75,7 +75,9 @@ def words_of_forms(lemmas: Sequence[str], forms: Sequence[str]) -> list[str]:
     A lemma that occurs with a form other than itself is a true one, and true lemmas are different words however alike
     they look. Any other may be just a form, so it joins the lemmas and forms that look like it.
     """
-    bare = set(lemmas) - {lemma for lemma, form in zip(lemmas, forms, strict=True) if form != lemma}
+    written = set(zip(lemmas, forms, strict=True))
+    # A phrase is given whole as the lemma of its last word.
+    bare = set(lemmas) - {lemma for lemma, form in written if not _letters(f" {lemma}").endswith(_letters(f" {form}"))}
     if not bare:
         return list(lemmas)
     family = look_alikes([*lemmas, *forms])

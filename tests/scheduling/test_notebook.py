@@ -53,6 +53,7 @@ def test_a_study_from_a_notebook_and_again_on_a_terminal(tmp_path, monkeypatch, 
         "tasks": ["leaky"],
         "datasets": {
             "leaky": {"train": "train.csv", "test": "test.csv", "target": "noun", "positions": {"noun": 1, "last": 4}}
+            | {"real_text": False}
         },
         "encoders": ["mine"],
         "encoder_definitions": {"mine": write_vectors(tmp_path / "mine.txt")},

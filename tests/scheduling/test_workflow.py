@@ -130,6 +130,7 @@ def test_a_dataset_that_leaks_its_label_is_reported_loudly(tmp_path):
         rows = [f"The {n} met the king.,singular\nThe {n}s met the kings.,plural\n" for n in nouns * 20]
         (tmp_path / f"{split}.csv").write_text("".join(rows))
     dataset = {"train": "train.csv", "test": "test.csv", "target": "noun", "positions": {"noun": 1, "last": 4}}
+    dataset["real_text"] = False
     study = Study(tmp_path, tasks=["leaky"], datasets={"leaky": dataset}, classifiers=["mlp20x3", "mlp1024x3"])
     output = study.run(encoders=["mine"], encoder_definitions={"mine": write_vectors(tmp_path / "mine.txt")})
     assert "SANITY CHECK FAILED for leaky" in output.split("steps (100%) done")[-1]

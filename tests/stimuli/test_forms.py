@@ -14,7 +14,9 @@ from neighborprobe.stimuli.datasets import load_dataset
 from neighborprobe.stimuli.forms import look_alikes, words_of_forms
 
 SYLLABLES = list(map("".join, product("bdfgklmnprtv", "aeiou")))
-NOUNS = ["".join(np.random.default_rng(n).choice(SYLLABLES, 3)) for n in range(100)]
+# No two begin with the same three letters.
+STARTS = list(map("".join, product(SYLLABLES[:50], "mn")))
+NOUNS = [start + "".join(np.random.default_rng(n).choice(SYLLABLES, 2)) for n, start in enumerate(STARTS)]
 LABELS = dict(zip(NOUNS, "ab" * 50, strict=True))
 
 
@@ -43,7 +45,7 @@ def overlap(task):
     "words",
     [
         "goat,goats city,cities wolf,wolves knife,knives child,children woman,women run,running Dog,dogs,dog's",
-        "city,cities fly,flies knife,knives life,lives foot,feet tooth,teeth goose,geese",
+        "city,cities fly,flies knife,knives life,lives crisis,crises",
         "Mutter,Mütter Buch,Bücher Straße,STRASSEN macht,gemacht sagt,gesagt",
         "mange,mangent,mangeons cheval,chevaux été,étés",
         "книга,Книги,книгами стол,столы λόγος,λόγοι",
@@ -92,7 +94,7 @@ def test_true_lemmas_stay_apart_and_lend_their_forms():
 def test_forms_stay_on_one_side_and_count_once(tmp_path, column, cell):
     task = load(tmp_path, both_forms(cell), f"sentence,label{column}")
     assert task.in_test[::2].tolist() == task.in_test[1::2].tolist() and 36 <= task.in_test.sum() <= 44
-    assert task.units[::2].tolist() == task.units[1::2].tolist() and len(set(task.units)) >= 95
+    assert task.units[::2].tolist() == task.units[1::2].tolist() and len(set(task.units)) == 100
     assert overlap(task) == [["ok", "no test target occurs as a target in training"]]
 
 

@@ -151,12 +151,14 @@ def _changes(words: Sequence[str]) -> Iterator[_Change]:
 
 
 def _changes_ending(change: _Change) -> bool:
-    """As in goat and goats, or knife and knives. The longer the stem, the longer the endings may be."""
-    return not change.after and change.stem >= max(SHORTEST_STEM, len(change.one) + len(change.other) - 2)
+    """As in goat and goats, or woman and women. The longer the stem, the longer the endings may be."""
+    stem = change.before.rpartition(" ")[2]
+    endings = change.one + change.after, change.other + change.after
+    return len(stem) >= max(SHORTEST_STEM, sum(map(len, endings)) - 2)
 
 
 def _adds_ending(change: _Change) -> bool:
-    return _changes_ending(change) and not change.one
+    return _changes_ending(change) and not change.one and not change.after
 
 
 def _may_be_regular(change: _Change) -> bool:

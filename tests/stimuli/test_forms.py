@@ -45,7 +45,7 @@ def overlap(task):
     "words",
     [
         "goat,goats city,cities wolf,wolves knife,knives child,children woman,women run,running Dog,dogs,dog's",
-        "city,cities fly,flies knife,knives life,lives crisis,crises",
+        "city,cities fly,flies wife,wives life,lives crisis,crises",
         "Mutter,Mütter Buch,Bücher Straße,STRASSEN macht,gemacht sagt,gesagt",
         "mange,mangent,mangeons cheval,chevaux été,étés",
         "книга,Книги,книгами стол,столы λόγος,λόγοι",

@@ -49,7 +49,7 @@ def overlap(task):
         "Mutter,Mütter Buch,Bücher Straße,STRASSEN macht,gemacht sagt,gesagt",
         "mange,mangent,mangeons cheval,chevaux été,étés",
         "книга,Книги,книгами стол,столы λόγος,λόγοι",
-        "ev,evler göz,gözler ılık,Ilıklar İnsan,insanlar",
+        "ev,evler göz,gözler ılık,Ilıklar İnsan,insanlar",  # noqa: RUF001
         "mtoto,watoto mgeni,wageni kitabu,vitabu kikapu,vikapu",
         "كتاب,الكتاب بيت,البيت معلم,معلمون מלך,מלכים",
         "学生,学生们 学校 書く,書いた 食べる,食べた 학생,학생들",

@@ -22,7 +22,7 @@ FEWEST_REGULAR, REGULAR_SHARE = 2, 0.015
 # A family is a chain of different words if it has over this share of all words, and more words than this.
 CHAIN_SHARE, SHORTEST_CHAIN = 0.25, 8
 # Turkish has a dotless i, and Hebrew writes five letters differently at the end of a word.
-_SAME_LETTERS = str.maketrans("\u0131ךםןףץ", "iכמנפצ")
+_SAME_LETTERS = str.maketrans("\u0131ךםןףץ", "iכמנפצ")  # noqa: RUF001
 
 
 class _Change(NamedTuple):

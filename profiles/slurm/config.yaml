@@ -23,20 +23,23 @@ default-resources:
   runtime: 60
   # slurm_account: my_account
   # slurm_partition: my_partition
+# Every rule that loads a model has the same cores and memory. For a larger model, raise them at `check_encoder`.
 set-threads:
-  check_encoder: 4
-  embed_sentences: 4
-  embed_passing_stores: 4
-  embed_one_store: 4
-  score_behavior: 4
-  intervene: 4
+  check_encoder: &model_cores 4
+  screen_candidates: *model_cores
+  embed_sentences: *model_cores
+  embed_passing_stores: *model_cores
+  embed_one_store: *model_cores
+  score_behavior: *model_cores
+  intervene: *model_cores
 set-resources:
-  check_encoder: {mem_mb: 8000, runtime: 30}
-  embed_sentences: {mem_mb: 8000, runtime: 120}
-  embed_passing_stores: {mem_mb: 8000, runtime: 120}
-  embed_one_store: {mem_mb: 8000, runtime: 60}
+  check_encoder: &model {mem_mb: 8000, runtime: 30}
+  screen_candidates: {<<: *model, runtime: 30}
+  embed_sentences: {<<: *model, runtime: 120}
+  embed_passing_stores: {<<: *model, runtime: 120}
+  embed_one_store: {<<: *model, runtime: 60}
+  score_behavior: {<<: *model, runtime: 60}
+  intervene: {<<: *model, runtime: 240}
   train_probes: {mem_mb: 3000, runtime: 120}
   train_one_run: {mem_mb: 3000, runtime: 30}
   take_measure: {mem_mb: 3000, runtime: 120}
-  score_behavior: {mem_mb: 8000, runtime: 60}
-  intervene: {mem_mb: 8000, runtime: 240}

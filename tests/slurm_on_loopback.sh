@@ -1,26 +1,52 @@
 #!/usr/bin/env bash
-# Runs a small study through profiles/slurm on a one-node Slurm that has no network, and compares it with a local run.
+# Runs a study with interventions through profiles/slurm on a one-node Slurm that has no network,
+# and compares it with a local run.
 # Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2. Leaves nothing running.
 set -euo pipefail
 script=$(realpath "$0")
-run=$(dirname "$script")/../run
+checkout=$(dirname "$(dirname "$script")")
+run=$checkout/run
 
 if [ "${1:-}" != --inside ]; then
   folder=$(mktemp -d)
   chmod 755 "$folder"
   mkdir "$folder"/{local,cluster,slurm}
+  # A tiny random model, made with the tests' Python.
+  PYTHONPATH=$checkout/workflow/scripts:$checkout/tests python3 - "$checkout" "$folder/model" <<'END'
+import subprocess, sys
+from pathlib import Path
+from neighborprobe.scheduling.bootstrap import ensure_environment
+from neighborprobe.scheduling.platforms import environment_path
+
+python = ensure_environment(Path(sys.argv[1], ".tools"), environment_path("test")) / "bin/python"
+code = """
+import sys, tiny_models, transformers
+tiny_models.save_model(sys.argv[1], "gpt2", "bytes", transformers.AutoModelForCausalLM)
+"""
+subprocess.run([python, "-c", code, sys.argv[2]], check=True)
+END
   cat > "$folder/study.yaml" <<END
 runs: 2
 device: cpu
-sentences: {train: 200, test: 60}
-tasks: [subject_number]
-encoders: [bert, gpt]
+sentences: {train: 60, test: 40}
+tasks: [use_subject_number]
+classifiers: [linear]
+interventions: {methods: [whole]}
+encoders: [tiny]
+encoder_definitions:
+  tiny: {kind: transformers, model: $folder/model, layers: [0, 1]}
 END
-  (cd "$folder/local" && "$run" --configfile ../study.yaml)
-  (cd "$folder/cluster" && "$run" --until fetch_weights --configfile ../study.yaml)
+  # The local run goes first, and builds the environments. It leaves out the figures and the report.
+  (cd "$folder/local" && "$run" results/{summary,behavior,interventions}.tsv --configfile ../study.yaml)
   unshare --net --pid --fork --mount-proc "$script" --inside "$folder"
-  diff "$folder"/{local,cluster}/results/summary.tsv
-  echo "Slurm ran these jobs, and summary.tsv is the same as the local run's:"
+  for table in summary behavior interventions; do
+    diff "$folder"/{local,cluster}/results/$table.tsv
+  done
+  test -s "$folder/cluster/results/report.html"
+  for rule in check_encoder embed_sentences train_probes score_behavior intervene; do
+    test -d "$folder/cluster/.snakemake/slurm_logs/rule_$rule" || { echo "Slurm did not run $rule." >&2; exit 1; }
+  done
+  echo "Slurm ran these jobs, and summary.tsv, behavior.tsv and interventions.tsv are the same as the local run's:"
   grep -oE '(JobState|TimeLimit|Tres)=\S+' "$folder/slurm/jobs.txt" | paste - - - | grep COMPLETED
   rm -r "$folder"
   exit
@@ -60,4 +86,4 @@ slurmd
 timeout 60 sh -c 'until sinfo --noheader | grep -q idle; do sleep 1; done'
 cd "$2/cluster"
 "$run" --workflow-profile slurm --slurm-status-command squeue --slurm-init-seconds-before-status-checks 5 \
-  --configfile ../study.yaml
+  --slurm-keep-successful-logs --configfile ../study.yaml

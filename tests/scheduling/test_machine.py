@@ -10,8 +10,10 @@ import pytest
 from neighborprobe.errors import InputError
 from neighborprobe.formats.places import ROOT
 from neighborprobe.scheduling import requirements
+from neighborprobe.scheduling.gpus import gpu_jobs
 from neighborprobe.scheduling.jobs import available_cores
 from neighborprobe.scheduling.machine import GPU_COUNT, choose_cuda, count_gpus
+from neighborprobe.scheduling.platforms import check_platform
 
 # Beside the workflow's own rules, one that notes what Snakemake allows while it runs.
 OBSERVER = """
@@ -29,14 +31,29 @@ rule observe:
 """
 
 
+TWO_GPUS = "GPU 0: A (UUID: GPU-a)\nGPU 1: B (UUID: GPU-b)"
+SLICES = "\n  MIG 1g.10gb     Device  0: (UUID: MIG-c)\n  MIG 1g.10gb     Device  1: (UUID: MIG-d)"
+
+
 @pytest.fixture
-def two_gpus(tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: A (UUID: GPU-a)'; echo 'GPU 1: B (UUID: GPU-b)'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
+def driver(tmp_path, monkeypatch):
+    """Installs a fake nvidia-smi, and an environment that the test may change."""
+
+    def install(listing=TWO_GPUS, versions="Driver Version: 570.86.15    CUDA Version: 12.8"):
+        script = f"case $1 in -L) echo '{listing}';; '') echo '| NVIDIA-SMI    {versions}     |';; esac"
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
     monkeypatch.setattr(os, "environ", {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
     monkeypatch.setattr(
         subprocess, "run", lambda *given, run=subprocess.run, **more: run(*given, env=os.environ, **more)
     )
+    return install
+
+
+@pytest.fixture
+def two_gpus(driver):
+    driver()
 
 
 @pytest.mark.parametrize(
@@ -46,6 +63,45 @@ def two_gpus(tmp_path, monkeypatch):
 def test_only_visible_gpus_count(two_gpus, visible, count):
     os.environ.update({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
     assert count_gpus() == count and choose_cuda("auto") == (count > 0) and not choose_cuda("cpu")
+
+
+@pytest.mark.parametrize(
+    ("visible", "jobs"),
+    [("MIG-c,MIG-d", 1), ("MIG-GPU-x/1/0, MIG-GPU-x/2/0", 1), ("0,MIG-c", 1), ("0,2", 1), (None, 1), ("0,GPU-b", 2)],
+)
+def test_slices_of_a_gpu_take_one_job_at_a_time(driver, visible, jobs):
+    driver(f"{TWO_GPUS}\nGPU 2: C (UUID: GPU-x){SLICES}")
+    os.environ.update({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+    assert choose_cuda("auto") and gpu_jobs({}, cuda=True) == jobs
+
+
+@pytest.mark.parametrize(
+    ("versions", "cause"),
+    [
+        ("Driver Version: 470.57.02    CUDA Version: 11.4", "runs CUDA 11.4 at most"),
+        ("Driver Version: 396.26", "is 396.26"),
+    ],
+)
+def test_beside_an_old_driver_auto_takes_the_cpu_and_cuda_is_refused(driver, capsys, versions, cause):
+    driver(versions=versions)
+    # Every job reads the rules again, and the line comes once.
+    assert not choose_cuda("auto") and not choose_cuda("auto")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and line.endswith("This run uses the CPU.")
+    assert choose_cuda("cuda")
+    with pytest.raises(InputError, match=f"{cause}.*`device: cpu`"):
+        check_platform("cuda", {}, uses_own_gpu=True)
+    # A login node's driver says nothing of the cluster's.
+    check_platform("cuda", {}, uses_own_gpu=False)
+    assert os.environ["CONDA_OVERRIDE_CUDA"] == "12.9"
+    check_platform("cuda", {}, uses_own_gpu=True)
+
+
+@pytest.mark.parametrize("versions", ["Driver Version: 470.57.02    CUDA Version: 12.0", "Driver Version: 525.60.13"])
+def test_a_driver_that_runs_cuda_12_is_used_without_a_word(driver, capsys, versions):
+    driver(versions=versions)
+    assert choose_cuda("auto") and not capsys.readouterr().err
+    check_platform("cuda", {}, uses_own_gpu=True)
 
 
 def test_a_node_follows_the_login_nodes_choice(two_gpus):

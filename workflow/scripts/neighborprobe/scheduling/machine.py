@@ -1,43 +1,60 @@
 """What the machine has to offer."""
 
 import os
-import shutil
-import subprocess
-from itertools import takewhile
+import re
+import sys
 
 from neighborprobe.scheduling.jobs import available_cores
-from neighborprobe.scheduling.platforms import supports_cuda
+from neighborprobe.scheduling.platforms import assume_driver, nvidia_smi, supports_cuda, why_driver_is_too_old
 
 # A cluster's node reads the rules again, and must choose the environments that the login node built.
 GPU_COUNT = "NEIGHBORPROBE_GPUS"
 
 
 def count_gpus() -> int:
-    """Those that CUDA would use: it reads CUDA_VISIBLE_DEVICES up to the first entry that names no GPU."""
-    if not shutil.which("nvidia-smi"):
-        return 0
-    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
-    present = sum(line.startswith("GPU") for line in listing.splitlines())
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-        return present
+    """How many GPUs a job can choose among.
 
-    def exists(entry: str) -> bool:
-        return int(entry) < present if entry.isdecimal() else entry.startswith(("GPU-", "MIG-")) and present > 0
+    Slices of a GPU (MIG) count as one, because CUDA shows a process only the first slice.
+    """
+    # Each GPU has a line, and its slices are indented below it.
+    gpus = re.findall(r"^GPU.*(?:\n[ \t]+MIG.*)*", nvidia_smi("-L"), re.MULTILINE)
+    if (wanted := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        gpus = _visible(gpus, wanted.split(","))
+    return 1 if any("MIG" in gpu for gpu in gpus) else len(gpus)
 
-    return len(list(takewhile(exists, map(str.strip, visible.split(",")))))
+
+def _visible(gpus: list[str], entries: list[str]) -> list[str]:
+    """CUDA reads the entries of CUDA_VISIBLE_DEVICES up to the first that names no GPU."""
+    visible = []
+    for entry in map(str.strip, entries):
+        if entry.isdecimal() and int(entry) < len(gpus):
+            visible.append(gpus[int(entry)])
+        elif entry.startswith(("GPU-", "MIG-")) and gpus:
+            visible.append(next((gpu for gpu in gpus if entry in gpu), entry))
+        else:
+            break
+    return visible
 
 
 def choose_cuda(device: str) -> bool:
     """Whether jobs run in the CUDA environments."""
     if device == "cpu" or not supports_cuda():
         return False
-    gpus = count_gpus()
     if device == "auto":
-        return os.environ.setdefault(GPU_COUNT, str(gpus)) != "0"
-    if not gpus:
-        # On a cluster's login node, conda would find no driver and refuse the CUDA builds.
-        os.environ.setdefault("CONDA_OVERRIDE_CUDA", "12.9")
+        if GPU_COUNT not in os.environ:
+            os.environ[GPU_COUNT] = str(_count_usable_gpus())
+        return os.environ[GPU_COUNT] != "0"
+    if not count_gpus():
+        assume_driver()
     return True
+
+
+def _count_usable_gpus() -> int:
+    gpus = count_gpus()
+    if gpus and (cause := why_driver_is_too_old()):
+        print(f"{cause} This run uses the CPU.", file=sys.stderr)
+        return 0
+    return gpus
 
 
 def usable_cores(*limits: int | None) -> int:

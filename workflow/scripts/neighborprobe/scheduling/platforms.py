@@ -1,6 +1,8 @@
 """Which environments this machine takes, and what cannot work on it. Imports only the standard library."""
 
+import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -16,6 +18,10 @@ CONDA_PLATFORMS = {
 }
 # The compute capability for which the PyTorch of envs/elmo-cuda.yaml has its oldest kernels.
 OLDEST_ELMO_GPU = 7.0
+# The environments' PyTorch is built for CUDA 12, which came with the drivers of release 525.
+OLDEST_CUDA, OLDEST_DRIVER = 12, 525
+# Tells conda which CUDA to solve for, whatever this machine's driver runs.
+ASSUMED_CUDA = "CONDA_OVERRIDE_CUDA"
 
 
 def conda_platform() -> str:
@@ -45,6 +51,31 @@ def environment_path(name: str, cuda: bool = False) -> Path:
     return twin if twin.exists() else ROOT / f"envs/{name}.yaml"
 
 
+def nvidia_smi(*arguments: str) -> str:
+    """What the driver's tool prints, or nothing on a machine without it."""
+    if not shutil.which("nvidia-smi"):
+        return ""
+    return subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True).stdout
+
+
+def why_driver_is_too_old() -> str | None:
+    """A sentence for the user, or None if the driver will do or there is none."""
+    status = nvidia_smi()
+    needed = f"PyTorch needs CUDA {OLDEST_CUDA} (driver {OLDEST_DRIVER} or newer)"
+    # This comes first, because NVIDIA's compatibility package lets an old driver run a newer CUDA.
+    if cuda := re.search(r"CUDA Version: *((\d+)[\d.]*)", status):
+        return f"The NVIDIA driver runs CUDA {cuda[1]} at most, and {needed}." if int(cuda[2]) < OLDEST_CUDA else None
+    driver = re.search(r"Driver Version: *((\d+)[\d.]*)", status)
+    if driver and int(driver[2]) < OLDEST_DRIVER:
+        return f"The NVIDIA driver is {driver[1]}, and {needed}."
+    return None
+
+
+def assume_driver() -> None:
+    """Let conda install the CUDA builds on a cluster's login node, whose own driver is missing or old."""
+    os.environ.setdefault(ASSUMED_CUDA, "12.9")
+
+
 def check_platform(device: str, kinds: Mapping[str, str], uses_own_gpu: bool = False) -> None:
     """Refuse a run that would fail here. `kinds` holds the kind of each selected encoder.
 
@@ -52,6 +83,13 @@ def check_platform(device: str, kinds: Mapping[str, str], uses_own_gpu: bool = F
     """
     if not supports_cuda() and device == "cuda":
         raise InputError(f"`device: cuda` needs Linux on x86-64, and this is {conda_platform()}. Use `device: cpu`.")
+    if device == "cuda" and ASSUMED_CUDA not in os.environ and (cause := why_driver_is_too_old()):
+        if uses_own_gpu:
+            raise InputError(
+                f"The config says `device: cuda`. {cause} Update the driver, or use `device: cpu`.\n"
+                f"If the jobs will run on another machine, set {ASSUMED_CUDA}=12.9."
+            )
+        assume_driver()
     elmos = [name for name, kind in kinds.items() if kind == "elmo"]
     if not elmos:
         return
@@ -70,8 +108,6 @@ def check_platform(device: str, kinds: Mapping[str, str], uses_own_gpu: bool = F
 
 def _gpu_capabilities() -> dict[str, str]:
     """Empty if the driver is too old to say. PyTorch is asked again when a job opens the GPU."""
-    if not shutil.which("nvidia-smi"):
-        return {}
-    query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
-    rows = (line.rpartition(", ") for line in subprocess.run(query, capture_output=True, text=True).stdout.splitlines())
+    listing = nvidia_smi("--query-gpu=name,compute_cap", "--format=csv,noheader")
+    rows = (line.rpartition(", ") for line in listing.splitlines())
     return {name: capability for name, _, capability in rows if capability.replace(".", "").isdigit()}

@@ -22,6 +22,37 @@ class BrokenHandler(QuietHandler):
         outputfile.write(content[: len(content) // 2])
 
 
+class RateLimit:
+    """Refuses one request, and every later one until its Retry-After is over. Only `sleep` makes time pass."""
+
+    SECONDS = 40
+
+    def __init__(self, is_refused: Any, waits_needed: int = 1) -> None:
+        self.is_refused, self.refusals, self.left = is_refused, 0, waits_needed * self.SECONDS
+
+    def sleep(self, seconds: float) -> None:
+        if self.refusals:
+            self.left -= seconds
+
+    def around(self, handler: Any) -> Any:
+        limit = self
+
+        class Limited(handler):
+            def parse_request(self) -> bool:
+                if not super().parse_request():
+                    return False
+                if limit.left <= 0 or not (limit.refusals or limit.is_refused(f"{self.command} {self.path}")):
+                    return True
+                limit.refusals += 1
+                self.send_response(429)
+                self.send_header("Retry-After", str(limit.SECONDS))
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+                return False
+
+        return Limited
+
+
 def serve(folder: Path, broken: bool = False) -> AbstractContextManager[str]:
     return serve_with(partial(BrokenHandler if broken else QuietHandler, directory=str(folder)))
 

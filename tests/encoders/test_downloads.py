@@ -1,15 +1,24 @@
 import hashlib
 import json
+import os
+import re
 import socket
+import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
-from huggingface_hub import close_session, constants
+from huggingface_hub import close_session, constants, get_session
 
-from loopback import serve
-from neighborprobe.encoders.downloads import fetch_file, fetch_model, model_files
-from neighborprobe.encoders.weights import fetch_all_weights
+from loopback import QuietHandler, RateLimit, serve, serve_with
+from loopback_hub import commit_of, hub_handler
+from neighborprobe.config import load_config
+from neighborprobe.encoders.downloads import fetch_file, fetch_model, missing_files
+from neighborprobe.encoders.model_files import model_files
+from neighborprobe.encoders.weights import fetch_all_weights, fetch_weights
 from neighborprobe.errors import InputError
+from neighborprobe.scheduling.inputs import local_weights
 
 CONTENT = b"the 0.1 0.2\n" * 1000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -119,6 +128,119 @@ def test_a_local_model_is_known_by_its_content(tmp_path):
         fetch_model(str(folder), None)
     with pytest.raises(InputError, match="no model folder"):
         fetch_model(str(tmp_path / "absent"), None)
+
+
+def replace_unseen(path):
+    """Other content, with the same size and time."""
+    status = path.stat()
+    path.write_bytes(path.read_bytes()[::-1])
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def watched_files(**definition):
+    config = load_config({"encoder_definitions": {"mine": {"kind": "transformers", **definition}}})
+    return local_weights(config.encoder_definitions["mine"])
+
+
+def test_the_rules_watch_a_copy_of_a_hub_model(cache, monkeypatch):
+    monkeypatch.setenv("NEIGHBORPROBE_CACHE", str(cache))
+    assert watched_files(model="lab/model") == []
+    copy = save_model(cache / "models/lab--model/main")
+    assert copy / "model.safetensors" in watched_files(model="lab/model")
+
+
+INDEX = {"weight_map": {"first": "shards/one.safetensors", "second": "two.safetensors"}}
+
+
+@pytest.mark.parametrize(
+    ("naming", "changed"),
+    [
+        ({}, "model.safetensors"),
+        ({}, "adapter_model.safetensors"),
+        ({"model.safetensors.index.json": INDEX}, "shards/one.safetensors"),
+        ({"model.safetensors.index.json": INDEX}, "two.safetensors"),
+        ({"config.json": {"transformers_weights": "ema/best.safetensors"}}, "ema/best.safetensors"),
+        (
+            {"config.json": {"transformers_weights": "ema.index.json"}, "ema.index.json": INDEX},
+            "shards/one.safetensors",
+        ),
+        ({"config.json": {"auto_map": {"AutoModel": "mine.Model"}}}, "layers/attention.py"),
+        ({"tokenizer_config.json": {"fast_tokenizer_files": ["new/tokenizer.4.json"]}}, "new/tokenizer.4.json"),
+    ],
+)
+def test_a_local_models_revision_follows_the_content_of_what_it_loads_and_nothing_else(tmp_path, naming, changed):
+    folder = save_model(tmp_path / "model")
+    if "model.safetensors.index.json" in naming:
+        (folder / "model.safetensors").unlink()
+    for name, content in naming.items():
+        (folder / name).write_text(json.dumps(content))
+    (folder / changed).parent.mkdir(exist_ok=True)
+    (folder / changed).write_text("first weights")
+    fetch = partial(fetch_weights, "mine", {"kind": "transformers", "model": str(folder)}, [])
+    files, before = fetch()
+    # The receipt lists the first, and the rules watch the second.
+    assert folder / changed in files and folder / changed in watched_files(model=str(folder))
+    save_model(folder / "checkpoint-500")
+    os.utime(folder / changed, (0, 0))
+    assert fetch() == (files, before)
+    replace_unseen(folder / changed)
+    assert fetch()[1]["revision"] != before["revision"]
+
+
+def test_the_revision_of_local_vectors_follows_their_content(site):
+    fetch = partial(fetch_weights, "mine", {"kind": "word_vectors", "path": str(site / "vectors.txt")}, [])
+    assert fetch()[1]["revision"] == SHA256
+    replace_unseen(site / "vectors.txt")
+    assert fetch()[1]["revision"] == hashlib.sha256(CONTENT[::-1]).hexdigest()
+
+
+@pytest.fixture
+def busy_hub(tmp_path, cache, monkeypatch):
+    """Starts a hub with lab/model behind a rate limit."""
+    handler = hub_handler("lab/model", {"step1": save_model(tmp_path / "published")}, [])
+
+    with ExitStack() as stack:
+
+        def start(limit):
+            address = stack.enter_context(serve_with(limit.around(handler)))
+            monkeypatch.setattr(time, "sleep", limit.sleep)
+            monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache / "hub"))
+            monkeypatch.setattr(constants, "ENDPOINT", address)
+            template = address + "/{repo_id}/resolve/{revision}/{filename}"
+            monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+        yield start
+
+
+@pytest.mark.parametrize(
+    "refused", ["GET .*/revision/", "GET .*/tree/", "HEAD .*config", "GET .*config", "HEAD .*safet", "GET .*safet"]
+)
+def test_at_any_request_a_busy_hub_is_waited_for(busy_hub, refused):
+    busy_hub(limit := RateLimit(re.compile(refused).match))
+    assert sorted(missing_files("lab/model", "step1").values()) == [len("tokenizer.json"), len("model.safetensors")]
+    folder, commit = fetch_model("lab/model", "step1")
+    assert (commit, (folder / "model.safetensors").read_text()) == (commit_of("step1"), "model.safetensors")
+    assert limit.refusals and -2 <= limit.left <= 0
+    assert "get" not in vars(get_session())
+
+
+def test_a_hub_that_stays_busy_is_given_up_on(busy_hub):
+    busy_hub(RateLimit(bool, waits_needed=1000))
+    with pytest.raises(InputError, match=r"lab/model: .*429"):
+        fetch_model("lab/model", "step1")
+
+
+def test_a_busy_server_of_plain_files_is_waited_for_but_not_for_ever(site, cache, monkeypatch):
+    def fetch(limit):
+        monkeypatch.setattr(time, "sleep", limit.sleep)
+        with serve_with(partial(limit.around(QuietHandler), directory=str(site))) as address:
+            return fetch_file(f"{address}/vectors.txt", SHA256, cache)
+
+    with pytest.raises(InputError, match=r"vectors\.txt: 429"):
+        fetch(RateLimit(bool, waits_needed=1000))
+    assert not files_in(cache)
+    assert fetch(limit := RateLimit(bool)).read_bytes() == CONTENT
+    assert (limit.refusals, limit.left) == (1, 0)
 
 
 def test_a_copy_of_a_hub_model_is_used_but_does_not_claim_the_revision(site, cache, monkeypatch):

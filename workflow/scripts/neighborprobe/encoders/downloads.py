@@ -1,36 +1,34 @@
 """Turn the addresses, hub names and paths of the config into checked local files."""
 
 import hashlib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pooch
-from huggingface_hub import constants, get_cached_repo_tree, snapshot_download, try_to_load_from_cache
+import requests
+from huggingface_hub import constants, get_cached_repo_tree, get_session, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     CachedRepoTreeNotFoundError,
     HFValidationError,
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
+from huggingface_hub.utils import http_backoff
+from requests.adapters import HTTPAdapter, Retry
+from tqdm import tqdm
 
+from neighborprobe.encoders.model_files import copy_folder, folder_files, model_files
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import file_digest, fingerprint, read_json
-from neighborprobe.formats.places import cache_folder
 
-# Config, tokenizer and model code.
-SUPPORT_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken", "*.py")
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
-# In order of preference: the file that transformers opens, and the shards that it names.
-WEIGHT_FORMATS = (
-    ("model.safetensors",),
-    ("model.safetensors.index.json", "model*-of-*.safetensors"),
-    ("pytorch_model.bin",),
-    ("pytorch_model.bin.index.json", "pytorch_model*-of-*.bin"),
-)
+# "Too many requests" and "service unavailable": a server that answers so may say how long to wait, in Retry-After.
+BUSY = (429, 503)
 
 
 def fetch_file(source: str, sha256: str | None, cache: Path) -> Path:
@@ -48,15 +46,28 @@ def fetch_file(source: str, sha256: str | None, cache: Path) -> Path:
     if path.is_file():
         _verify(path, sha256)
         return path
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 20, timeout=(10, 60))
     try:
         known_hash = sha256 and f"sha256:{sha256}"
-        pooch.retrieve(source, known_hash, fname=path.name, path=path.parent, downloader=downloader)
+        pooch.retrieve(source, known_hash, fname=path.name, path=path.parent, downloader=_download)
     except (OSError, ValueError) as error:
         mismatch = "does not match the known hash" in str(error)
         cause = f"its SHA-256 is not the config's {sha256}" if mismatch else _cause(error)
         raise InputError(f"Cannot download {source}: {cause}.\nA local copy goes at {path}") from error
     return path
+
+
+def _download(url: str, output_file: str, *_: object) -> None:
+    """Download a file for pooch, whose own downloader cannot wait for a busy server. No other failure is retried."""
+    retry = Retry(status=5, status_forcelist=BUSY, backoff_factor=1, raise_on_status=False, connect=0, read=0, other=0)
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    with session, session.get(url, stream=True, timeout=(10, 60)) as response:
+        response.raise_for_status()
+        size = int(response.headers.get("content-length", 0))
+        with open(output_file, "wb") as file, tqdm(total=size, unit="B", unit_scale=True) as bar:
+            for chunk in response.iter_content(1 << 20):
+                bar.update(file.write(chunk))
 
 
 def fetch_model(model: str, revision: str | None, cache: Path | None = None) -> tuple[Path, str]:
@@ -70,7 +81,7 @@ def fetch_model(model: str, revision: str | None, cache: Path | None = None) -> 
     if model.startswith(("/", ".", "~")) or model.count("/") > 1:
         raise InputError(f"There is no model folder {folder}. Correct `model` in the config.")
     # Nothing proves that a copy made by hand is the revision asked for, so it goes by its own digest.
-    if (copy := _copy_folder(model, revision)).is_dir():
+    if (copy := copy_folder(model, revision)).is_dir():
         return copy, _folder_digest(copy)
     try:
         cache = _unless_at_hand(model, revision, cache)
@@ -89,40 +100,19 @@ def fetch_model(model: str, revision: str | None, cache: Path | None = None) -> 
         ) from error
 
 
-def model_files(names: Iterable[str], model: str) -> list[str]:
-    """Those of a model's files that transformers needs, with the weights in one format."""
-    names = sorted(name for name in names if "/" not in name)
-    weights = next((patterns for patterns in WEIGHT_FORMATS if patterns[0] in names), None)
-    if weights is None or "config.json" not in names:
-        raise InputError(
-            f"{model} is not a transformers model: it needs config.json, and weights in "
-            "model.safetensors or pytorch_model.bin, as `save_pretrained` writes them."
-        )
-    return [
-        name
-        for name in names
-        if any(fnmatch(name, pattern) for pattern in weights)
-        or (any(fnmatch(name, pattern) for pattern in SUPPORT_FILES) and not name.endswith(".index.json"))
-    ]
-
-
 def hub_cache() -> Path:
     return Path(constants.HF_HUB_CACHE)
 
 
 def missing_files(model: str, revision: str | None, cache: Path | None = None) -> dict[str, int]:
     """The size of each file that `fetch_model` would download, by a name that is the same for files that it shares."""
-    if _copy_folder(model, revision).is_dir():
+    if copy_folder(model, revision).is_dir():
         return {}
     try:
         snapshot, files = _list_on_hub(model, revision, _unless_at_hand(model, revision, cache))
     except Exception:  # `fetch_model` will say why.
         return {}
     return {f"{model}/{file.blob_id}": file.size for file in files if not (snapshot / file.path).exists()}
-
-
-def _copy_folder(model: str, revision: str | None) -> Path:
-    return cache_folder() / "models" / model.replace("/", "--") / (revision or "main")
 
 
 def _unless_at_hand(model: str, revision: str | None, cache: Path | None) -> Path | None:
@@ -134,9 +124,25 @@ def _unless_at_hand(model: str, revision: str | None, cache: Path | None) -> Pat
 def _list_on_hub(model: str, revision: str | None, cache: Path | None) -> tuple[Path, list[Any]]:
     """The folder of the revision's commit, and the files that belong there."""
     # This resolves the commit and caches its list of files. For a cached commit, neither call goes online.
-    snapshot = Path(snapshot_download(model, revision=revision, allow_patterns=["config.json"], cache_dir=cache))
+    with _waiting_for_a_busy_hub():
+        snapshot = Path(snapshot_download(model, revision=revision, allow_patterns=["config.json"], cache_dir=cache))
     files = {file.path: file for file in get_cached_repo_tree(model, revision=snapshot.name, cache_dir=cache)}
     return snapshot, [files[name] for name in model_files(files, model)]
+
+
+@contextmanager
+def _waiting_for_a_busy_hub() -> Iterator[None]:
+    """Have the hub's client use its `http_backoff` to resolve a revision and to list files, as it does to download.
+
+    Those two requests go through the `get` of its shared session, which may hold a user's proxy or certificates.
+    No other failure is retried, so that a run without a network turns to the cache at once.
+    """
+    session = get_session()
+    vars(session)["get"] = partial(http_backoff, "GET", retry_on_status_codes=BUSY, retry_on_exceptions=())
+    try:
+        yield
+    finally:
+        vars(session).pop("get", None)
 
 
 def _complete_snapshot(model: str, revision: str | None) -> Path | None:
@@ -163,8 +169,9 @@ def _complete_snapshot(model: str, revision: str | None) -> Path | None:
 
 
 def _folder_digest(folder: Path) -> str:
-    names = model_files((path.name for path in folder.iterdir() if path.is_file()), str(folder))
-    return hashlib.sha256("".join(f"{file_digest(folder / n)}  {n}\n" for n in names).encode()).hexdigest()
+    """Every file is read each time, since other weights can have the same size and date."""
+    lines = (f"{file_digest(folder / name)}  {name}\n" for name in folder_files(folder))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def _verify(path: Path, sha256: str | None) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from neighborprobe.config.encoders import PINS
 from neighborprobe.encoders.downloads import fetch_file, fetch_model
+from neighborprobe.encoders.model_files import folder_files
 from neighborprobe.errors import InputError
 from neighborprobe.formats.files import file_digest
 from neighborprobe.formats.places import cache_folder
@@ -44,20 +45,21 @@ def _refusal(failures: dict[str, InputError], others: list[str]) -> InputError:
 
 
 def _fetch(definition: dict[str, Any], cache: Path | None = None) -> Weights:
-    paths, revisions = {}, []
+    paths, revisions, files = {}, [], []
     sources = {key: definition[key] for key in PINS if key in definition}
     for key, source in sources.items():
         pin = definition.get(PINS[key])
         if key == "model":
             paths[key], revision = fetch_model(source, pin, cache)
+            files += [paths[key] / name for name in folder_files(paths[key])]
         else:
             paths[key] = fetch_file(source, pin, cache_folder() / "downloads")
             revision = pin.lower() if pin else file_digest(paths[key])
+            files.append(paths[key])
         revisions.append(revision)
-    files = [file for path in paths.values() for file in (path.iterdir() if path.is_dir() else [path])]
     record = {
         "paths": {key: str(path) for key, path in paths.items()},
         "model": [definition["kind"], *sources.values()][-1],
         "revision": "+".join(revisions),
     }
-    return sorted(file for file in files if file.is_file()), record
+    return sorted(files), record

@@ -8,6 +8,7 @@ from neighborprobe.config import release
 from neighborprobe.config.encoders import PINS, EncoderDefinition
 from neighborprobe.config.experiment import Config
 from neighborprobe.config.loading import read_settings, refuse_repeated_keys
+from neighborprobe.encoders.model_files import copy_folder, with_named_files
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.files import lexicon_file
 
@@ -43,7 +44,14 @@ def task_files(config: Config, task: str) -> list[Path]:
 def local_weights(definition: EncoderDefinition) -> list[Path]:
     """Those of an encoder's files that are on this machine and in the user's hands."""
     paths = [Path(getattr(definition, key)).expanduser() for key in PINS if hasattr(definition, key)]
-    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+    if hub := hub_model(definition):
+        paths.append(copy_folder(*hub))
+    files = []
+    for path in paths:
+        if path.is_dir():
+            files += [path / name for name in with_named_files(path, (file.name for file in path.iterdir()))]
+        else:
+            files.append(path)
     return [file for file in files if file.is_file()]
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from legibility import faults
 from shapes import Shape
@@ -12,11 +13,13 @@ def series_of(labels):
     return ShownSeries("s", "Some models", "training step", {label.lower(): label for label in labels})
 
 
-def draw(layers, width=6.3, **changes):
+def draw(layers, width=6.3, weights=None, **changes):
     shape = Shape(layers, **changes)
     summary = shape.first_task()
     behavior = summary.drop_duplicates("encoder")[["task", "encoder", "accuracy", "ci_low", "ci_high"]]
     tables = {"summary": summary, "behavior": behavior, "interventions": shape.effects()}
+    if weights:
+        tables["members"] = pd.DataFrame({"encoder": list(layers), "weights": list(weights)})
     look = Look(width=width, interval="words")
     return tables, draw_series_curves(tables, shape.tasks[0], [series_of(layers)], title="Number", look=look)
 
@@ -62,6 +65,24 @@ def test_word_vectors_show_their_accuracy_beside_a_model_that_has_a_gain():
     figure = draw_series_curves(tables, shape.tasks[0], [series_of(["50d", "300d"]), series_of(["model"])], title="")
     drawn = figure.data.dropna(subset="value").groupby("member").measure.agg(set)
     assert drawn.to_dict() == {"50d": {"accuracy"}, "300d": {"accuracy"}, "model": {"gain"}}
+
+
+@pytest.mark.parametrize("width", [3.03, 6.3])
+def test_members_with_the_same_weights_are_named_and_marked(width):
+    layers = {f"step{n}": range(3) for n in (8, 0, 1, 64, 512, 1000, 4000)}
+    figure = draw(layers, width, weights="aaabcdc")[1]
+    named = "'step0', 'step1' and 'step8' have the same weights. So have 'step512' and 'step4000'."
+    assert named in figure.caption and named in [" ".join(text.get_text().split()) for text in figure.texts]
+    places = place_members(series_of(layers)).places
+    for axes in figure.axes:
+        stripes = [line.get_xdata()[0] for line in axes.lines if str(line.get_gid()).startswith("same weights")]
+        assert stripes == [places[f"step{n}"] for n in (0, 1, 8, 512, 4000)]
+    assert faults(figure) == []
+
+
+def test_members_that_all_differ_get_no_caution():
+    figure = draw({"step0": [0], "step1": [0]}, weights="ab")[1]
+    assert "same weights" not in " ".join([figure.caption, *(text.get_text() for text in figure.texts)])
 
 
 @pytest.mark.parametrize("width", [3.03, 6.3])

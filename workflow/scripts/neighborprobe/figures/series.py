@@ -1,7 +1,7 @@
 """Accuracy, behavior and effect along the axis of a series of models."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from neighborprobe.figures.sheet import Sheet, annotate
 from neighborprobe.figures.subject import ShownSeries, Subject
 from neighborprobe.figures.tasks import describe_shown
 from neighborprobe.figures.use import METHODS
+from neighborprobe.formats.results import read_results
 
 COLUMNS = [
     *("task", "series", "member", "encoder", "measure", "layer", "depth", "position"),
@@ -34,6 +35,8 @@ MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9}
 WIDE_SPAN = 30
 # In inches.
 LEFT, HEIGHT, TICK_GAP = 0.5, 1.0, 0.05
+# The stripe behind a member that has another's weights.
+SAME_WEIGHTS = {"color": "#f2d9a6", "linewidth": 4, "solid_capstyle": "butt"}
 
 
 class Axis(NamedTuple):
@@ -44,16 +47,23 @@ class Axis(NamedTuple):
 
 def draw_series(subject: Subject) -> Sheet:
     (task,) = describe_shown(subject)
-    tables = {name: subject.table(name) for name in subject.tables}
+    # The members' weights are the same for every task.
+    tables = {
+        name: read_results(path) if name == "members" else subject.table(name) for name, path in subject.tables.items()
+    }
     return draw_series_curves(tables, task, subject.series, title=subject.title, look=subject.look)
 
 
 def draw_series_curves(
     tables: dict[str, pd.DataFrame], task: TaskDisplay, series: Sequence[ShownSeries], *, title: str, look: Look = PLAIN
 ) -> Sheet:
-    """`tables` has one task's and classifier's rows of any of summary, behavior and interventions."""
+    """`tables` has one task's and classifier's rows of any of summary, behavior and interventions.
+
+    It may have checks/members.tsv too, as `members`.
+    """
+    weights = tables["members"].set_index("encoder").weights.to_dict() if "members" in tables else {}
     measured = pd.concat(_measures(tables, task, look), ignore_index=True).reindex(columns=COLUMNS)
-    parts, scales = [], []
+    parts, scales, cautions = [], [], []
     with style.print_style():
         band = Patch(color=style.INK, alpha=curves.BAND_OPACITY, lw=0)
         intervals = "; ".join(map(accuracies.interval_name, measured.interval.unique()))
@@ -65,7 +75,12 @@ def draw_series_curves(
             rows = _at_some_depths(rows.assign(series=each.name, member=rows.encoder.map(each.members)))
             colour = look.colours([])[next(iter(each.members))] if look.palette else style.Colour(255, 0.85, 32)
             sheet.write(each.title, 8, weight="bold")
-            _draw_one(sheet, rows, axis, colour, task, look)
+            same = same_weights(each, weights)
+            if same:
+                sheet.key([(Line2D([], [], **SAME_WEIGHTS), "same weights as another member")])
+                sheet.write(name_same_weights(same), style.SMALL_TYPE)
+                cautions.append(f"Stripes mark members of {each.title} that are one model: {name_same_weights(same)}")
+            _draw_one(sheet, rows, axis, colour, task, look, striped=[label for group in same for label in group])
             parts.append(rows)
             scales.append(f"The members of {each.title} stand by {axis.name}, {axis.scale}.")
         data = pd.concat(parts)
@@ -75,6 +90,7 @@ def draw_series_curves(
     caption = accuracies.paragraph(
         *(_explanation(measure, task) for measure in data.measure.unique()),
         *scales,
+        *cautions,
         "Depth is a share of each member's deepest probed layer, at the nearest probed layer." * bool(has_shares),
         f"Bands are {accuracies.listed(f'95% intervals over {name}' for name in data.interval.unique())}.",
         missing,
@@ -123,6 +139,22 @@ def place_members(series: ShownSeries) -> Axis:
     return Axis(series.axis, dict(sorted(zip(labels, shares, strict=True), key=lambda each: each[1])), scale)
 
 
+def same_weights(series: ShownSeries, weights: Mapping[str, str]) -> list[list[str]]:
+    """The groups of members that have the same weights, along the axis. `weights` has each encoder's digest."""
+    digests = {label: weights[encoder] for encoder, label in series.members.items() if encoder in weights}
+    groups: dict[str, list[str]] = {}
+    for label in place_members(series).places:
+        if label in digests:
+            groups.setdefault(digests[label], []).append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def name_same_weights(groups: list[list[str]]) -> str:
+    """A sentence for each group of `same_weights`, for the figure and the findings alike."""
+    first, *others = (accuracies.listed(f"'{label}'" for label in group) for group in groups)
+    return " ".join([f"{first} have the same weights.", *(f"So have {names}." for names in others)])
+
+
 def _at_some_depths(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows to draw, each with its curve's name as `depth`. One layer may be the nearest to two depths."""
     probed = {str(member): sorted(set(own)) for member, own in rows.dropna(subset="layer").groupby("member").layer}
@@ -145,7 +177,13 @@ def _at_some_depths(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _draw_one(
-    sheet: Sheet, rows: pd.DataFrame, axis: Axis, colour: style.Colour, task: TaskDisplay, look: Look
+    sheet: Sheet,
+    rows: pd.DataFrame,
+    axis: Axis,
+    colour: style.Colour,
+    task: TaskDisplay,
+    look: Look,
+    striped: list[str],
 ) -> None:
     depths = [depth for depth in rows.depth.unique() if depth]
     shades = dict(zip(depths, style.line_shades(colour, len(depths)), strict=True))
@@ -166,6 +204,8 @@ def _draw_one(
                 axes = sheet.panel(left + i * pitch, width, HEIGHT)
                 here = own[own.position == position] if position else own
                 _draw_panel(axes, here, axis, pens)
+                for label in striped:
+                    axes.axvline(axis.places[label], zorder=0.4, gid=f"same weights/{label}", **SAME_WEIGHTS)
                 _frame(axes, _levels(own, is_percent="%" in unit), unit, is_first=i == 0)
                 _name_members(axes, axis, width)
                 if position:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from neighborprobe.figures.series import place_members
+from neighborprobe.figures.series import name_same_weights, place_members, same_weights
 from neighborprobe.figures.subject import ShownSeries
 from neighborprobe.report import model_findings
 from neighborprobe.report.probe_findings import Findings, ProbeFindings
@@ -18,12 +18,17 @@ def series_of(study: Study) -> list[ShownSeries]:
 def ends(study: Study) -> Findings:
     """The ends are those of the figure's axis."""
     probes, cautions = ProbeFindings(study), model_findings.Cautions(study)
+    weights = {row["encoder"]: row["weights"] for row in study.rows("members")}
     for series in series_of(study):
         encoders = {label: encoder for encoder, label in series.members.items()}
         first, *_, last = place_members(series).places
         both = {encoders[label]: quoted(label) for label in (first, last)}
+        same = same_weights(series, weights)
         for task in study.tasks:
-            if parts := list(_changes(study, probes, task, both)):
+            # A flat curve means nothing between such members, so that is said before any number.
+            parts = [name_same_weights(same)] if same else []
+            parts += _changes(study, probes, task, both)
+            if parts:
                 text = (
                     f"{task}, {series.title} by {series.axis}, from {' to '.join(both.values())} "
                     f"({counted(len(encoders), 'member')}). {' '.join(parts)} Only a comparison can show a change."

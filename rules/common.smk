@@ -61,7 +61,7 @@ wildcard_constraints:
     batch=one_of(PLAN.batches),
     measure=one_of(CONFIG.analysis.measures),
     analysis=one_of(PLAN.analyses),
-    check="controls|audit|matches",
+    check="controls|audit|matches|members",
     layer=r"\d+",
     run=r"\d+",
 

@@ -63,6 +63,7 @@ rule check_encoder:
     output:
         record=OUT / "checks/lexicon/{encoder}.tsv",
         sizes=OUT / "checks/disk/{encoder}.json",
+        member=OUT / "checks/members/{encoder}.tsv",
     log:
         OUT / "logs/check_encoder/{encoder}.log",
     priority: EARLY
@@ -78,6 +79,7 @@ rule check_encoder:
         generated_words=lambda wildcards: PLAN.unchecked_words(wildcards.encoder),
         context_free=lambda wildcards: PLAN.context_free_stores(wildcards.encoder),
         is_examined=lambda wildcards: bool(PLAN.predicting_tasks) and wildcards.encoder in PLAN.language_models,
+        is_in_series=lambda wildcards: wildcards.encoder in PLAN.series_members,
         # Taking `output` keeps it from rerunning the job.
         batch_share=lambda wildcards, output: PLAN.batch_share,
         seal=sealed("check_encoder"),

@@ -115,6 +115,29 @@ def test_results_follow_their_inputs_although_the_stores_have_gone(tmp_path):
     assert not any(tmp_path.rglob("*.h5"))
 
 
+@pytest.mark.slow
+def test_members_with_the_same_weights_are_named_until_one_is_replaced(tmp_path, checkpoints):
+    for step in (1, 2):
+        shutil.copytree(checkpoints["step0"], tmp_path / f"training/checkpoint-{step}")
+    # The same numbers, in other files.
+    second = tmp_path / "training/checkpoint-2"
+    model = transformers.GPT2LMHeadModel.from_pretrained(checkpoints["step0"])
+    (second / "model.safetensors").unlink()
+    model.save_pretrained(second, max_shard_size="100KB")
+    definitions = {"tiny": {"kind": "transformers", "series": {"checkpoints": str(tmp_path / "training")}}}
+    study = Study(tmp_path, encoders=["tiny"], classifiers=["linear"], runs=1, **SETTINGS)
+    study.run(encoder_definitions=definitions, sentences={"train": 60, "test": 40})
+    texts = [study.out / "findings.json", study.out / f"figures/series/{TASK}.txt"]
+    assert all("'1' and '2' have the same weights." in path.read_text() for path in texts)
+
+    before = study.stored()
+    trained = checkpoints["step300"] / "model.safetensors"
+    shutil.copyfile(trained, tmp_path / "training/checkpoint-1/model.safetensors")
+    study.run()
+    assert not any("have the same weights" in path.read_text() for path in texts)
+    assert study.rewritten(before) == {name for name in before if "/tiny@1/" in name}
+
+
 @pytest.mark.parametrize("script", ["train_probes", "take_measure"])
 def test_the_readers_of_stores_that_have_gone_know_what_those_were_made_from(script):
     def seal(encoder, **changes):

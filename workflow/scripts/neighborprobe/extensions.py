@@ -98,7 +98,7 @@ FIGURE_KINDS = {
         "figures.series:draw_series",
         "accuracy, behavior and effect along each series of models, for {}.",
         lambda plan, task: plan.config.series,
-        tables=("summary", "behavior", "interventions"),
+        tables=("summary", "behavior", "interventions", "members"),
         needs_probes=False,
     ),
     COMPARISON: FigureKind(

@@ -181,6 +181,11 @@ tables:
       reason: [reason, text, "Why they were dropped, or else what is counted."]
       count: [count, count, "How many."]
       example: [example, text, "Where the first of them stands."]
+  members:
+    title: Weights of each series' members
+    about: Members with the same digest are one model, and a curve cannot change between them.
+    columns:
+      weights: [weights, name, "A digest of the numbers in the model, whichever files hold them."]
   transfer_sentences:
     title: Sentences of the transfers
     about: Test sentences are left out where the probes' training would give them away.

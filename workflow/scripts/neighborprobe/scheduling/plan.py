@@ -46,6 +46,7 @@ class Plan:
         self.hub_models = {name: hub for name, each in definitions.items() if (hub := hub_model(each))}
         # Their weights are downloaded in their turn, and deleted afterwards.
         self.passing_encoders = [name for name in config.encoders_without_kept_weights if name in self.hub_models]
+        self.series_members = [name for members in config.series.values() for name in members]
         self.real_text = list(filter(config.is_real_text, config.probed_tasks))
         self.routes = routes(config)
         self.transfer_tasks = list(
@@ -286,6 +287,8 @@ class Plan:
         """The tables that make up checks/{check}.tsv."""
         if check == "matches":
             return [self.out / f"checks/matches/{task}.tsv" for task in self.counted_tasks]
+        if check == "members":
+            return [self.out / f"checks/members/{name}.tsv" for name in self.series_members]
         figures, classifiers = self.config.figures, self.config.classifiers
         parts = figures if check == "audit" else (f"{figure}/{name}" for figure in figures for name in classifiers)
         return [self.out / f"checks/{check}/{part}.tsv" for part in parts]
@@ -312,6 +315,8 @@ class Plan:
             names, checks = [*behavior, *self.comparisons], {}
         if self.counted_tasks:
             checks["matches"] = self.out / "checks/matches.tsv"
+        if self.series_members:
+            checks["members"] = self.out / "checks/members.tsv"
         if transfer:
             checks["transfer_sentences"] = self.out / "checks/transfer.tsv"
         if effects:

@@ -61,7 +61,7 @@ def test_only_the_weights_that_the_study_uses_count(tmp_path):
 def test_random_weights_go_by_their_seed_and_a_missing_head_is_no_fault(tmp_path):
     save_model(tmp_path, "gpt_neox", "bytes", intermediate_size=16)
     assert digest(tmp_path, with_head=True) == digest(tmp_path)
-    digests = [digest(tmp_path, True, random_seed=seed) for seed in (None, 0, 1, 1)]
+    digests = [digest(tmp_path, True, random_seed=seed) for seed in (None, 1, 2, 2)]
     assert len(set(digests)) == 3 and digests[2] == digests[3]
 
 

@@ -2,10 +2,12 @@
 
 import re
 
+import pytest
 import yaml
 
 from neighborprobe.formats.places import PACKAGE, ROOT
 from neighborprobe.scheduling.fingerprints import job_modules
+from study import Study
 
 PROFILE = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
 # A script that can import one of these can load a model.
@@ -36,8 +38,24 @@ def test_every_rule_that_loads_a_model_has_the_same_request():
         rule: PROFILE["set-resources"].get(rule, {}) | {"cores": PROFILE["set-threads"].get(rule), "runtime": "its own"}
         for rule in loading
     }
-    assert requests == dict.fromkeys(loading, {"mem_mb": 8000, "cores": 4, "runtime": "its own"})
+    assert requests == {rule: {"mem_mb": 8000, "cores": 4, "runtime": "its own"} for rule in loading}
 
 
 def test_the_profile_names_no_rule_that_has_gone():
     assert {*PROFILE["set-resources"], *PROFILE["set-threads"]} <= set(scripts_of_rules())
+
+
+@pytest.mark.slow
+def test_one_line_of_a_copy_raises_the_request_of_every_model(tmp_path):
+    profile = (ROOT / "profiles/slurm/config.yaml").read_text()
+    (tmp_path / "profile").mkdir()
+    (tmp_path / "profile/config.yaml").write_text(profile.replace("{mem_mb: 8000,", "{mem_mb: 64000, gpu: 4,"))
+    (tmp_path / "mine.tsv").write_text("sentence\tlabel\nThe dog barks.\tone\nThe cats purr.\tmany\n")
+    datasets = {"mine": {"file": "mine.tsv", "positions": {"subject": 1}}}
+    study = Study(tmp_path, tasks=["mine", "use_attractor"], datasets=datasets, encoders=["gpt"], device="cuda")
+    output = study.run(
+        "-n", "--workflow-profile", "profile", skip_unreadable=True, interventions={"methods": ["whole"]}
+    )
+    jobs = {job.split(":")[0]: job.split("\n\n")[0] for job in output.split("\nrule ")[1:]}
+    raised = {rule for rule, job in jobs.items() if "mem_mb=64000" in job and "gpu=4" in job}
+    assert raised == {"screen_candidates", "check_encoder", "embed_sentences", "score_behavior", "intervene"}

@@ -54,6 +54,7 @@ class Plan:
             firsts = {next(iter(members)) for members in config.series.values()}
             self.passing_encoders = [name for name in self.passing_encoders if name not in firsts]
         self.real_text = {task: config.is_real_text(task) for task in config.probed_tasks}
+        self.series_members = [name for members in config.series.values() for name in members]
         self.routes = routes(config)
         self.transfer_tasks = list(
             dict.fromkeys(task for route in self.routes for task in (route.source, route.target))
@@ -306,6 +307,8 @@ class Plan:
         """The tables that make up checks/{check}.tsv."""
         if check == "matches":
             return [self.out / f"checks/matches/{task}.tsv" for task in self.counted_tasks]
+        if check == "members":
+            return [self.out / f"checks/members/{name}.tsv" for name in self.series_members]
         figures, classifiers = self.config.figures, self.config.classifiers
         parts = figures if check == "audit" else (f"{figure}/{name}" for figure in figures for name in classifiers)
         return [self.out / f"checks/{check}/{part}.tsv" for part in parts]
@@ -332,6 +335,8 @@ class Plan:
             names, checks = [*behavior, *self.comparisons], {}
         if self.counted_tasks:
             checks["matches"] = self.out / "checks/matches.tsv"
+        if self.series_members:
+            checks["members"] = self.out / "checks/members.tsv"
         if transfer:
             checks["transfer_sentences"] = self.out / "checks/transfer.tsv"
         if effects:

@@ -28,6 +28,7 @@ def read_unreadable(paths: Iterable[str]) -> Unreadable:
         check_format(path, record["format_version"], FORMAT_VERSION)
         for row, cause in record["rows"]:
             found.rows.setdefault(row, cause)
-        for row, position, encoder in record["joined"]:
+        # Version 1 listed only whole rows.
+        for row, position, encoder in record.get("joined", []):
             found.joined.setdefault((row, position), encoder)
     return found

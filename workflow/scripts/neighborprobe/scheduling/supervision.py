@@ -1,7 +1,6 @@
 """What the Snakemake process itself looks after: the results folder, and the closing words."""
 
 import fcntl
-import os
 import shutil
 import sys
 import tempfile
@@ -160,8 +159,9 @@ class ResultsFolder:
                 if not any(map(file.is_relative_to, temporary_folders)):
                     manifest.delete(file)
                     self._remove_if_empty(file.parent)
-            elif entry.made_by and entry.made_by["settings"] and file.resolve() not in inputs:
-                if not (is_current(entry.made_by) and manifest.is_unchanged(file)):
+            elif entry.made_by and entry.made_by["settings"]:
+                is_sound = is_current(entry.made_by) and manifest.is_unchanged(file)
+                if not is_sound and file.resolve() not in inputs:
                     manifest.set_aside(file)
 
     def make_way(self, files: Iterable[Path], folders: Iterable[Path]) -> None:

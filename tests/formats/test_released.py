@@ -78,7 +78,7 @@ def test_the_results_of_0_2_0_open_whole(tmp_path):
         predicted = api.load_probe(results, task, "tiny", position=position).predict(vectors[tested])
         assert 100 * np.mean(predicted == sentences.column("label")[tested]) == accuracy
     effects = api.load_effects(results, "pets", "tiny").groupby("position").effect.mean()
-    assert effects.round(3).to_dict() == {"noun": -0.049, "place": 0.096}
+    assert effects.to_dict() == pytest.approx({"noun": -0.049, "place": 0.096}, abs=5e-4)
     assert api.figure(results, "figures/pets").axes
 
 

@@ -89,7 +89,7 @@ class Dataset(Section):
     """The position whose word decides the label. The sanity check and most measures need it."""
     reveals_label: list[Name] = []
     """Other positions whose word may give the label away, such as an agreeing determiner."""
-    real_text: bool | None = None
+    real_text: bool = False
     """Says that the sentences are not matched, so that results are given as for a treebank."""
     feature: str | None = None
     """The legend's text."""

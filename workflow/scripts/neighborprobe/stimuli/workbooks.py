@@ -56,8 +56,8 @@ def _lines(path: str | Path, sheet: Any, formulas: Any) -> list[str]:
     height, width = max((row for row, _ in texts), default=0), max((column for _, column in texts), default=0)
     # A cell that is merged down a column holds for each of its rows.
     for merged in sheet.merged_cells.ranges:
-        if text := texts.get((merged.min_row, merged.min_col)):
-            texts |= {(row, merged.min_col): text for row in range(merged.min_row, min(merged.max_row, height) + 1)}
+        if value := texts.get((merged.min_row, merged.min_col)):
+            texts |= {(row, merged.min_col): value for row in range(merged.min_row, min(merged.max_row, height) + 1)}
     filled_rows = {row for row, _ in texts}
     if len(filled_rows) * width > MAX_CELLS:
         raise InputError(f"{path}: the sheet {sheet.title!r} has over {MAX_CELLS:,} cells. Save it as CSV.")

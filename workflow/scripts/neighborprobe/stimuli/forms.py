@@ -54,7 +54,7 @@ def with_forms_grouped(rows: list[Row], layout: Layout) -> list[Row]:
     if layout.target is None or _is_one_to_one(lemmas, labels):
         return rows
     sentences, target = to_sentences(rows, layout.names), layout.names.index(layout.target)
-    words = words_of_forms(lemmas, [sentences.probed_words(row)[target].lower() for row in range(len(rows))])
+    words = words_of_forms(lemmas, [fold_case(sentences.probed_words(row)[target]) for row in range(len(rows))])
     if words == lemmas:
         return rows
     if _is_one_to_one(words, labels):

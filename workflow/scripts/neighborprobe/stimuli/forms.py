@@ -12,6 +12,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from neighborprobe.formats.layout import Layout
+from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.stimuli.families import join_linked, name_families
 from neighborprobe.stimuli.rows import Row, to_sentences
 

@@ -39,6 +39,7 @@ STUDY = {
 def drawings_of(folder, **settings):
     (folder / "mine.csv").write_text("sentence,label\n")
     dataset = {"file": str(folder / "mine.csv"), "target": "noun", "positions": {"noun": 0, "other": 1}}
+    dataset["real_text"] = False  # so that the planted runs need no baseline
     return Drawings(Plan(load_config(STUDY | {"outdir": str(folder), "datasets": {"mine": dataset}} | settings)))
 
 

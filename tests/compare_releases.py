@@ -24,7 +24,7 @@ from architectures import ARCHITECTURES, LEFT_TO_RIGHT, tokenizer_kind  # noqa: 
 from hidden_states import TEXTS, embed  # noqa: E402
 from tiny_models import save_model  # noqa: E402
 
-ODD_TEXT = "  Two  spaces, Mütter’s 他看见了 in 2024:\nthey don't. "
+ODD_TEXT = "  Two  spaces, Mütter\u2019s 他看见了 in 2024:\nthey don't. "
 # For vectors it is a share of the vector's length, and for log-odds and effects it is in nats.
 TOLERANCE = {"vectors": 1e-3, "log-odds": 0.02, "effects": 0.02}
 

@@ -15,7 +15,7 @@ from neighborprobe.formats.sentences import write_sentences
 from neighborprobe.formats.weights import read_weights, weights_file
 from neighborprobe.probe.prober import Prober
 from neighborprobe.scheduling.plan import Plan
-from planted import make_task
+from planted import make_task, matched_task
 
 POSITIONS = ["noun", "other"]
 # They sort the other way round.
@@ -130,6 +130,21 @@ def test_a_task_without_lemmas_borrows_the_other_s():
     found = Transfer("bare", "full", {}, POSITIONS, {"bare": bare, "full": full}).check()
     assert found["seen_lemma"] == 2
     assert Transfer("source", "target", LABELS, POSITIONS, TASKS).check()["note"] is None
+
+
+def test_a_near_duplicate_of_a_trained_word_is_left_out_with_its_partner():
+    source, target = numbered("ab", lambda i: "daughter" if i == 0 else f"w{i}"), matched_task()
+    source.sentences.columns["target_group"] = ["child", *source.sentences.columns["target_lemma"][1:]]
+    lemmas = target.sentences.columns["target_lemma"]
+    target.sentences.columns["target_group"] = ["child" if lemma == "a20" else lemma for lemma in lemmas]
+    kept = Transfer("source", "target", {}, POSITIONS, {"source": source, "target": target}).kept
+    assert set(np.array(lemmas)[target.in_test][~kept]) == {"a20", "b20"}
+
+
+def test_a_transfer_that_would_test_one_label_is_refused():
+    target = numbered("ab", lambda i: f"w{i - 60}" if i >= 60 and i % 2 else f"v{i}")
+    with pytest.raises(InputError, match="with the label 'b'"):
+        Transfer("source", "target", {}, POSITIONS, {"source": SOURCE, "target": target}).check()
 
 
 def plan(tmp_path, **analysis):

@@ -95,3 +95,11 @@ def test_used_needs_a_real_share_of_the_preference_and_controls_never_decide(tas
     assert verdicts.readable.tolist() == [True, True, False, pd.NA]
     assert verdicts.used.tolist() == [True, False, False, pd.NA]
     assert judge_use(summary, table[table.method == "random"], checked(True), {"t": task}).used.isna().all()
+
+
+def test_das_gives_no_verdict(task):
+    table = tabulate_effects("t", task, "model", [effects("das", noun=5), effects("das_control", noun=6)])
+    cells = table[table.method == "das"][["task", "encoder", "layer", "position"]]
+    summary = cells.assign(classifier="linear", accuracy=90, word_ci_low=70)
+    verdicts = judge_use(summary, table, checked(True), {"t": task})
+    assert verdicts.used.isna().all() and "needs one of these methods" in verdicts.note[0]

@@ -84,8 +84,15 @@ def test_verbatim_regions(caplog):
     assert found == ("<|endoftext|> The Ġold Ġowls", [0, 1, 1, 3], 3)
     assert read(tokenizer("wordpiece"), table("The owls", 1, verbatim="true"), "left") == ("the owls", [1], 1)
     assert not caplog.text
-    read(tokenizer("wordpiece"), table("<|endoftext|>The owls", 1, verbatim="true"), "both")
-    assert "reads <|endoftext|> as ordinary text" in caplog.text
+
+
+def test_another_model_s_first_token_gives_way_to_the_model_s_own():
+    sentences = table("<|endoftext|>The owls", 0, 0, 1, verbatim="true", p0_span="0:13", p1_span="13:16")
+    assert read(tokenizer("wordpiece"), sentences, "both") == ("[CLS] the owls [MASK] [SEP]", [0, 1, 2], 3)
+    with pytest.raises(InputError, match="no special token to stand there"):
+        read(tokenizer("sentencepiece"), sentences, "left")
+    with pytest.raises(InputError, match="another model's special token"):
+        read(tokenizer("wordpiece"), table("The owls <|endoftext|>", 1, verbatim="true"), "both")
 
 
 @pytest.mark.parametrize(

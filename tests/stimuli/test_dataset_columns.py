@@ -48,8 +48,8 @@ def test_other_shifts(load, caplog):
         load(content, index_from=1)
     with pytest.raises(InputError, match=r"shift is -2. Correct the indices"):
         load(content, positions={"noun": 3})
-    load(content + "Then the cook slept.,sg,cook\n")
-    assert "row 22: the position 'noun' is 'the', but the word is 'cook'" in caplog.text
+    with pytest.raises(InputError, match="row 22: the position 'noun' is 'the', but the word is 'cook'"):
+        load(content + "Then the cook slept.,sg,cook\n")
 
 
 def test_a_lemma_column_keeps_forms_together_unless_it_is_another_words(load, caplog):
@@ -63,7 +63,7 @@ def test_a_lemma_column_keeps_forms_together_unless_it_is_another_words(load, ca
 
 @pytest.mark.parametrize(
     "column",
-    ["target_lema", "noun lemma", "lemmas", "conditon", "Splits", "set", "expect", "foil", "pair", "noun_span"],
+    ["target_lema", "noun lemma", "lemmas", "conditon", "Splits", "set", "expect", "foil", "noun_span"],
 )
 def test_a_column_that_looks_like_a_known_one_is_named(load, caplog, column):
     load(table(f"sentence,label,id,{column}", "The {form} slept {place}.,{label},1,x"))

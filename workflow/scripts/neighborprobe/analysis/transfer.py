@@ -65,9 +65,12 @@ class Transfer:
         return dict(zip(lemmas, words_of_forms(lemmas, forms), strict=True))
 
     def _names(self, task: str, row: int) -> set[str]:
-        """The target's lemma and form."""
+        """The target's lemma, its form and its group of near-duplicates."""
         lemma, form = self._words[task][row]
-        return {self._word_of.get(lemma, lemma), form} - {""}
+        groups = self.tasks[task].sentences.columns.get("target_group")
+        group = groups[row] if groups else ""
+        # Each task may number its groups from one.
+        return {self._word_of.get(lemma, lemma), form, f"{task} {group}" if group.isdecimal() else group} - {""}
 
     @cached_property
     def _seen(self) -> dict[str, NDArray[np.bool_]]:
@@ -78,18 +81,26 @@ class Transfer:
         # In an identity task the word is the label.
         is_label = source.has_targets and source.is_identity
         words = set().union(*(self._names(self.source, row) for row in trained if not is_label))
-        by_word = np.array([not words.isdisjoint(self._names(self.target, row)) for row in tested])
+        # Only the target task may know that a trained word has near-duplicates.
+        names = [self._names(self.target, row) for row in range(len(target.sentences))]
+        words = words.union(*(own for own in names if not words.isdisjoint(own)))
+        by_word = np.array([not words.isdisjoint(names[row]) for row in tested])
         by_text = np.array([wording(target.sentences.texts[row]) in texts for row in tested])
+        # A matched pair goes whole, or the labels that are left would be unequal.
+        sets = target.matched_sets[target.in_test]
+        by_word, by_text = np.isin(sets, sets[by_word]), np.isin(sets, sets[by_text])
         return {"seen_lemma": by_word, "seen_sentence": by_text & ~by_word}
 
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
         """Which of the target's test sentences count."""
         kept = ~np.any(list(self._seen.values()), axis=0)
-        if not kept.any():
+        labels = self.tasks[self.target].test_labels
+        if lost := sorted(set(labels) - set(labels[kept])):
+            which = f" with the label '{lost[0]}'" if kept.any() else ""
             raise InputError(
-                f"Config: analysis.transfer: each test sentence of {self.target}, or its target word, is in the "
-                f"training set of {self.source}. Give the two tasks different words."
+                f"Config: analysis.transfer: each test sentence of {self.target}{which}, or its target word, or "
+                f"its matched partner's, is in the training set of {self.source}. Give the two tasks different words."
             )
         return np.asarray(kept)
 

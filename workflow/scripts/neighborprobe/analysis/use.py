@@ -9,8 +9,9 @@ from neighborprobe.analysis.units import Task
 from neighborprobe.formats.effects import MEANS_LITTLE
 
 CELL = ["task", "encoder", "layer", "position"]
-# In order of preference: the method by which a cell counts as used. Controls never decide.
-DECIDING = ("whole", "mean", "probe", "erase", "das")
+# In order of preference: the method by which a cell counts as used. Controls never decide. Nor does `das`, which
+# can find a direction for a feature that the model lacks.
+DECIDING = ("whole", "mean", "probe", "erase")
 ERASURES = ("erase", "erase_random")
 # Of a full effect. With enough sentences any trace is significant, so an effect must also have this size.
 SMALLEST_SHARE = 0.1
@@ -34,6 +35,8 @@ def judge_use(
     )
     failed = controls[~controls.passed.astype(bool)]
     has_failed = table.set_index(["task", "encoder"]).index.isin(list(zip(failed.task, failed.encoder, strict=True)))
+    if method is None:
+        table["note"] = f"A verdict needs one of these methods: {', '.join(DECIDING)}."
     notes = table.note.astype("string").mask(has_failed, "A control failed: see checks/interventions.tsv.")
     is_doubtful = has_failed | notes.fillna("").str.contains(MEANS_LITTLE, regex=False).astype(bool)
     chance = table.task.map({name: majority_share(task.test_labels) for name, task in tasks.items()})

@@ -1,6 +1,5 @@
 """From a sentence table to token ids, and the places of each probed word's pieces and of the answer."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,9 +12,8 @@ from neighborprobe.errors import InputError
 from neighborprobe.formats.letter_case import fold_case
 from neighborprobe.formats.sentences import Sentences, Span
 
-logger = logging.getLogger(__name__)
-
 SENTENCES_PER_CALL = 2000
+WRITTEN_TOKEN = re.compile(r"<\|\w+\|>")
 POOLINGS = {"last": slice(-1, None), "first": slice(1), "mean": slice(None)}
 # Where a model answers: at its mask, for the next token, or nowhere.
 Reading = Literal["mask", "next"] | None
@@ -48,7 +46,7 @@ class Aligner:
             )
         self.tokenizer, self.pooling, self.special_tokens = tokenizer, pooling, special_tokens
         self.alignment, self.max_tokens = alignment, max_tokens
-        self.finder = WordFinder(tokenizer)
+        self.finder, self.added_tokens = WordFinder(tokenizer), set(tokenizer.get_added_vocab())
         self.unknown, self.spaces = self.finder.unknown, self.finder.spaces
         openers = [each for each in (tokenizer.bos_token_id, tokenizer.cls_token_id) if each is not None]
         if bos_token and not openers:
@@ -60,7 +58,7 @@ class Aligner:
         prompts, reading = self._prompts(sentences, context), self._reading(sentences, context)
         verbatim = "verbatim" in sentences.columns
         if verbatim:
-            self._warn_of_foreign_tokens(sentences)
+            self._check_written_tokens(sentences)
         tokenized: list[Tokenized] = []
         for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts], verbatim)):
             try:
@@ -81,13 +79,18 @@ class Aligner:
                 except Misaligned:
                     continue  # `tokenize` reports the word's other faults
 
-    def _warn_of_foreign_tokens(self, sentences: Sentences) -> None:
-        written = {token for text in sentences.texts for token in re.findall(r"<\|\w+\|>", text)}
-        if foreign := sorted(written - set(self.tokenizer.get_added_vocab())):
-            logger.warning(
-                f"{sentences.source} was written for another model: {self.name} reads {foreign[0]} as ordinary text, "
-                "and gets none of its own special tokens. Write those in its place."
-            )
+    def _check_written_tokens(self, sentences: Sentences) -> None:
+        for row, text in enumerate(sentences.texts):
+            if foreign := sorted(set(WRITTEN_TOKEN.findall(text[self._foreign_start(text) :])) - self.added_tokens):
+                raise InputError(
+                    f"{sentences.place(row)}: {foreign[0]} is another model's special token, which {self.name} would "
+                    "read as ordinary text. Remove it, or write this model's own."
+                )
+
+    def _foreign_start(self, text: str) -> int:
+        """The length of another model's special token at the start of a text, such as CausalGym's <|endoftext|>."""
+        found = WRITTEN_TOKEN.match(text)
+        return found.end() if found and found[0] not in self.added_tokens else 0
 
     def answer_places(self, sentences: Sentences, tokenized: list[Tokenized], context: Context) -> list[int | None]:
         """Where each row's expected word is predicted: at the mask, or at the last token before the blank."""
@@ -111,14 +114,23 @@ class Aligner:
         return [sorted(same.values()) for ids, same in spellings.items() if ids and len(same) > 1]
 
     def encode(self, texts: list[str], verbatim: bool = False) -> Iterator[Encoding]:
-        """Each text's tokens, with the special ones that the settings ask for unless it is `verbatim`."""
+        """Each text's tokens, with the special ones that the settings ask for unless it is `verbatim`.
+
+        Where verbatim texts start with another model's special token, this model's own take its place.
+        """
+        cuts = [self._foreign_start(text) if verbatim else 0 for text in texts]
+        verbatim = verbatim and not any(cuts)
         for start in range(0, len(texts), SENTENCES_PER_CALL):
-            some = texts[start : start + SENTENCES_PER_CALL]
+            batch = slice(start, start + SENTENCES_PER_CALL)
+            some = [text[cut:] for text, cut in zip(texts[batch], cuts[batch], strict=True)]
             encoded = self.tokenizer(
                 some, add_special_tokens=self.special_tokens and not verbatim, truncation=False, verbose=False
             )
-            for text, each in zip(some, encoded.encodings, strict=True):
+            for text, cut, each in zip(some, cuts[batch], encoded.encodings, strict=True):
                 ids, offsets, added = each.ids, each.offsets, each.special_tokens_mask
+                if cut:
+                    # Spaces keep the words at their characters.
+                    text, offsets = " " * cut + text, [(begin + cut, end + cut) for begin, end in offsets]
                 if self.openers and not verbatim and not set(ids[:1]) & set(self.openers):
                     ids, offsets, added = [self.openers[0], *ids], [(0, 0), *offsets], [1, *added]
                 first = added.index(0) if 0 in added else min(1, len(ids))
@@ -174,6 +186,13 @@ class Aligner:
             pieces = [index] if index < len(encoding.ids) else []
             self.finder.require_known(encoding, pieces, word)
             return pieces
+        if verbatim and encoding.text[: span[1]].isspace():
+            if not encoding.own.start:
+                raise Misaligned(
+                    f"a probed region has no word, and {self.name} has no special token to stand there. "
+                    "List the other regions under `positions`."
+                )
+            return [encoding.own.start - 1]
         if verbatim and not word.strip():
             return self.finder.last_before(encoding, span[0])
         return self.finder.pieces(encoding, span)[POOLINGS[self.pooling]]

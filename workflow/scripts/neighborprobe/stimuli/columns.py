@@ -60,13 +60,27 @@ def carried_names(columns: Sequence[str], positions: Sequence[str]) -> dict[str,
     return {name: own_name(name, {*taken, *columns}) if name in taken else name for name in columns}
 
 
+def columns_like(word: str, names: Iterable[str]) -> list[str]:
+    """The columns whose name is or holds about this word, as `noun_lemma` and `lemmas` do. `own_` opts out."""
+    return [
+        name
+        for name in names
+        if not name.startswith("own_") and difflib.get_close_matches(word, underscored(name).split("_"), 1, 0.85)
+    ]
+
+
+def holds_split(cells: Iterable[str]) -> bool:
+    """Whether a column says train or test, whatever its name."""
+    return {"train", "test"} <= set(map(plain, cells)) <= {"train", "test", "dev", "val", "valid", "validation", ""}
+
+
 def report_unused(path: str, unused: Iterable[str], used: Collection[str]) -> None:
-    """Overlooking a column of lemmas, say, would put a lemma's forms on both sides of the split."""
+    """Name each column that looks like a known one, but whose cells do not show that it is."""
     meanings = {other: known for known, others in KNOWN.items() if known not in used for other in (known, *others)}
     for name in (name for name in unused if not name.startswith("own_")):
         parts = [name, *re.findall(r"[^\W\d_]+", name)[::-1]]
         similar = [meanings[near] for part in parts for near in difflib.get_close_matches(part, meanings, 1, 0.75)]
-        if name in ("pair", "foil"):
+        if name == "foil":
             logger.warning(f"{path}: the column {name!r} is not used, since there is no column 'expected'.")
         elif name.endswith("_span"):
             logger.warning(f"{path}: the column {name!r} is not used, since it has no start:end of a position.")
@@ -97,9 +111,29 @@ def names_the_target(path: str, column: str, rows: Sequence[NamedWord], target: 
     if sum(index is None for _, index in found) > len(sample) / 2:
         row = next(row for row, index in found if index is None)
         logger.warning(f"{_mismatch(path, column, row, target)} Most rows are like this, so check the indices.")
-    elif column == "word" and (wrong := [row for row in rows if _is_elsewhere(row, row.indices[target])]):
-        logger.warning(f"{_mismatch(path, column, wrong[0], target)} Check the index of {len(wrong):,} such rows.")
     return True
+
+
+def is_like_the_target(rows: Sequence[NamedWord], target: str) -> bool:
+    """Whether the named word is most like the target in most rows."""
+    sample = rows[:: len(rows) // SAMPLED_ROWS + 1]
+    return sum(_likest(row, row.indices[target]) == row.indices[target] for row in sample) > len(sample) / 2
+
+
+def check_each_index(path: str, column: str, rows: Sequence[NamedWord], target: str) -> None:
+    """Refuse a row whose index misses the word in `column`, although the sentence has that word."""
+    wrong = [row for row in rows if _is_elsewhere(row, target)]
+    remedy = ""
+    if column != "word":
+        # "was" is a form of "be" in "He was to be", if other rows show that.
+        forms = {(_probed(row, target), row.named) for row in rows if not _is_elsewhere(row, target)}
+        wrong = [row for row in wrong if (_probed(row, target), row.named) not in forms]
+        wrong = [row for row in wrong if _similarity(_probed(row, target), row.named) < SIMILAR_WORDS]
+        remedy = " If it is right, give the targets as written in a column 'word'."
+    if wrong:
+        raise InputError(
+            f"{_mismatch(path, column, wrong[0], target)} Correct the index of {len(wrong):,} such rows.{remedy}"
+        )
 
 
 def _mismatch(path: str, column: str, row: NamedWord, target: str) -> str:
@@ -108,9 +142,14 @@ def _mismatch(path: str, column: str, row: NamedWord, target: str) -> str:
     return f"{path}, row {row.line}: the position {target!r} is {found}, but the {column} is {row.named[:40]!r}."
 
 
-def _is_elsewhere(row: NamedWord, index: int) -> bool:
+def _probed(row: NamedWord, target: str) -> str:
+    index = row.indices[target]
+    return row.words[index] if 0 <= index < len(row.words) else ""
+
+
+def _is_elsewhere(row: NamedWord, target: str) -> bool:
     parts = words_of(row.named)
-    return not set(parts) & set(row.words[index : index + 1]) and parts[-1] in row.words
+    return set(parts).isdisjoint(words_of(_probed(row, target))) and parts[-1] in row.words
 
 
 def _likest(row: NamedWord, index: int) -> int | None:
@@ -136,4 +175,4 @@ def holds_word_groups(cells: Sequence[str], lemmas: Sequence[str], labels: Seque
         of_lemma[lemma].update([group] if group else [])
         of_label[label].add(group or lemma)
     is_by_word = "" not in of_lemma and max(map(len, of_lemma.values())) <= 1
-    return is_by_word and "NA" not in cells and min(map(len, of_label.values())) > 1
+    return is_by_word and min(map(len, of_label.values())) > 1

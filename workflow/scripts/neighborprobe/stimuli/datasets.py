@@ -53,7 +53,10 @@ def load_dataset(
         files = causalgym_rows(examples, layout)
     else:
         reading = Reading(format, columns, quoted, sheet, names or {}, encoding)
-        files = [TableReader(path, layout, index_from, reading).read() for path in paths]
+        files = [
+            TableReader(path, layout, index_from, reading).read(needs_split=bool(file and layout.positions))
+            for path in paths
+        ]
     rows = [row for side, own in zip(sides, files, strict=True) for row in (assign_split(own, side) if side else own)]
     check_expected_words(rows)
     is_probed = bool(layout.positions or train)

@@ -119,7 +119,10 @@ def target_groups(folder: str | Path, recipe: SentenceRecipe) -> dict[str, str]:
 
 def _read_words(path: Path, encoding: str) -> WordTable:
     lines = read_lines(path, encoding, "lexicon_encoding")
-    table = WordTable(path, read_table(path, ["lemma"], quoted=True, lines=lines))
+    rows = read_table(path, ["lemma"], quoted=True, lines=lines)
+    if "groups" in rows and "group" not in rows:
+        rows["group"] = rows["groups"]
+    table = WordTable(path, rows)
     if table.rows.empty:
         raise InputError(f"{path} has a header but no words.")
     table.refuse(table.column("lemma") == "", "is empty. Name the word, or delete the row.", "lemma")

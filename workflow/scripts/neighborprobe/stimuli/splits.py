@@ -46,17 +46,26 @@ def split_single_file(path: str, rows: list[Row], target: str | None, seed: int)
 def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
     labels = [row.label for row in rows]
     groups, unit = [row.target_group or row.target_lemma for row in rows], "target word"
+    texts, pairs = [fold_case(row.sentence) for row in rows], [row.pair or "" for row in rows]
+    partners = join_linked([row.context for row in rows], pairs)
+    is_chained = False
     # Where each label is one word, train and test have to share the words.
     if len({(row.label, row.target_lemma) for row in rows}) == len(set(labels)):
         groups, unit = [row.context for row in rows], "context"
-    elif (families := join_partners(codes(groups), codes([row.context for row in rows]), codes(labels))) is not None:
+    elif (families := join_partners(codes(groups), partners, codes(labels))) is not None:
         groups = name_families(families, groups, max)
+    else:
+        is_chained = True
     apart = len(set(groups))
-    texts, pairs = [fold_case(row.sentence) for row in rows], [row.pair or "" for row in rows]
+    # Only a row with an expected word needs its partner. Other pairs that chain the words lose their training row.
+    if is_chained and rows[0].expected is None:
+        pairs = [""] * len(rows)
     groups = name_families(join_linked(groups, texts, pairs), groups, max)
     shared = unit if len(set(groups)) == apart else f"{unit}, sentence or pair"
     held_out = hold_out(groups, labels, seed)
     rows = [replace(r, split="test" if g in held_out else "train") for r, g in zip(rows, groups, strict=True)]
+    if is_chained:
+        rows = _without_partners_of_test_rows(path, rows, partners.tolist())
     tested = {row.label for row in rows if row.split == "test"}
     for row in rows:
         if row.label not in tested:
@@ -71,6 +80,28 @@ def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
             f"tie many rows together. For another split, {SPLIT_BY_HAND}."
         )
     return rows
+
+
+def _without_partners_of_test_rows(path: str, rows: list[Row], partners: list[int]) -> list[Row]:
+    """Otherwise a probe learns a context's label in training, and meets the other label in the test.
+
+    Rows of a matched pair have one number in `partners`. A frame that has a label twice is no pair, and stays.
+    """
+    counts = Counter((number, row.label) for number, row in zip(partners, rows, strict=True))
+    frames = {number for (number, _), count in counts.items() if count > 1}
+    tested = [(number, row) for number, row in zip(partners, rows, strict=True) if row.split == "test"]
+    contexts, pairs = {number for number, _ in tested} - frames, {row.pair for _, row in tested if row.pair}
+    kept = [
+        row
+        for number, row in zip(partners, rows, strict=True)
+        if row.split == "test" or (number not in contexts and row.pair not in pairs)
+    ]
+    if len(kept) < len(rows):
+        logger.warning(
+            f"{path}: {len(rows) - len(kept):,} of {len(rows):,} rows are left out of training, since the other row "
+            "of their matched pair has a test word."
+        )
+    return kept
 
 
 def hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:

@@ -11,7 +11,17 @@ from neighborprobe.formats.blanks import blank_fault, even_blanks
 from neighborprobe.formats.layout import Layout, Reading, neighbours
 from neighborprobe.formats.letter_case import dotless_words, fold_case
 from neighborprobe.formats.sentences import MISSING, Span, span_cell, word_index, words_of
-from neighborprobe.stimuli.columns import NamedWord, carried_names, holds_word_groups, names_the_target, report_unused
+from neighborprobe.stimuli.columns import (
+    NamedWord,
+    carried_names,
+    check_each_index,
+    columns_like,
+    holds_split,
+    holds_word_groups,
+    is_like_the_target,
+    names_the_target,
+    report_unused,
+)
 from neighborprobe.stimuli.dataset_tables import check_suffix, read_dataset_table
 from neighborprobe.stimuli.families import context_of
 from neighborprobe.stimuli.files import expects_words, index_columns
@@ -61,10 +71,15 @@ class TableReader:
                 f"{self.path} has expected words, so each row needs every position. Remove `optional` and `reach`."
             )
 
-    def read(self) -> list[Row]:
+    def read(self, needs_split: bool = False) -> list[Row]:
+        """`needs_split` says that the file has both the training and the test rows."""
         offered = [name for name in self.table if name not in self.locator.span_columns.values()]
-        known = ["label", "target_lemma", "target_group", "split", "condition", *["pair"] * self.expects]
+        known = ["label", "target_lemma", "target_group", "split", "condition"]
+        if "pair" not in self.layout.positions:
+            known.append("pair")
         used = self.used = {name: name for name in self.required + [name for name in offered if name in known]}
+        if needs_split and "split" not in used:
+            self._find_split([name for name in offered if name not in used])
         records = self._records()
         self.locator.warn_of_doubts()
         self._check_spans(records)
@@ -74,15 +89,41 @@ class TableReader:
         about_target = [name for name in checked if self._names_the_target(name, records)]
         if "lemma" in about_target:
             used["target_lemma"] = "lemma"
+        if "target_lemma" not in used:
+            self._find_lemmas([name for name in offered if name not in [*used, *checked]], records)
+        # The word as written is the better witness.
+        if about_target:
+            check_each_index(self.path, about_target[0], self._named(about_target[0], records), str(self._subject))
         carried = carried_names([name for name in offered if name not in used], self.layout.names)
         rows = [self._row(record, used, carried) for record in progress(records, self.path, len(records))]
-        if "group" in offered and "target_group" not in used:
-            rows = self._with_groups(rows, list(self.table["group"]))
-            checked.append("group")
-        unused = [name for name in offered if name not in [*used, *checked]]
-        # Pairs serve only swaps, which need positions.
-        report_unused(self.path, unused, [*used, *about_target, *["pair"] * (not self.layout.positions)])
+        for name in ("group", "groups", f"{self.target}_group"):
+            if name in offered and name not in used.values() and rows[0].target_group is None:
+                rows = self._with_groups(rows, name)
+                checked.append(name)
+        unused = [name for name in offered if name not in [*used.values(), *checked]]
+        report_unused(self.path, unused, [*used, *about_target])
         return rows
+
+    def _find_split(self, columns: list[str]) -> None:
+        found = [name for name in columns if not name.startswith("own_") and holds_split(self.table[name])]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.path}: the columns {found[0]!r} and {found[1]!r} both say train or test. "
+                f"Choose one, as in `split: {found[0]}`."
+            )
+        if found:
+            self.used["split"] = found[0]
+
+    def _find_lemmas(self, columns: list[str], records: list[_Record]) -> None:
+        """Take a column such as `noun_lemma` if it is about the target, and `lemma` if there is no target."""
+        for name in columns_like("lemma", columns):
+            if self.target is None:
+                is_meant = name == "lemma"
+            else:
+                is_meant = is_like_the_target(self._named(name, records), self.target)
+            if is_meant:
+                self.used["target_lemma"] = name
+                return
 
     @property
     def _subject(self) -> str | None:
@@ -125,6 +166,9 @@ class TableReader:
             check_spans(self.path, column, marked)
 
     def _names_the_target(self, column: str, records: list[_Record]) -> bool:
+        return names_the_target(self.path, column, self._named(column, records), str(self._subject), self.index_from)
+
+    def _named(self, column: str, records: list[_Record]) -> list[NamedWord]:
         subject, rows = str(self._subject), []
         for record in (record for record in records if record.cells[column] not in NO_VALUE):
             words = record.words
@@ -132,7 +176,7 @@ class TableReader:
                 words = [*words]
                 words[record.indices[subject]] = self._word(record, subject)
             rows.append(NamedWord(record.line, words, record.indices, self._lower(record.cells[column])))
-        return names_the_target(self.path, column, rows, subject, self.index_from)
+        return rows
 
     def _row(self, record: _Record, used: Mapping[str, str], carried: Mapping[str, str]) -> Row:
         """`used` gives the file's name for each column that counts, and `carried` our name for each other."""
@@ -166,11 +210,13 @@ class TableReader:
             | {ours: given[column] for column, ours in carried.items()},
         )
 
-    def _with_groups(self, rows: list[Row], cells: list[str]) -> list[Row]:
+    def _with_groups(self, rows: list[Row], column: str) -> list[Row]:
+        # R writes NA for a word without a group.
+        cells = ["" if cell == "NA" else cell for cell in self.table[column]]
         if holds_word_groups(cells, [row.target_lemma for row in rows], [row.label for row in rows]):
             return [replace(row, target_group=plain(cell)) for row, cell in zip(rows, cells, strict=True)]
         logger.warning(
-            f"{self.path}: the column 'group' is not used, since it does not look like groups of near-duplicate "
+            f"{self.path}: the column {column!r} is not used, since it does not look like groups of near-duplicate "
             "target words. If it holds those, call it 'target_group'."
         )
         return rows

@@ -63,7 +63,7 @@ def test_pairs_that_chain_the_words_are_not_cut(load, caplog, is_named):
     lines = [
         f"{label if is_named else 'The'} {label}{word} v{i},{label},{i if is_named else ''}"
         for i in range(200)
-        for label, word in (("a", i % 20), ("b", i // 10))
+        for label, word in (("a", i % 20), ("b", (i + i // 20) % 20))
     ]
     sentences = load(",pair", lines)
     assert not straddling(sentences, [text.split()[2] for text in sentences.texts])

@@ -101,7 +101,8 @@ class TableReader:
                 rows = self._with_groups(rows, name)
                 checked.append(name)
         unused = [name for name in offered if name not in [*used.values(), *checked]]
-        report_unused(self.path, unused, [*used, *about_target])
+        # Pairs serve only splits and swaps, which need positions.
+        report_unused(self.path, unused, [*used, *about_target, *["pair"] * (not self.layout.positions)])
         return rows
 
     def _find_split(self, columns: list[str]) -> None:

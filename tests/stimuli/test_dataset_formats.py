@@ -90,7 +90,7 @@ def test_no_header_and_indices_from_one(tmp_path, name):
 
 
 def test_a_carried_column_never_gains_a_meaning(tmp_path):
-    names = ["verbatim", "pair", "noun", "noun_span", "shared_context"]
+    names = ["verbatim", "foil", "noun", "noun_span", "shared_context"]
     columns = load(save(tmp_path / "own.csv", **dict.fromkeys(names, ["x"] * 4))).columns
     assert [name for name in columns if name.startswith("own_")] == [f"own_{name}" for name in names]
 

@@ -45,7 +45,7 @@ def test_a_store_appears_whole_or_not_at_all(tmp_path):
 def test_a_store_needs_no_file_lock(tmp_path):
     with store.create_store(tmp_path / "a.h5", ["verb"], (1, 1), {}) as write:
         write(np.array([0]), np.full((1, 1, 1), 7, dtype=np.float32))
-    code = "import sys; from neighborprobe import store; print(store.read_vectors(sys.argv[1], 'verb').item())"
+    code = "import sys; from neighborprobe.formats import store; print(store.read_vectors(sys.argv[1], 'verb').item())"
     with open(tmp_path / "a.h5") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         # HDF5 reads HDF5_USE_FILE_LOCKING as it starts, and ./test sets it.

@@ -194,8 +194,8 @@ tables:
       positions: [positions, text, "Those that both tasks have."]
       labels: [labels, text, "How the two tasks' labels are paired."]
       test_sentences: [sentences, count, "All test sentences of the task."]
-      seen_lemma: [seen lemma, count, "Left out, because the target word was trained on."]
-      seen_sentence: [seen sentence, count, "Left out, because the sentence was."]
+      seen_lemma: [seen lemma, count, "Left out, because its target word or a near-duplicate was trained on, or its partner's was."]
+      seen_sentence: [seen sentence, count, "Left out, because the sentence was trained on, or its partner was."]
       kept: [kept, count, "The rest."]
   intervention_controls:
     title: Controls of the interventions

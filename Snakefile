@@ -9,7 +9,6 @@
 
 include: "rules/requirements.smk"
 include: "rules/common.smk"
-include: "rules/supervise.smk"
 include: "rules/stimuli.smk"
 include: "rules/embed.smk"
 include: "rules/probe.smk"
@@ -22,7 +21,7 @@ if PLAN.predicting_tasks:
     include: "rules/intervene.smk"
 
 
-if PLAN.routes:
+if PLAN.transfers:
 
     include: "rules/transfer.smk"
 
@@ -36,10 +35,11 @@ report: "rules/captions/workflow.rst"
 
 
 rule all:
+    """Make every table and figure of the study, and its report."""
     default_target: True
     input:
         OUT / "report.html",
         OUT / "findings.json",
         *PLAN.tables.values(),
-        DRAWINGS.files,
+        PLAN.drawings.files,
         PLAN.behavior_lists,

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.interventions import SETTINGS, examine
+from benchmarks.interventions import open_model
 from neighborprobe.config import load_config
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.interventions.examiner import Examiner
-from neighborprobe.report.preview import task_sentences
+from neighborprobe.config.interventions import Interventions
+from neighborprobe.interventions.intervene import Experiment
+from neighborprobe.interventions.language_model import LanguageModel
+from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.storage.sentences import Sentences
 
 EXACT = ["whole", "mean"]
 # How far a figure may be off. Accuracy must be the same.
@@ -28,20 +30,22 @@ def sentences_of(data: Path, task: str) -> Sentences:
 
 def report(data: Path, device: str) -> int:
     """Print both comparisons, and return 1 if a figure or a control is missed."""
-    examiners = cache(partial(examine, device=device))
+    models = cache(partial(open_model, device=device))
     misses = []
     print("| task | cells of the independent implementation | largest difference |\n|---|--:|--:|")
     for task, theirs in pd.read_csv(data / "independent.tsv", sep="\t").groupby("task"):
-        _, cells, failed = _run(examiners("pythia-70m"), sentences_of(data, str(task)), EXACT)
+        _, cells, failed = _run(models("pythia-70m"), sentences_of(data, str(task)), EXACT)
         both = theirs.merge(cells, on=["method", "layer", "position"], how="left")
         largest = (both.effect_x - both.effect_y).abs().max(skipna=False)
         print(f"| {task} | {len(both)} | {largest:.3f} |", flush=True)
-        misses += [f"{task}: {name}" for name in failed + ["a cell"] * (not largest <= TOLERANCES["whole"])]
+        if not largest <= TOLERANCES["whole"]:
+            failed.append("a cell")
+        misses += [f"{task}: {name}" for name in failed]
     print(f"\n| model | task | {' | '.join(COLUMNS)} |\n|---|---|{'--:|' * len(COLUMNS)}")
     for row in pd.read_csv(data / "published.tsv", sep="\t").to_dict("records"):
         model, task = row["model"], row["task"]
         methods = EXACT + TRAINED.get((model, task), [])
-        accuracy, cells, failed = _run(examiners(model), sentences_of(data, task), methods)
+        accuracy, cells, failed = _run(models(model), sentences_of(data, task), methods)
         # The paper takes each block's best region, and averages over blocks.
         ours = cells.groupby(["method", "layer"]).effect.max().groupby("method").mean().to_dict()
         ours["accuracy"] = accuracy
@@ -54,16 +58,16 @@ def report(data: Path, device: str) -> int:
     return int(bool(misses))
 
 
-def _run(examiner: Examiner, sentences: Sentences, methods: list[str]) -> tuple[float, pd.DataFrame, list[str]]:
+def _run(model: LanguageModel, sentences: Sentences, methods: list[str]) -> tuple[float, pd.DataFrame, list[str]]:
     """The test accuracy, each cell's effect from block 1 on, and the controls that failed."""
-    task = examiner.task(sentences, SETTINGS | {"methods": methods}, seed=0)
-    accuracy = 100 * float(np.mean(task.behavior().log_odds[sentences.column("split") == "test"] > 0))
+    experiment = Experiment(model, sentences, Interventions(), seed=0)
+    accuracy = 100 * float(np.mean(experiment.behavior().log_odds[sentences.column("split") == "test"] > 0))
     cells = [
         {"method": each.method, "layer": each.layer, "position": position, "effect": effect}
-        for each in task.effects_at([(method, layer) for method in methods for layer in examiner.layers[1:]])
+        for each in experiment.effects_at([(method, layer) for method in methods for layer in model.layers[1:]])
         for position, effect in zip(each.positions, each.effect.mean(axis=0), strict=True)
     ]
-    return accuracy, pd.DataFrame(cells), [each.control for each in task.controls().controls if not each.passed]
+    return accuracy, pd.DataFrame(cells), [each.control for each in experiment.controls().controls if not each.passed]
 
 
 def _beside(ours: dict, theirs: dict, name: str) -> str:

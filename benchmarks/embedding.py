@@ -13,8 +13,8 @@ import torch
 import transformers
 
 from neighborprobe.encoders.transformer import TransformerEncoder
-from neighborprobe.formats.files import read_json
-from neighborprobe.formats.sentences import Sentences, read_sentences
+from neighborprobe.storage.files import read_json
+from neighborprobe.storage.sentences import Sentences, read_sentences
 
 # How many of the paper's 21 tasks each stands for.
 WEIGHTS = {"subject_gender": 12, "distance_subject_gender": 9}
@@ -31,7 +31,9 @@ def benchmark_embedding(results: Path, device: str) -> pd.DataFrame:
         folder = read_json(results / f"receipts/weights/{name}.json")["paths"]["model"]
         encoder = TransformerEncoder(folder, device=device)
         plain = partial(_plain, transformers.AutoModel.from_pretrained(folder).eval().to(device), encoder.tokenizer)
-        matrices = [weight for block in encoder.network.blocks for weight in block.parameters() if weight.ndim == 2]
+        matrices = [
+            weight for block in encoder.hooked_model.blocks for weight in block.parameters() if weight.ndim == 2
+        ]
         for task, weight in WEIGHTS.items():
             sentences = _first(read_sentences(results / f"sentences/{task}.tsv"), size)
             _ours(encoder, _first(sentences, 8)), plain(sentences.texts[:2], 1)  # warms up

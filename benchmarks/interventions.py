@@ -18,11 +18,12 @@ from benchmarks.memory import peak_megabytes
 from benchmarks.timing import timed
 from neighborprobe.config import load_config
 from neighborprobe.config.interventions import Interventions
-from neighborprobe.encoders.weights import fetch_weights
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.interventions.examiner import Examiner
-from neighborprobe.interventions.items import Items
-from neighborprobe.report.preview import task_sentences
+from neighborprobe.encoders.download import fetch_weights
+from neighborprobe.interventions.intervene import Experiment
+from neighborprobe.interventions.language_model import LanguageModel
+from neighborprobe.interventions.questions import TokenizedTask
+from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.storage.sentences import Sentences
 
 MODELS = {
     "pythia-70m": ("EleutherAI/pythia-70m", "a39f36b100fe8a5377810d56c3f4789b9c53ac42"),
@@ -37,7 +38,6 @@ TEXTS = {
 }
 CASES = [("pythia-70m", "short"), ("pythia-70m", "long"), ("bert", "short")]
 BATCH = 100
-SETTINGS = Interventions().model_dump()
 
 
 class Results(NamedTuple):
@@ -46,9 +46,9 @@ class Results(NamedTuple):
     megabytes: dict[int, float]  # by the number of cells
 
 
-def examine(name: str, device: str) -> Examiner:
+def open_model(name: str, device: str) -> LanguageModel:
     definition = {"kind": "transformers", "model": MODELS[name][0], "revision": MODELS[name][1], "layers": "all"}
-    return Examiner(definition | fetch_weights(name, definition, [])[1]["paths"], device)
+    return LanguageModel(definition | fetch_weights(name, definition).paths, device)
 
 
 def benchmark_interventions(_: Path, device: str) -> Results:
@@ -56,9 +56,9 @@ def benchmark_interventions(_: Path, device: str) -> Results:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        examiners = {name: _warmed_up(name, device) for name in dict(CASES)}
-        speed = pd.DataFrame([{"model": name, "text": text} | _race(examiners[name], text) for name, text in CASES])
-        pythia = examiners["pythia-70m"]
+        models = {name: _warmed_up(name, device) for name in dict(CASES)}
+        speed = pd.DataFrame([{"model": name, "text": text} | _race(models[name], text) for name, text in CASES])
+        pythia = models["pythia-70m"]
         seconds = {n: timed(partial(_ours, pythia, _sentences("short", n)), device)[0] for n in (BATCH, 10 * BATCH)}
     finally:
         torch.set_num_threads(threads)
@@ -67,10 +67,10 @@ def benchmark_interventions(_: Path, device: str) -> Results:
         return Results(speed, seconds, pool.submit(_peak_memory).result())
 
 
-def _warmed_up(name: str, device: str) -> Examiner:
-    examiner = examine(name, device)
-    _ours(examiner, _sentences("short", 2))  # loads, tries and warms up
-    return examiner
+def _warmed_up(name: str, device: str) -> LanguageModel:
+    model = open_model(name, device)
+    _ours(model, _sentences("short", 2))  # loads, tries and warms up
+    return model
 
 
 def _sentences(text: str, count: int) -> Sentences:
@@ -90,18 +90,19 @@ def _sentences(text: str, count: int) -> Sentences:
     return task_sentences(load_config(settings), text)
 
 
-def _ours(examiner: Examiner, sentences: Sentences) -> np.ndarray:
+def _ours(model: LanguageModel, sentences: Sentences) -> np.ndarray:
     """(layers, test rows, positions), from the text on."""
-    return np.array([each.effect for each in examiner.task(sentences, SETTINGS, 0).effects(["whole"], examiner.layers)])
+    experiment = Experiment(model, sentences, Interventions(), seed=0)
+    return np.array([each.effect for each in experiment.effects(["whole"], model.layers)])
 
 
-def _race(examiner: Examiner, text: str) -> dict[str, float]:
+def _race(model: LanguageModel, text: str) -> dict[str, float]:
     """Each of a peer's cells is one whole pass, so it is timed on three of them, and on the clean pass."""
-    sentences, device = _sentences(text, BATCH), examiner.encoder.device.type
-    seconds, effects = timed(partial(_ours, examiner, sentences), device)
-    depth, last = examiner.layers[-1], len(sentences.positions) - 1
+    sentences, device = _sentences(text, BATCH), model.encoder.device.type
+    seconds, effects = timed(partial(_ours, model, sentences), device)
+    depth, last = model.layers[-1], len(sentences.positions) - 1
     cells = [(1, 1), (depth // 2, 2), (depth - 1, last)]
-    peer = _Peer(examiner, Items(sentences, examiner.encoder))
+    peer = _Peer(model, TokenizedTask(sentences, model.encoder))
     peers = {"hooks": partial(peer.hooks, False), "lean hooks": partial(peer.hooks, True)}
     if importlib.util.find_spec("nnsight"):
         peers["nnsight"] = peer.nnsight
@@ -118,19 +119,19 @@ class _Peer:
     """All test rows in one padded batch. One clean pass gives the log-odds and every source vector."""
 
     @torch.inference_mode()
-    def __init__(self, examiner: Examiner, items: Items) -> None:
-        loader = transformers.AutoModelForCausalLM if examiner.head == "causal" else transformers.AutoModelForMaskedLM
-        device = examiner.encoder.device
-        self.model = loader.from_pretrained(examiner.encoder.folder, dtype=torch.float32).eval().to(device)
+    def __init__(self, model: LanguageModel, task: TokenizedTask) -> None:
+        loader = transformers.AutoModelForCausalLM if model.head == "causal" else transformers.AutoModelForMaskedLM
+        device = model.encoder.device
+        self.model = loader.from_pretrained(model.encoder.folder, dtype=torch.float32).eval().to(device)
         self.model.config.use_cache = False
         self.path = BLOCKS[self.model.config.model_type]
-        rows = np.flatnonzero(~items.is_train)
-        prompts = [torch.tensor(items.prompts[row]) for row in rows]
+        rows = np.flatnonzero(~task.is_train)
+        prompts = [torch.tensor(task.prompts[row]) for row in rows]
         ids = torch.nn.utils.rnn.pad_sequence(prompts, batch_first=True, padding_value=-1).to(device)
         self.inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
-        self.rows, self.sources = torch.arange(len(rows)), torch.tensor(items.sources[rows] - rows[0])
-        self.places, self.blanks = torch.tensor(items.places[rows]), torch.tensor(items.blanks)[rows]
-        self.answers = torch.tensor([items.answers[row] for row in rows], device=device).flatten(1)
+        self.rows, self.sources = torch.arange(len(rows)), torch.tensor(task.sources[rows] - rows[0])
+        self.places, self.blanks = torch.tensor(task.places[rows]), torch.tensor(task.blanks)[rows]
+        self.answers = torch.tensor([task.answers[row] for row in rows], device=device).flatten(1)
         clean = self.model(**self.inputs, output_hidden_states=True)
         self.states, self.before = clean.hidden_states, self._log_odds(clean.logits[self.rows, self.blanks])
 
@@ -171,10 +172,11 @@ class _Peer:
 
 
 def _peak_memory() -> dict[int, float]:
-    task = _warmed_up("pythia-70m", "cpu").task(_sentences("short", BATCH), SETTINGS, 0)
+    model = _warmed_up("pythia-70m", "cpu")
+    experiment = Experiment(model, _sentences("short", BATCH), Interventions(), seed=0)
     peaks, cells = {}, 0
-    for methods, layers in [(["whole"], [1]), (["whole", "random"], task.examiner.layers)]:
-        cells += sum(len(each.positions) for each in task.effects(methods, layers))
+    for methods, layers in [(["whole"], [1]), (["whole", "random"], model.layers)]:
+        cells += sum(len(each.positions) for each in experiment.effects(methods, layers))
         peaks[cells] = peak_megabytes()
     return peaks
 

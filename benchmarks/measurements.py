@@ -10,11 +10,13 @@ from typing import Any
 
 import torch
 
-from neighborprobe.formats.files import whole_file
-from neighborprobe.scheduling.fingerprints import code_digest
-from neighborprobe.scheduling.jobs import available_cores
+from neighborprobe.config.interventions import METHODS
+from neighborprobe.registry import ENCODER_KINDS
+from neighborprobe.scheduling.code_digests import code_digest
+from neighborprobe.scheduling.machine import available_cores
+from neighborprobe.storage.files import whole_file
 
-STAGES = ("generation", "datasets", "treebanks", "transformers", "probing", "interventions")
+SCRIPTS = ("generate_sentences", "import_dataset", "search_treebank", "embed_sentences", "train_probes", "intervene")
 
 
 def describe_machine() -> str:
@@ -28,7 +30,8 @@ def describe_machine() -> str:
 class Measurements:
     def __init__(self, folder: Path, again: Collection[str] = ()) -> None:
         self.folder, self.again = folder, set(again)
-        self.stamp = [describe_machine(), *map(code_digest, STAGES)]
+        registered = [ENCODER_KINDS["transformers"].code, *(method.code for method in METHODS.values())]
+        self.stamp = [describe_machine(), *(code_digest("interventions", script, *registered) for script in SCRIPTS)]
 
     def get(self, name: str, measure: Callable[[], Any]) -> Any:
         path = self.folder / f"{name}.pickle"

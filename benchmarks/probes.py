@@ -17,12 +17,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from tqdm import tqdm
 
-from neighborprobe.encoders.hardware import choose_device
-from neighborprobe.formats.sentences import read_sentences
-from neighborprobe.formats.store import read_vectors
-from neighborprobe.probe.prober import RUNS_PER_CHUNK
-from neighborprobe.probe.training import train_probes
-from neighborprobe.scheduling.jobs import available_cores
+from neighborprobe.encoders.devices import choose_device
+from neighborprobe.probe.run_files import RUNS_PER_CHUNK
+from neighborprobe.probe.training import ProbeSettings, Trainer
+from neighborprobe.scheduling.machine import available_cores
+from neighborprobe.storage.embeddings import read_vectors
+from neighborprobe.storage.sentences import read_sentences
 
 HIDDEN = 1024
 PLAIN_STEPS = 1000
@@ -110,21 +110,14 @@ def _started_workers(count: int, device: str) -> Iterator[Pool]:
 def _start_worker(ready: Barrier, device: str) -> None:
     torch.set_num_threads(1)
     vectors = np.random.default_rng(0).normal(size=(200, 8)).astype(np.float32)
-    train_probes(vectors, (vectors[:, 0] > 0).astype(int), classes=2, hidden=[HIDDEN], seeds=[0], device=device)
+    Trainer(vectors, (vectors[:, 0] > 0).astype(int), 2, ProbeSettings(hidden=[HIDDEN], device=device)).train([0])
     ready.wait()
 
 
 def _train_ours(data: Data, seeds: range, device: str, schedule: str = "adaptive") -> tuple[float, float]:
     """The mean accuracy and number of steps."""
-    probes = train_probes(
-        data.train_vectors,
-        data.train_labels,
-        classes=data.classes,
-        hidden=[HIDDEN],
-        seeds=seeds,
-        schedule=schedule,
-        device=device,
-    )
+    settings = ProbeSettings(hidden=[HIDDEN], schedule=schedule, device=device)
+    probes = Trainer(data.train_vectors, data.train_labels, data.classes, settings).train(seeds)
     return data.accuracy(probes.predict(data.test_vectors)), float(np.mean(probes.steps))
 
 

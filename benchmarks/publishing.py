@@ -16,8 +16,8 @@ from benchmarks.measure import PARTS
 from benchmarks.measurements import Measurements, describe_machine
 from neighborprobe import __version__
 from neighborprobe.config import PAPER_FIGURES
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.results import read_results
+from neighborprobe.storage.files import ROOT
+from neighborprobe.storage.tables import read_results
 
 FOLDER, SHOWN = ROOT / "results/published", ROOT / "docs/results"
 EXPERIMENT = FOLDER / "hub"

@@ -8,7 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences
 
 # The first two are their configs' defaults.
 SHAPES: dict[str, tuple[str, dict[str, Any]]] = {

@@ -10,11 +10,10 @@ from typing import Any
 from benchmarks.stand_ins import ELMO_OPTIONS, write_elmo_weights, write_word_vectors
 from loopback import serve
 from neighborprobe.config import load_config
-from neighborprobe.formats.files import file_digest, read_json, write_json
-from neighborprobe.formats.places import PACKAGE, ROOT
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.stimuli.generation import generate_sentences
 from neighborprobe.stimuli.lexicon import load_lexicon
+from neighborprobe.stimuli.templates import generate_sentences
+from neighborprobe.storage.files import PACKAGE, ROOT, file_digest, read_json, write_json
+from neighborprobe.storage.sentences import write_sentences
 
 FOLDER = ROOT / "results/real-size"
 # One for each figure.

@@ -12,15 +12,15 @@ from benchmarks.pages import markdown_table
 from benchmarks.workflows import run_afresh
 from neighborprobe.config import load_config
 from neighborprobe.config.release import RESULT_TABLES, release_folder
-from neighborprobe.figures.comparison import draw_comparison
+from neighborprobe.figures.layout import Appearance
+from neighborprobe.figures.replication import plot_comparison
 from neighborprobe.figures.style import save_figure
-from neighborprobe.formats.files import write_json
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.results import read_results, write_table
-from neighborprobe.replication.claims import AFTER_SUBJECT, ALL, NOUN, OFF_SUBJECT, VERB, Read
-from neighborprobe.replication.comparison import KEY, is_filtered
-from neighborprobe.replication.published import read_published
+from neighborprobe.replication.claim_kinds import ALL, Read
+from neighborprobe.replication.claims import AFTER_SUBJECT, NOUN, OFF_SUBJECT, VERB
+from neighborprobe.replication.comparison import KEY, is_filtered, read_published
 from neighborprobe.replication.verdicts import judge_claims, reader
+from neighborprobe.storage.files import ROOT, write_json
+from neighborprobe.storage.tables import read_results, write_table
 
 TITLES, CONTEXTS = {"bert": "BERT", "gpt": "GPT"}, {"bert": "both", "gpt": "left"}
 SOURCES = {"published": "published", "corrected": "corrected", "own sentences": "our sentences"}
@@ -82,7 +82,7 @@ def write_files(outdir: Path, published: pd.DataFrame, folder: Path) -> dict[str
     fresh, earlier = (read_results(place / "comparison.tsv") for place in (outdir, folder))
     comparison = pd.concat([fresh, earlier[~earlier.protocol.isin(fresh.protocol)]], ignore_index=True)
     write_table(comparison, folder / "comparison.tsv")
-    save_figure(draw_comparison(comparison, TITLES), outdir / "published.pdf", folder / "comparison.png")
+    save_figure(plot_comparison(comparison, Appearance(TITLES)), outdir / "published.pdf", folder / "comparison.png")
     if (fresh.protocol == "as_released").any():
         shutil.copy(outdir / "ablation.tsv", folder)
     own = pd.concat(read_results(ROOT / path) for path in load_config({}).replication.own_summaries)

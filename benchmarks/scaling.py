@@ -12,13 +12,14 @@ import torch
 
 from benchmarks.memory import peak_megabytes
 from neighborprobe.config import load_config
-from neighborprobe.encoders.embedding import Embedder
-from neighborprobe.formats.files import read_json
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.probe.prober import Prober
-from neighborprobe.scheduling.jobs import available_cores
-from neighborprobe.stimuli.generation import generate_sentences
+from neighborprobe.encoders.embed import Embedder
+from neighborprobe.probe.run_files import Prober
+from neighborprobe.scheduling.machine import available_cores
 from neighborprobe.stimuli.lexicon import load_lexicon
+from neighborprobe.stimuli.templates import generate_sentences
+from neighborprobe.storage.files import read_json
+from neighborprobe.storage.manifest import Manifest
+from neighborprobe.storage.sentences import write_sentences
 
 TASK = "subject_gender"
 # Each block costs the same and frees its memory for the next, so one shows how twelve grow.
@@ -49,10 +50,10 @@ def _measure(stage: str, factor: int, folder: Path, weights: dict[str, Any], dev
         recipe = config.recipe(TASK)
         write_sentences(generate_sentences(recipe, load_lexicon(config.lexicon, [recipe])), table)
     elif stage == "embedding":
-        embedder.update_stores([str(table)], folder)
+        embedder.update_stores(Manifest(folder), [table], folder)
     else:
         prober = Prober("mlp1024", config.probe_settings("mlp1024"), 0, device, code="")
-        prober.update_runs(table, folder / f"layer-{LAYER}/{TASK}.h5", [0], folder)
+        prober.update_runs(Manifest(folder), table, folder / f"layer-{LAYER}/{TASK}.h5", [0], folder)
     seconds = time.perf_counter() - start
     megabytes = peak_megabytes()
     return {"stage": stage, "factor": factor, "seconds": seconds, "megabytes": megabytes}

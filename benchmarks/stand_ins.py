@@ -9,8 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from neighborprobe.formats.files import whole_file
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT, whole_file
 
 # 2x4096_512_2048cnn_2xhighway
 ELMO_OPTIONS: dict[str, Any] = {

@@ -15,14 +15,13 @@ import torch
 import transformers
 
 from benchmarks.random_models import POSITIONS, SHAPES, agreement_sentences, save_random_model
-from neighborprobe.encoders.hardware import choose_device
+from neighborprobe.encoders.devices import choose_device
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.interventions.examiner import Examiner
-from neighborprobe.interventions.items import Items
-from neighborprobe.interventions.passes import Runner
-from neighborprobe.interventions.scoring import Scorer
-from neighborprobe.probe.training import train_probes
+from neighborprobe.interventions.language_model import LanguageModel
+from neighborprobe.interventions.patching import Runner, Scorer
+from neighborprobe.interventions.questions import TokenizedTask
+from neighborprobe.probe.training import ProbeSettings, Trainer
+from neighborprobe.storage.sentences import Sentences
 
 CHECKED_SENTENCES = 8
 # Of the largest value, for vectors and effects. Probes draw other random numbers on a GPU, so theirs is in points.
@@ -50,9 +49,9 @@ class Check(NamedTuple):
         return self.difference <= self.allowed  # false for NaN
 
 
-def our_vectors(examiner: Examiner, sentences: Sentences) -> np.ndarray:
+def our_vectors(language_model: LanguageModel, sentences: Sentences) -> np.ndarray:
     """(sentences, positions, width) in the last layer."""
-    encoder, last = examiner.encoder, examiner.layers[-1]
+    encoder, last = language_model.encoder, language_model.layers[-1]
     vectors = np.full((*sentences.indices.shape, encoder.width), np.nan, dtype=np.float32)
     for batch in encoder.embed(sentences, [last]):
         vectors[batch.rows] = batch.vectors[last]
@@ -60,24 +59,24 @@ def our_vectors(examiner: Examiner, sentences: Sentences) -> np.ndarray:
 
 
 @torch.no_grad()
-def plain_vectors(model: Any, examiner: Examiner, sentences: Sentences) -> np.ndarray:
+def plain_vectors(model: Any, language_model: LanguageModel, sentences: Sentences) -> np.ndarray:
     """The same from transformers alone, a sentence at a time."""
     vectors = []
-    for each in examiner.encoder.tokenize(sentences):
+    for each in language_model.encoder.tokenize(sentences):
         states = model.base_model(torch.tensor([each.ids], device=model.device)).last_hidden_state[0]
         vectors.append(states[[bag[-1] for bag in each.places]].cpu().numpy())
     return np.array(vectors)
 
 
-def swap_effects(examiner: Examiner, runner: Runner, sentences: Sentences, layers: list[int]) -> np.ndarray:
+def swap_effects(language_model: LanguageModel, runner: Runner, sentences: Sentences, layers: list[int]) -> np.ndarray:
     """(layers, sentences, positions) for the method `whole`."""
-    items = Items(sentences, examiner.encoder)
-    scorer = Scorer(items, runner)
+    task = TokenizedTask(sentences, language_model.encoder)
+    scorer = Scorer(task, runner, task.log_odds)
     effects = np.full((len(layers), *sentences.indices.shape), np.nan)
-    for chunk in scorer.chunks(items.pairs):
-        before = scorer.before(chunk, items.log_odds)
+    for chunk in scorer.read_pairs(task.pairs):
+        before = scorer.clean_scores(chunk)
         for i, layer in enumerate(layers):
-            effects[i, chunk.rows] = scorer.effects(chunk, layer, items.log_odds, lambda _, source: source, before)
+            effects[i, chunk.rows] = scorer.effects(chunk, layer, lambda _, source: source, before)
     return effects
 
 
@@ -86,37 +85,37 @@ def probe_accuracy(size: Size, device: str, group_size: int) -> float:
     vectors = np.random.default_rng(0).standard_normal(size.probe_shape, dtype=np.float32)
     labels, tested = np.arange(len(vectors)) % 2, len(vectors) // 5
     vectors[:, 0] += 3 * labels
-    options: dict[str, Any] = {"classes": 2, "hidden": [size.hidden], "device": device, "group_size": group_size}
-    probes = train_probes(vectors[tested:], labels[tested:], seeds=range(size.runs), **options)
+    trainer = Trainer(vectors[tested:], labels[tested:], 2, ProbeSettings(hidden=[size.hidden], device=device))
+    probes = trainer.train(range(size.runs), group_size)
     return 100 * float((probes.predict(vectors[:tested]) == labels[:tested]).mean())
 
 
 def check_model(name: str, model: Any, folder: Path, device: str) -> Iterator[Check]:
     """Our paths on the device, against transformers' own pass and plain hooks on the CPU."""
-    sentences, reference = agreement_sentences(CHECKED_SENTENCES), _examine(folder, "cpu")
+    sentences, reference = agreement_sentences(CHECKED_SENTENCES), _open_model(folder, "cpu")
     layers = [0, reference.layers[-1] // 2, reference.layers[-1]]
     vectors = plain_vectors(model, reference, sentences)
-    effects = swap_effects(reference, reference.plain, sentences, layers)
+    effects = swap_effects(reference, reference.plain_runner(), sentences, layers)
     can_split = device == "cuda" and torch.cuda.device_count() > 1 and find_spec("accelerate")
     for title, device_map in [(name, None), *[(f"{name} with device_map", "balanced")] * bool(can_split)]:
-        examiner = _examine(folder, device, device_map)
-        yield Check(f"{title}, vectors", _difference(vectors, our_vectors(examiner, sentences)), TOLERANCE)
-        found = swap_effects(examiner, examiner.runner, sentences, layers)
+        language_model = _open_model(folder, device, device_map)
+        yield Check(f"{title}, vectors", _difference(vectors, our_vectors(language_model, sentences)), TOLERANCE)
+        found = swap_effects(language_model, language_model.runner(), sentences, layers)
         yield Check(f"{title}, effects", _difference(effects, found), TOLERANCE)
 
 
 def time_model(name: str, model: Any, folder: Path, device: str, size: Size) -> Iterator[str]:
-    examiner, embedded = _examine(folder, device), agreement_sentences(size.embedded)
+    language_model, embedded = _open_model(folder, device), agreement_sentences(size.embedded)
     few = embedded.take(range(min(64, len(embedded))))
-    ours = _seconds(partial(our_vectors, examiner), embedded) / len(embedded)
-    plain = _seconds(partial(plain_vectors, model.to(device), examiner), few) / len(few)
+    ours = _seconds(partial(our_vectors, language_model), embedded) / len(embedded)
+    plain = _seconds(partial(plain_vectors, model.to(device), language_model), few) / len(few)
     yield _row(f"embedding, {name}", "sentences", plain, ours)
     model.cpu()
     swapped = agreement_sentences(size.swapped)
     plain, ours = (
-        _seconds(partial(swap_effects, examiner, runner, layers=examiner.layers), swapped)
-        / (len(examiner.layers) * len(POSITIONS))
-        for runner in (examiner.plain, examiner.runner)
+        _seconds(partial(swap_effects, language_model, runner, layers=language_model.layers), swapped)
+        / (len(language_model.layers) * len(POSITIONS))
+        for runner in (language_model.plain_runner(), language_model.runner())
     )
     yield _row(f"interventions, {name}", f"cells of {len(swapped)} sentences", plain, ours)
 
@@ -130,8 +129,8 @@ def time_probes(size: Size, device: str) -> str:
     return _row("probes", "runs", *seconds)
 
 
-def _examine(folder: Path, device: str, device_map: str | None = None) -> Examiner:
-    return Examiner({"kind": "transformers", "model": str(folder), "device_map": device_map}, device)
+def _open_model(folder: Path, device: str, device_map: str | None = None) -> LanguageModel:
+    return LanguageModel({"kind": "transformers", "model": str(folder), "device_map": device_map}, device)
 
 
 def _difference(expected: np.ndarray, found: np.ndarray) -> float:

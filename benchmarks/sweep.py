@@ -13,8 +13,8 @@ from benchmarks.pages import markdown_table
 from benchmarks.timing import timed
 from neighborprobe import api
 from neighborprobe.config import load_config
-from neighborprobe.probe.training import Trainer, on_threads
-from neighborprobe.report.preview import task_sentences
+from neighborprobe.probe.training import ProbeSettings, Trainer, on_threads
+from neighborprobe.stimuli.sources import task_sentences
 
 TASK, POSITIONS = "subject_gender", {"subject": 1, "verb": 2, "object": 4}
 RUNS = 10
@@ -24,13 +24,13 @@ FITS = ("sklearn", "one", "several")
 def benchmark_sweep(_: Path, device: str) -> pd.DataFrame:
     """A row for each layer and position. On a CPU, times are processor time on one thread."""
     config = load_config({"encoder_definitions": {"bert": {"layers": "all"}}})
-    sentences, settings = task_sentences(config, TASK), config.probe_settings("linear")
+    sentences, settings = task_sentences(config, TASK), ProbeSettings(**config.probe_settings("linear"), device=device)
     train, labels = sentences.column("split") == "train", np.unique(sentences.column("label"), return_inverse=True)[1]
     layers = api.embed(sentences.texts, POSITIONS, config.encoder_definitions["bert"].model_dump(), device)
 
     def race(vectors: np.ndarray) -> list[float]:
         seen, unseen, known = vectors[train], vectors[~train], labels[train]
-        preparing, trainer = timed(lambda: Trainer(seen, known, classes=2, device=device, **settings), device)
+        preparing, trainer = timed(lambda: Trainer(seen, known, 2, settings), device)
         seconds, answers = zip(
             timed(lambda: LogisticRegression().fit(seen, known).predict(unseen), device),
             timed(lambda: trainer.train([0]).predict(unseen), device),

@@ -8,9 +8,9 @@ sys.path.insert(0, f"{snakemake.scriptdir}/..")
 sys.path.insert(0, f"{snakemake.scriptdir}/../workflow/scripts")
 
 from benchmarks.memory import peak_megabytes
-from neighborprobe.encoders.opening import open_encoder, select_layers
-from neighborprobe.formats.files import write_json
-from neighborprobe.formats.sentences import read_sentences
+from neighborprobe.encoders.base import open_encoder, select_layers
+from neighborprobe.storage.files import write_json
+from neighborprobe.storage.sentences import read_sentences
 
 definition, count = snakemake.params.definition, snakemake.params.sentences
 start = time.process_time()

@@ -1,7 +1,7 @@
 # In: the plan that real_size.py writes. Out: each encoder's speed and memory, measured in its own environment.
 
-from neighborprobe.extensions import ENCODER_KINDS
-from neighborprobe.scheduling.platforms import environment_path
+from neighborprobe.registry import ENCODER_KINDS
+from neighborprobe.scheduling.machine import environment_path
 
 
 def definition(wildcards):

@@ -12,8 +12,8 @@ from typing import Any
 
 from benchmarks.memory import peak_megabytes
 from neighborprobe.config.treebanks import Treebank
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.stimuli.treebanks import Search
+from neighborprobe.stimuli.treebanks import TreebankSearch
+from neighborprobe.storage.sentences import write_sentences
 
 SIZES = (10_000, 100_000)
 LEMMAS = 20_000
@@ -58,7 +58,7 @@ def _sentence(number: int, rng: random.Random) -> str:
 
 def _measure(path: Path) -> dict[str, Any]:
     start = time.process_time()
-    search = Search(Treebank.model_validate(TASK | {"file": str(path)}))
+    search = TreebankSearch(Treebank.model_validate(TASK | {"file": str(path)}))
     searched = time.process_time()
     sentences = search.choose(0)
     write_sentences(sentences, path.with_suffix(".tsv"))

@@ -15,8 +15,7 @@ from huggingface_hub import snapshot_download
 
 from benchmarks.pages import markdown_table
 from neighborprobe import cli
-from neighborprobe.formats.files import write_json
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT, write_json
 
 SERIES_SIZES = (2, 20)
 JOBS = {"embed": "embedding", "probe": "probes"}

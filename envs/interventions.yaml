@@ -1,4 +1,4 @@
-# torch.yaml with LEACE, for interventions.
+# torch.yaml with LEACE and scikit-learn, for interventions.
 channels:
   - conda-forge
   - nodefaults

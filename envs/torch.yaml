@@ -1,4 +1,5 @@
 # Transformers encoders and probes, on the CPU.
+# It has no scikit-learn, which transformers would import in every job.
 channels:
   - conda-forge
   - nodefaults
@@ -7,7 +8,6 @@ dependencies:
   - numpy=2.5.4
   - pandas=3.0.6
   - scipy=1.18.1
-  - scikit-learn=1.9.1
   - pydantic=2.13.4
   - pyyaml=6.0.3
   - h5py=3.16.0

@@ -2,46 +2,46 @@
 
 
 rule audit_sentences:
+    """Look for flaws in a batch of tasks, such as other words that reveal the label."""
     input:
-        sentences=figure_sentences,
+        sentences=batch_sentences,
         pieces=[OUT / f"checks/lexicon/{encoder}.tsv" for encoder in CONFIG.encoders],
+        config=CONFIG_FILE,
     output:
-        audit=OUT / "checks/audit/{figure}.tsv",
+        audit=OUT / "checks/audit/{batch}.tsv",
     log:
-        OUT / "logs/audit/{figure}.log",
-    priority: 1
+        OUT / "logs/audit/{batch}.log",
+    priority: PREPARES_SENTENCES
     localrule: True
     conda:
         TABLES
     params:
-        telling=figure_telling,
-        real_text=PLAN.real_text,
-        seal=sealed("audit_sentences"),
+        job=planned("audit_sentences"),
     script:
         "../workflow/scripts/audit_sentences.py"
 
 
 rule check_controls:
+    """Check that probes are at chance wherever they cannot see the target."""
     input:
-        sentences=figure_sentences,
-        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.figures[wildcards.figure], [wildcards.classifier]),
-        config=RESULTS.config_file,
+        sentences=batch_sentences,
+        receipts=lambda wildcards: PLAN.probe_receipts(PLAN.batches[wildcards.batch], [wildcards.classifier]),
+        config=CONFIG_FILE,
     output:
-        controls=OUT / "checks/controls/{figure}/{classifier}.tsv",
+        controls=OUT / "checks/controls/{batch}/{classifier}.tsv",
     log:
-        OUT / "logs/controls/{figure}/{classifier}.log",
+        OUT / "logs/controls/{batch}/{classifier}.log",
     localrule: True
     conda:
         TABLES
     params:
-        telling=figure_telling,
-        real_text=PLAN.real_text,
-        seal=sealed("check_controls"),
+        job=planned("check_controls"),
     script:
         "../workflow/scripts/check_controls.py"
 
 
 rule gather_checks:
+    """Join the parts of one check into its table."""
     input:
         lambda wildcards: PLAN.check_parts(wildcards.check),
     output:
@@ -52,17 +52,18 @@ rule gather_checks:
     conda:
         TABLES
     params:
-        seal=sealed("gather_checks"),
+        job=planned("gather_checks"),
     script:
         "../workflow/scripts/gather_checks.py"
 
 
 rule summarize_runs:
+    """Tabulate the accuracy of every probe, with its intervals."""
     input:
         sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
         receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
         checks=[OUT / "checks/controls.tsv", OUT / "checks/audit.tsv"],
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         summary=report(OUT / "summary.tsv", caption="captions/summary.rst", category="Tables"),
     log:
@@ -71,21 +72,17 @@ rule summarize_runs:
     conda:
         TABLES
     params:
-        telling=PLAN.telling(CONFIG.probed_tasks),
-        real_text=PLAN.real_text,
-        baselines=PLAN.gain_baselines,
-        undecided=PLAN.undecided,
-        word_intervals=CONFIG.analysis.word_intervals,
-        seal=sealed("summarize_runs"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/summarize_runs.py"
+        "../workflow/scripts/tabulate_results.py"
 
 
 rule analyze_predictions:
+    """Make one table of the `analysis` section from the probes' saved predictions."""
     input:
         sentences=PLAN.sentence_tables(CONFIG.probed_tasks),
         receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.analyses[wildcards.analysis]),
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=OUT / "{analysis}.tsv",
     log:
@@ -94,24 +91,17 @@ rule analyze_predictions:
     conda:
         TABLES
     params:
-        telling=PLAN.telling(CONFIG.probed_tasks),
-        real_text=PLAN.real_text,
-        baselines=PLAN.gain_baselines,
-        undecided=PLAN.undecided,
-        word_intervals=CONFIG.analysis.word_intervals,
-        comparisons=fixed(PLAN.comparisons.get("comparisons")),
-        plan=PLAN.baselines,
-        kept=lambda wildcards: [] if wildcards.analysis == "conditions" else PLAN.asked_encoders,
-        seal=sealed("analyze_predictions"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/analyze_predictions.py"
+        "../workflow/scripts/tabulate_results.py"
 
 
 rule take_measure:
+    """Take one measure, such as selectivity, for a task, an encoder and a classifier."""
     input:
         sentences=OUT / "sentences/{task}.tsv",
         stores=embedding_receipt,
-        weights=lambda wildcards: PLAN.lasting_weights(wildcards.encoder),
+        weights=lambda wildcards: PLAN.weights_if_no_stores(wildcards.encoder),
     output:
         receipt=OUT / "receipts/{measure}/{task}/{encoder}/{classifier}.json",
     log:
@@ -123,21 +113,16 @@ rule take_measure:
         gpu=int(CUDA),
         torch_device=CONFIG.device,
     params:
-        settings=lambda wildcards: CONFIG.analysis.measures[wildcards.measure],
-        training=lambda wildcards: CONFIG.probe_settings(wildcards.classifier),
-        seed=CONFIG.seed,
-        telling=lambda wildcards: CONFIG.telling_positions(wildcards.task),
-        real_text=lambda wildcards: CONFIG.is_real_text(wildcards.task),
-        folder=lambda wildcards: str(OUT / "measures" / wildcards.measure / wildcards.task / wildcards.encoder),
-        seal=sealed("take_measure"),
+        job=planned("take_measure"),
     script:
         "../workflow/scripts/take_measure.py"
 
 
 rule tabulate_measure:
+    """Join the results of one measure into its table."""
     input:
-        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.probed_tasks, stage=wildcards.measure),
-        config=RESULTS.config_file,
+        receipts=lambda wildcards: PLAN.probe_receipts(CONFIG.probed_tasks, measure=wildcards.measure),
+        config=CONFIG_FILE,
     output:
         table=OUT / "{measure}.tsv",
     log:
@@ -146,6 +131,6 @@ rule tabulate_measure:
     conda:
         TABLES
     params:
-        seal=sealed("tabulate_measure"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/tabulate_measure.py"
+        "../workflow/scripts/tabulate_results.py"

@@ -1,55 +1,57 @@
-# In: the config. Out: the names and helper functions that the other rule files share.
+# In: the config. Out: the plan, and the names and helper functions that the other rule files share.
 
 import re
-from contextlib import suppress
 
-from neighborprobe.config import PAPER_FIGURES, load_config
-from neighborprobe.config.release import release_folder
-from neighborprobe.extensions import BARS, FIGURE_KINDS
-from neighborprobe.scheduling import job_files, protocols, usage
-from neighborprobe.scheduling.drawings import Drawings
-from neighborprobe.scheduling.gpus import gpu_jobs
-from neighborprobe.scheduling.inputs import check_config_files, fetched_files
-from neighborprobe.scheduling.machine import choose_cuda, usable_cores
-from neighborprobe.scheduling.plan import Plan
-from neighborprobe.scheduling.platforms import check_platform, environment_path
-from neighborprobe.scheduling.provenance import Provenance
-from neighborprobe.scheduling.reporting import report_design
-from neighborprobe.scheduling.supervision import ResultsFolder, job_name
+from neighborprobe.config import PAPER_FIGURES, load_config, release
+from neighborprobe.config.loading import check_config_files
+from neighborprobe.registry import BARS, COMPARISON
+from neighborprobe.replication import protocols
+from neighborprobe.scheduling import snakemake_internals, stages
+from neighborprobe.scheduling.machine import check_platform, choose_cuda, environment_path
+from neighborprobe.scheduling.plan import ALL_GENERATED, Plan, usable_as_inputs
+from neighborprobe.scheduling.results_folder import ResultsFolder
 
 with plain_errors():
-    check_config_files(workflow.configfiles, config)
+    check_config_files(snakemake_internals.given_config_files(workflow), config)
     CONFIG = load_config(config)
     CUDA = choose_cuda(CONFIG.device)
     # With --jobs, the GPU may be a cluster's.
     check_platform(
         CONFIG.device,
         {name: CONFIG.encoder_definitions[name].kind for name in CONFIG.encoders},
-        uses_own_gpu=CUDA and not workflow.resource_settings.nodes,
+        uses_own_gpu=CUDA and not snakemake_internals.may_use_cluster(workflow),
     )
     PLAN = Plan(CONFIG)
-    DRAWINGS = Drawings(PLAN)
-    PROVENANCE = Provenance(PLAN, DRAWINGS)
-    RECORD = PROVENANCE.record
-    INPUTS = job_files.input_files(PLAN, workflow.configfiles)
-    # Snakemake would make such an input from itself. The other outputs are looked at once the jobs are known.
-    job_files.refuse_inputs_among([*PLAN.sentence_tables(CONFIG.tasks), *PLAN.tables.values(), *DRAWINGS.files], INPUTS)
+    CHECK_MARKERS = stages.all_check_markers(PLAN)
+    snakemake_internals.supervise(workflow, ResultsFolder(PLAN, snakemake_internals.given_config_files(workflow)))
 
 OUT = PLAN.out
-RESULTS = ResultsFolder(OUT)
-CORES = usable_cores(workflow.resource_settings.cores)
-GPU_JOBS = gpu_jobs(workflow.global_resources, CUDA)
+CONFIG_FILE = OUT / "config.json"
+TABLES = str(environment_path("tables"))
+TORCH = str(environment_path("torch", CUDA))
+INTERVENTIONS = str(environment_path("interventions", CUDA))
+
+CORES = snakemake_internals.usable_cores(workflow)
+GPU_JOBS = snakemake_internals.gpu_jobs(workflow, CUDA)
 # Two jobs at once keep the cores busy while one of them loads its model. More GPUs take more.
 AT_ONCE = max(2, GPU_JOBS if CUDA else 0)
 MODEL_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(CONFIG.figures) * len(PLAN.encoders))))
-INTERVENTION_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(PLAN.examination_receipts("intervene")))))
-PREPARED = [name for name in CONFIG.encoders if name not in PLAN.passing_encoders]
-TABLES = str(environment_path("tables"))
-TORCH = str(environment_path("torch", CUDA))
-# The priority of steps that can fail, and should do so before the long ones start.
-EARLY = 100
+INTERVENTION_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(PLAN.effects_receipts))))
+
+# Priorities, from the highest down. Steps that can fail do so before the long ones start, which have priority 0.
+SAVES_CONFIG = 400
+CHECKS_INPUTS = 300
+SIZES_DOWNLOADS = 299
+DOWNLOADS = 200
+CHECKS_ENCODERS = 100
 # Jobs that let a store go come before those that make more.
 USES_STORES = 0 if CONFIG.keep_embeddings else 2
+PREPARES_SENTENCES = 1
+DOWNLOADS_WHEN_IDLE = -1
+
+
+onstart:
+    snakemake_internals.fit_to_this_machine(workflow, CORES, GPU_JOBS)
 
 
 def one_of(names):
@@ -60,7 +62,6 @@ wildcard_constraints:
     task=one_of(CONFIG.tasks),
     encoder=one_of(PLAN.definitions),
     classifier=one_of(PLAN.probes),
-    figure=one_of(CONFIG.figures),
     batch=one_of(PLAN.batches),
     measure=one_of(CONFIG.analysis.measures),
     analysis=one_of(PLAN.analyses),
@@ -69,24 +70,15 @@ wildcard_constraints:
     run=r"\d+",
 
 
-def sealed(script):
-    """The param that reruns a job when its code or settings change, or when one of its files is damaged."""
+def planned(stage):
+    """Return the one param of every rule: the job's settings and fingerprint, from the table of stages."""
 
-    def seal(wildcards):
-        named = dict(wildcards.items())
-        repairs = RESULTS.repair_mark(job_name(script, named))
-        return PROVENANCE.seal(script, named) | {"repairs": repairs}
+    # Snakemake does not compare a param that takes `output` with its last value. The manifest does that.
+    def parameters(wildcards, output):
+        return stages.job_parameters(PLAN, stage, dict(wildcards.items()), output)
 
-    return seal
-
-
-def fixed(value):
-    """A param in which Snakemake looks for no wildcards."""
-    return lambda wildcards: value
-
-
-def encoder_settings(wildcards):
-    return PLAN.encoder_settings(wildcards.encoder)
+    parameters.plan, parameters.stage = PLAN, stage
+    return parameters
 
 
 def encoder_environment(wildcards):
@@ -95,65 +87,54 @@ def encoder_environment(wildcards):
 
 def encoder_gpus(wildcards):
     # A split model has one machine's GPUs to itself. On a cluster, the profile says how many it gets.
-    is_here = workflow.local_exec and not (workflow.dryrun and workflow.resource_settings.nodes)
-    if CUDA and is_here and encoder_settings(wildcards).get("device_map"):
+    is_here = snakemake_internals.runs_jobs_here(workflow)
+    if CUDA and is_here and PLAN.encoder_settings(wildcards.encoder).get("device_map"):
         return GPU_JOBS
     return int(CUDA and PLAN.kind(wildcards.encoder).is_network)
+
+
+def embedding_threads(wildcards):
+    # The few jobs of a small study differ too much in length to share the cores evenly.
+    if wildcards.get("batch") == ALL_GENERATED and PLAN.kind(wildcards.encoder).is_network:
+        return CORES
+    return MODEL_THREADS
 
 
 def weights_receipt(wildcards):
     return PLAN.weights_receipt(wildcards.encoder)
 
 
-def clearances(encoder, tasks):
-    return PROVENANCE.clearances(encoder, tasks) + PLAN.own_check(encoder)
-
-
 def embedding_receipt(wildcards):
     return PLAN.embedding_receipt(wildcards.task, wildcards.encoder)
 
 
-def figure_sentences(wildcards):
-    return PLAN.sentence_tables(CONFIG.figures[wildcards.figure])
+def batch_sentences(wildcards):
+    return PLAN.sentence_tables(PLAN.batches[wildcards.batch])
 
 
-def figure_telling(wildcards):
-    return PLAN.telling(CONFIG.figures[wildcards.figure])
+def passed_checks(wildcards):
+    """Return the files that show that an encoder has been checked on a job's task, or on its batch of tasks."""
+    tasks = [wildcards.task] if wildcards.get("task") else PLAN.batches[wildcards.batch]
+    return stages.check_markers(PLAN, wildcards.encoder, tasks) + PLAN.own_check(wildcards.encoder)
+
+
+def figure_files(kind):
+    """Return a figure's outputs, with its PNG marked for `snakemake --report`."""
+    files = PLAN.drawings.outputs(kind)
+    files["png"] = report(
+        files["png"],
+        caption="captions/figure.rst",
+        category="Figures",
+        subcategory=lambda wildcards: PLAN.drawings[wildcards.drawing].kind,
+    )
+    return files
 
 
 def drawing_inputs(wildcards):
     with plain_errors():
-        return DRAWINGS.inputs(wildcards.drawing)
+        return PLAN.drawing_inputs(wildcards.drawing)
 
 
-def ablation_plan(wildcards):
-    moving_most = checkpoints.compare_protocols.get().output.moving_most
-    return protocols.ablation_plan(PLAN, moving_most)
-
-
-def check_outputs(jobs):
-    """Stop the run if it would write over a file of the user's."""
-    files = []
-    for job in job_files.own_jobs(PLAN, jobs):
-        files += job_files.declared_files(job) + job_files.undeclared_files(PLAN, job)
-    job_files.refuse_inputs_among(files, INPUTS)
-    RESULTS.refuse_foreign_files(files)
-
-
-def make_way(jobs):
-    for job in job_files.own_jobs(PLAN, jobs):
-        if not RESULTS.has_begun:
-            RESULTS.begin_run(PROVENANCE.is_current, INPUTS, PLAN.temporary_folders)
-        RESULTS.make_way(*job_files.replaced_by_snakemake(job))
-
-
-def last_words(terminal):
-    if RESULTS.has_begun:
-        # On a full disk, the journals stay as they are.
-        with suppress(OSError):
-            RESULTS.finish_manifest()
-            usage.correct_benchmarks(OUT, RESULTS.written_logs())
-    if terminal.log:
-        terminal.close(PROVENANCE.is_current, PLAN.logs_of_checks)
-    elif RESULTS.has_begun:
-        RESULTS.end_run(PLAN.logs_of_checks)
+def ablation_receipts(wildcards):
+    most_changed_cells = checkpoints.compare_protocols.get().output.most_changed_cells
+    return protocols.receipts_of(protocols.ablation_plan(PLAN, most_changed_cells))

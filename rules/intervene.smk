@@ -3,10 +3,11 @@
 
 
 rule score_behavior:
+    """Score how strongly a language model prefers each sentence's expected word to its foil."""
     input:
         weights=weights_receipt,
         sentences=OUT / "sentences/{task}.tsv",
-        clearances=lambda wildcards: clearances(wildcards.encoder, [wildcards.task]),
+        checks=passed_checks,
     output:
         receipt=OUT / "receipts/behavior/{task}/{encoder}.json",
     log:
@@ -14,25 +15,23 @@ rule score_behavior:
     benchmark:
         OUT / "benchmarks/behavior/{task}/{encoder}.tsv"
     conda:
-        str(environment_path("interventions", CUDA))
+        INTERVENTIONS
     threads: INTERVENTION_THREADS
     resources:
         gpu=encoder_gpus,
         torch_device=CONFIG.device,
     params:
-        definition=encoder_settings,
-        folder=lambda wildcards: str(OUT / "effects" / wildcards.task / wildcards.encoder),
-        seal=sealed("score_behavior"),
+        job=planned("score_behavior"),
     script:
         "../workflow/scripts/score_behavior.py"
 
 
 rule intervene:
-    """One job takes all methods and layers of a task and model, and keeps the files that are current."""
+    """Measure the effects of all methods in all layers, for one task and language model."""
     input:
         weights=weights_receipt,
         sentences=OUT / "sentences/{task}.tsv",
-        clearances=lambda wildcards: clearances(wildcards.encoder, [wildcards.task]),
+        checks=passed_checks,
     output:
         receipt=OUT / "receipts/intervene/{task}/{encoder}.json",
     log:
@@ -40,26 +39,23 @@ rule intervene:
     benchmark:
         OUT / "benchmarks/intervene/{task}/{encoder}.tsv"
     conda:
-        str(environment_path("interventions", CUDA))
+        INTERVENTIONS
     threads: INTERVENTION_THREADS
     resources:
         gpu=encoder_gpus,
         torch_device=CONFIG.device,
     params:
-        definition=encoder_settings,
-        settings=CONFIG.interventions.model_dump(),
-        seed=CONFIG.seed,
-        folder=lambda wildcards: str(OUT / "effects" / wildcards.task / wildcards.encoder),
-        seal=sealed("intervene"),
+        job=planned("intervene"),
     script:
         "../workflow/scripts/intervene.py"
 
 
 rule list_behavior:
+    """List the log-odds of each sentence, for one task and language model."""
     input:
         sentences=OUT / "sentences/{task}.tsv",
         receipt=rules.score_behavior.output.receipt,
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=OUT / "behavior/{task}/{encoder}.tsv",
     log:
@@ -68,16 +64,17 @@ rule list_behavior:
     conda:
         TABLES
     params:
-        seal=sealed("list_behavior"),
+        job=planned("list_behavior"),
     script:
         "../workflow/scripts/list_behavior.py"
 
 
 rule tabulate_behavior:
+    """Tabulate how often each model prefers the expected word, by task and by condition."""
     input:
-        PLAN.examination_receipts("behavior"),
+        *PLAN.behavior_receipts.values(),
         sentences=PLAN.sentence_tables(PLAN.predicting_tasks),
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=report(OUT / "behavior.tsv", caption="captions/behavior.rst", category="Tables"),
         by_condition=OUT / "behavior_conditions.tsv",
@@ -87,18 +84,17 @@ rule tabulate_behavior:
     conda:
         TABLES
     params:
-        cells=fixed(PLAN.examinations("behavior")),
-        telling=PLAN.telling(PLAN.predicting_tasks),
-        seal=sealed("tabulate_behavior"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/tabulate_behavior.py"
+        "../workflow/scripts/tabulate_results.py"
 
 
 rule tabulate_effects:
+    """Tabulate the mean effect of each intervention, and the controls."""
     input:
-        PLAN.examination_receipts("intervene"),
+        *PLAN.effects_receipts.values(),
         sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=report(OUT / "interventions.tsv", caption="captions/interventions.rst", category="Tables"),
         controls=OUT / "checks/interventions.tsv",
@@ -108,19 +104,19 @@ rule tabulate_effects:
     conda:
         TABLES
     params:
-        cells=fixed(PLAN.examinations("intervene")),
-        telling=PLAN.telling(PLAN.intervened_tasks),
-        seal=sealed("tabulate_effects"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/tabulate_effects.py"
+        "../workflow/scripts/tabulate_results.py"
 
 
 rule judge_use:
+    """Set what a probe can read beside what the model uses."""
     input:
         sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
         receipts=PLAN.probe_receipts(PLAN.intervened_tasks, encoders=PLAN.language_models),
         effects=OUT / "interventions.tsv",
         controls=OUT / "checks/interventions.tsv",
+        config=CONFIG_FILE,
     output:
         table=OUT / "use.tsv",
     log:
@@ -129,33 +125,30 @@ rule judge_use:
     conda:
         TABLES
     params:
-        telling=PLAN.telling(PLAN.intervened_tasks),
-        seal=sealed("judge_use"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/judge_use.py"
+        "../workflow/scripts/tabulate_results.py"
 
 
-EXAMINED_BY = {"behavior": "behavior", "intervention": "intervene"}
+COMPARED = {"behavior": PLAN.behavior_receipts, "intervention": PLAN.effects_receipts}
 
 
 rule compare_models:
+    """Make the config's comparisons of behavior, or of effects."""
     input:
-        lambda wildcards: PLAN.examination_receipts(EXAMINED_BY[wildcards.compared]),
+        lambda wildcards: list(COMPARED[wildcards.compared].values()),
         sentences=PLAN.sentence_tables(PLAN.predicting_tasks),
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=OUT / "{compared}_comparisons.tsv",
     log:
         OUT / "logs/{compared}_comparisons.log",
     wildcard_constraints:
-        compared=one_of(EXAMINED_BY),
+        compared=one_of(COMPARED),
     localrule: True
     conda:
         TABLES
     params:
-        cells=lambda wildcards: PLAN.examinations(EXAMINED_BY[wildcards.compared]),
-        telling=PLAN.telling(PLAN.predicting_tasks),
-        comparisons=lambda wildcards: PLAN.comparisons[f"{wildcards.compared}_comparisons"],
-        seal=sealed("compare_models"),
+        job=planned("tabulate_results"),
     script:
-        "../workflow/scripts/compare_models.py"
+        "../workflow/scripts/tabulate_results.py"

@@ -1,56 +1,52 @@
 # In: the authors' release. Out: comparison.tsv, ablation.tsv and claims.tsv.
 
 
-if fetched_files(CONFIG):
+if release.fetched_files(CONFIG.release, CONFIG.outdir):
 
     rule fetch_release:
+        """Download the authors' sentences and result tables."""
         output:
-            fetched_files(CONFIG),
+            release.fetched_files(CONFIG.release, CONFIG.outdir),
         log:
             OUT / "logs/fetch_release.log",
-        priority: 3 * EARLY
+        priority: CHECKS_INPUTS
         localrule: True
         conda:
             TABLES
         params:
-            address=fixed(CONFIG.release),
-            folder=fixed(str(release_folder(CONFIG.release, CONFIG.outdir))),
-            seal=sealed("fetch_release"),
+            job=planned("fetch_release"),
         script:
             "../workflow/scripts/fetch_release.py"
 
 
 checkpoint compare_protocols:
+    """Set the published accuracies beside ours, and name the cells in which the protocols differ most."""
     input:
         receipts=protocols.receipts_of(protocols.comparison_plan(PLAN)),
-        published=PLAN.declarable(protocols.published_tables(PLAN)),
+        published=usable_as_inputs(protocols.published_tables(CONFIG)),
         sentences=PLAN.sentence_tables(CONFIG.tasks),
         audit=PLAN.tables["audit"],
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=OUT / "comparison.tsv",
-        moving_most=OUT / "checks/moving_most.json",
+        most_changed_cells=OUT / "checks/moving_most.json",
     log:
         OUT / "logs/comparison.log",
     localrule: True
     conda:
         TABLES
     params:
-        plan=fixed(protocols.comparison_plan(PLAN)),
-        published=fixed(list(map(str, protocols.published_tables(PLAN)))),
-        classifier=CONFIG.main_classifier,
-        ablated_cells=CONFIG.replication.ablated_cells,
-        telling=PLAN.telling(CONFIG.tasks),
-        word_intervals=CONFIG.analysis.word_intervals,
-        seal=sealed("compare_protocols"),
+        job=planned("compare_protocols"),
     script:
         "../workflow/scripts/compare_protocols.py"
 
 
 rule ablate_settings:
+    """Tabulate what each of the authors' settings changes in those cells."""
     input:
-        lambda wildcards: protocols.receipts_of(ablation_plan(wildcards)),
-        config=RESULTS.config_file,
+        ablation_receipts,
+        most_changed_cells=OUT / "checks/moving_most.json",
+        config=CONFIG_FILE,
     output:
         table=OUT / "ablation.tsv",
     log:
@@ -59,18 +55,17 @@ rule ablate_settings:
     conda:
         TABLES
     params:
-        # Taking `input` makes Snakemake wait with this until the checkpoint has run.
-        plan=lambda wildcards, input: ablation_plan(wildcards),
-        seal=sealed("ablate_settings"),
+        job=planned("ablate_settings"),
     script:
         "../workflow/scripts/ablate_settings.py"
 
 
 rule judge_claims:
+    """Say which of the paper's claims hold, on its numbers and on ours."""
     input:
-        published=PLAN.declarable(protocols.published_tables(PLAN)),
+        published=usable_as_inputs(protocols.published_tables(CONFIG)),
         corrected=PLAN.tables["summary"],
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         table=OUT / "claims.tsv",
     log:
@@ -79,8 +74,6 @@ rule judge_claims:
     conda:
         TABLES
     params:
-        published=fixed(list(map(str, protocols.published_tables(PLAN)))),
-        own=fixed(CONFIG.replication.own_summaries),
-        seal=sealed("judge_claims"),
+        job=planned("judge_claims"),
     script:
         "../workflow/scripts/judge_claims.py"

@@ -1,41 +1,44 @@
 # In: run files and tables. Out: the figures, report.html and findings.json.
 
 
-for kind, figure in FIGURE_KINDS.items():
+rule draw_figure:
+    """Draw one figure, and write its data and its caption beside it."""
+    input:
+        drawing_inputs,
+        config=CONFIG_FILE,
+    output:
+        **figure_files(BARS),
+    log:
+        OUT / "logs/draw/{drawing}.log",
+    wildcard_constraints:
+        # The paper's figures always match, so that one whose tasks are not selected gets a clear error.
+        drawing=one_of([*PAPER_FIGURES, *(each.path for each in PLAN.drawings if each.kind != COMPARISON)]),
+    localrule: True
+    conda:
+        TABLES
+    params:
+        job=planned("draw_figure"),
+    script:
+        "../workflow/scripts/draw_figure.py"
 
-    rule:
-        name:
-            figure.rule or f"draw_{kind}"
-        input:
-            drawing_inputs,
-            config=RESULTS.config_file,
-        output:
-            **{name: file for name, file in DRAWINGS.outputs(kind).items() if name != "png"},
-            png=report(OUT / "{drawing}.png", caption="captions/figure.rst", category="Figures", subcategory=kind),
-        log:
-            OUT / "logs/draw/{drawing}.log",
-        wildcard_constraints:
-            drawing=one_of([*DRAWINGS.of_kind(kind), *(PAPER_FIGURES if kind == BARS else ())]),
-        localrule: True
-        conda:
-            TABLES
-        params:
-            kind=kind,
-            subject=lambda wildcards: DRAWINGS.subject(wildcards.drawing),
-            caption=lambda wildcards: DRAWINGS.caption(wildcards.drawing),
-            seal=sealed("draw_figure"),
-        script:
-            "../workflow/scripts/draw_figure.py"
+
+# This figure writes no table: comparison.tsv is its input.
+use rule draw_figure as draw_comparison with:
+    output:
+        **figure_files(COMPARISON),
+    wildcard_constraints:
+        drawing=one_of(PLAN.drawings.of_kind(COMPARISON)),
 
 
 rule write_report:
+    """Write the report's page, and its findings as JSON."""
     input:
         *PLAN.tables.values(),
-        *DRAWINGS.files,
+        *PLAN.drawings.files,
         *PLAN.behavior_lists,
         sentences=PLAN.sentence_tables(CONFIG.tasks),
         receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
-        config=RESULTS.config_file,
+        config=CONFIG_FILE,
     output:
         page=OUT / "report.html",
         findings=OUT / "findings.json",
@@ -45,16 +48,6 @@ rule write_report:
     conda:
         TABLES
     params:
-        figures=fixed(DRAWINGS.for_report),
-        tables=fixed({name: str(path) for name, path in PLAN.tables.items()}),
-        telling=PLAN.telling(CONFIG.tasks),
-        real_text=PLAN.real_text,
-        baselines=PLAN.gain_baselines,
-        undecided=PLAN.undecided,
-        design=fixed(report_design(PLAN)),
-        generated=CONFIG.generated_tasks,
-        seed=CONFIG.seed,
-        word_intervals=CONFIG.analysis.word_intervals,
-        seal=sealed("write_report"),
+        job=planned("write_report"),
     script:
         "../workflow/scripts/write_report.py"

@@ -7,7 +7,8 @@ import snakemake
 
 sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "workflow/scripts"))
 
-from neighborprobe.scheduling.requirements import check_snakemake, plain_errors
+from neighborprobe.scheduling.install import check_snakemake
+from neighborprobe.scheduling.progress import plain_errors
 
 with plain_errors():
     check_snakemake(snakemake.__version__)

@@ -2,31 +2,32 @@
 
 
 rule check_transfer:
+    """Count the test sentences that each transfer keeps, and refuse one that cannot work."""
     input:
         sentences=PLAN.sentence_tables(PLAN.transfer_tasks),
+        config=CONFIG_FILE,
     output:
         table=PLAN.tables["transfer_sentences"],
     log:
         OUT / "logs/check_transfer.log",
-    priority: 3 * EARLY
+    priority: CHECKS_INPUTS
     localrule: True
     conda:
         TABLES
     params:
-        routes=fixed([route._asdict() for route in PLAN.routes]),
-        telling=PLAN.telling(PLAN.transfer_tasks),
-        seal=sealed("check_transfer"),
+        job=planned("check_transfer"),
     script:
         "../workflow/scripts/check_transfer.py"
 
 
 rule transfer_probes:
+    """Score the probes of one task on the test sentences of others."""
     input:
         rules.check_transfer.output.table,
         sentences=PLAN.sentence_tables(PLAN.transfer_tasks),
         receipts=PLAN.probe_receipts(PLAN.transfer_tasks, encoders=PLAN.with_gain_baselines),
-        stores=PLAN.transfer_stores,
-        config=RESULTS.config_file,
+        stores=lambda wildcards: PLAN.transfer_stores,
+        config=CONFIG_FILE,
     output:
         table=report(PLAN.tables["transfer"], caption="captions/transfer.rst", category="Tables"),
     log:
@@ -34,11 +35,6 @@ rule transfer_probes:
     conda:
         TABLES
     params:
-        routes=fixed([route._asdict() for route in PLAN.routes]),
-        telling=PLAN.telling(PLAN.transfer_tasks),
-        real_text=PLAN.real_text,
-        baselines=PLAN.gain_baselines,
-        undecided=PLAN.undecided,
-        seal=sealed("transfer_probes"),
+        job=planned("transfer_probes"),
     script:
         "../workflow/scripts/transfer_probes.py"

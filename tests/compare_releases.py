@@ -18,7 +18,7 @@ sys.path += [str(CHECKOUT / "workflow/scripts"), str(CHECKOUT / "tests/intervent
 
 import numpy as np  # noqa: E402
 import transformers  # noqa: E402
-from agreement import SETTINGS, examine, table  # noqa: E402
+from agreement import experiment, open_model, table  # noqa: E402
 
 from architectures import ARCHITECTURES, LEFT_TO_RIGHT, tokenizer_kind  # noqa: E402
 from hidden_states import TEXTS, embed  # noqa: E402
@@ -43,16 +43,16 @@ def save_tiny_models(parent):
 
 
 def measure(folder):
-    examiner = examine(folder)
-    encoder = examiner.encoder
+    language_model = open_model(folder)
+    encoder = language_model.encoder
     found = {"tokens": list(encoder.aligner.encode([*TEXTS, ODD_TEXT]))}
     vectors = embed(encoder, TEXTS, encoder.layers).values()
     found["vectors"] = [each for layer in vectors for each in layer.reshape(-1, layer.shape[-1])]
-    if not examiner.why_no_behavior:
-        task = examiner.task(table(), SETTINGS, 0)
-        found["log-odds"] = task.behavior().log_odds
-        if not examiner.why_no_effects:
-            found["effects"] = np.array([each.effect for each in task.effects(["whole"], [1])])
+    if not language_model.why_no_behavior:
+        run = experiment(language_model, table())
+        found["log-odds"] = run.behavior().log_odds
+        if not language_model.why_no_effects:
+            found["effects"] = np.array([each.effect for each in run.effects(["whole"], [1])])
     return found
 
 

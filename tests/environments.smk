@@ -5,9 +5,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir).parent / "workflow/scripts"))
 
-from neighborprobe.formats.places import ROOT
-from neighborprobe.scheduling.building import take_turns_building
-from neighborprobe.scheduling.platforms import conda_platform, environment_path
+from neighborprobe.scheduling.machine import conda_platform, environment_path
+from neighborprobe.scheduling.snakemake_internals import take_turns_building
+from neighborprobe.storage.files import ROOT
 
 NAMES = {path.stem.partition("-")[0] for path in ROOT.glob("envs/*.yaml")} - {"test", "benchmarks"}
 if conda_platform() == "osx-arm64":

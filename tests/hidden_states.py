@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from neighborprobe.encoders.base import width_of
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences
 
 TEXTS = [
     "The lawyer questioned the judge.",

@@ -28,11 +28,18 @@ class RateLimit:
     SECONDS = 40
 
     def __init__(self, is_refused: Any, waits_needed: int = 1) -> None:
-        self.is_refused, self.refusals, self.left = is_refused, 0, waits_needed * self.SECONDS
+        self.is_refused, self.refusals, self.length = is_refused, 0, waits_needed * self.SECONDS
+        self.waited: dict[int, float] = {}
+
+    @property
+    def left(self) -> float:
+        # Threads that download several files wait side by side.
+        return self.length - max(self.waited.copy().values(), default=0)
 
     def sleep(self, seconds: float) -> None:
         if self.refusals:
-            self.left -= seconds
+            thread = threading.get_ident()
+            self.waited[thread] = self.waited.get(thread, 0) + seconds
 
     def around(self, handler: Any) -> Any:
         limit = self

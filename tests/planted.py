@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from neighborprobe.analysis.units import Task
-from neighborprobe.formats.runs import pack_predictions
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.analysis.comparisons import tabulate_comparisons
+from neighborprobe.analysis.task import Task
+from neighborprobe.storage.runs import pack_predictions
+from neighborprobe.storage.sentences import Sentences
 
 
 def make_task(rows, groups=None):
-    """`rows` are (split, label, target word, context word)."""
+    """`rows` are (split, label, target word, context word). `groups` names the groups of near-duplicates."""
     splits, labels, lemmas, contexts = map(list, zip(*rows, strict=True))
     texts = [f"{lemma} {context}" for lemma, context in zip(lemmas, contexts, strict=True)]
     columns = {"split": splits, "label": labels, "target_lemma": lemmas}
+    if groups:
+        columns["target_group"] = [groups.get(lemma, lemma) for lemma in lemmas]
     sentences = Sentences(texts, ["noun", "other"], np.tile([0, 1], (len(texts), 1)), columns)
-    return Task(sentences, ["noun"], groups or {})
+    return Task(sentences, ["noun"])
 
 
 def matched_task(train_pairs=20, test_pairs=10, contexts=10, groups=None):
@@ -31,7 +34,7 @@ def identity_task(words=6, contexts=60):
     return make_task(rows)
 
 
-def make_runs(task, correct, name="task", encoder="enc", layer=1):
+def make_runs(task, correct, name="task", encoder="enc", layer=1, context="both"):
     """Run files that get right what `correct` (runs, test sentences) says, at both positions."""
     labels = task.labels[task.in_test]
     runs = []
@@ -39,10 +42,15 @@ def make_runs(task, correct, name="task", encoder="enc", layer=1):
         packed = pack_predictions(np.where(hits, labels, (labels + 1) % len(task.label_names)))
         runs.append(
             {"task": name, "encoder": encoder, "layer": layer, "classifier": "mlp1024", "run": number}
+            | {"embeddings": {"context": context}}
             | {"accuracy": dict.fromkeys(["noun", "other"], 100 * hits.mean())}
             | {"predictions": dict.fromkeys(["noun", "other"], packed)}
         )
     return runs
+
+
+def compare_probes(probes, comparisons):
+    return tabulate_comparisons(comparisons, probes.tasks, probes.cells, probes.sample)
 
 
 def planted_vectors(task, feature=0.0, word=0.0, noise=1.0, width=48):

@@ -15,8 +15,8 @@ if [ "${1:-}" != --inside ]; then
   PYTHONPATH=$checkout/workflow/scripts:$checkout/tests python3 - "$checkout" "$folder/model" <<'END'
 import subprocess, sys
 from pathlib import Path
-from neighborprobe.scheduling.bootstrap import ensure_environment
-from neighborprobe.scheduling.platforms import environment_path
+from neighborprobe.scheduling.install import ensure_environment
+from neighborprobe.scheduling.machine import environment_path
 
 python = ensure_environment(Path(sys.argv[1], ".tools"), environment_path("test")) / "bin/python"
 code = """

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT
+from quick_conda import path_with_quick_conda
 
 
 class Study:
@@ -24,11 +25,12 @@ class Study:
         self.settings |= changes
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings))
         command = ["snakemake", *arguments, "--snakefile", self.checkout / "Snakefile", "--configfile", "study.yaml"]
+        # Downloads from the tests' own servers stay out of the user's cache.
+        usual = {"NEIGHBORPROBE_CACHE": str(self.folder / "cache"), "PATH": path_with_quick_conda()}
         return subprocess.Popen(
             [*wrapper, *command],
             cwd=self.folder,
-            # Downloads from the tests' own servers stay out of the user's cache.
-            env=os.environ | {"NEIGHBORPROBE_CACHE": str(self.folder / "cache")} | (variables or {}),
+            env=os.environ | usual | (variables or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from benchmarks import standalone
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT
 
 PACKAGES = {"scikit-learn": "sklearn", "matplotlib-base": "matplotlib", "seaborn-base": "seaborn"}
 

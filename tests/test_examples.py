@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from neighborprobe.config import read_config
-from neighborprobe.formats.places import ROOT
-from neighborprobe.report.preview import preview, task_sentences
+from neighborprobe.report.preview import preview
+from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.storage.files import ROOT
 
 
 @pytest.fixture

@@ -14,10 +14,10 @@ import tomllib
 
 from neighborprobe import api
 from neighborprobe.errors import InputError
-from neighborprobe.extensions import ENCODER_KINDS
-from neighborprobe.formats import store
-from neighborprobe.formats.places import PACKAGE, ROOT
-from neighborprobe.scheduling.fingerprints import imported_files
+from neighborprobe.registry import ENCODER_KINDS
+from neighborprobe.scheduling.code_digests import imported_files
+from neighborprobe.storage.embeddings import create_store
+from neighborprobe.storage.files import PACKAGE, ROOT
 
 needs_snakemake = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -160,7 +160,7 @@ def test_the_manual_lists_every_function_with_its_arguments():
 
 
 def test_open_store(tmp_path):
-    with store.create_store(tmp_path / "a.h5", ["verb", "noun"], (1, 1), {"layer": 3}) as write:
+    with create_store(tmp_path / "a.h5", ["verb", "noun"], (1, 1), {"layer": 3}) as write:
         write(np.array([0]), np.array([[[1], [2]]], dtype=np.float32))
     vectors, attributes = api.open_store(tmp_path / "a.h5")
     assert [(name, each.item()) for name, each in vectors.items()] == [("verb", 1), ("noun", 2)]

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from neighborprobe.formats.places import PACKAGE, ROOT
-from neighborprobe.scheduling.fingerprints import imported_files
+from neighborprobe.scheduling.code_digests import imported_files
+from neighborprobe.storage.files import PACKAGE, ROOT
 
 ORDER = [
-    *("__init__.py", "errors.py", "extensions.py", "formats", "config", "stimuli", "encoders", "probe"),
+    *("__init__.py", "errors.py", "reasons.py", "registry.py", "storage", "config", "stimuli", "encoders", "probe"),
     *("interventions", "analysis", "replication", "figures", "report", "scheduling", "api.py", "cli.py"),
 ]
 MODULES = sorted(PACKAGE.rglob("*.py"))
@@ -21,23 +21,29 @@ def part(path):
 
 
 def test_imports_point_the_way_the_data_flows():
-    # The package's first lines hand a job over to a warm start.
-    modules = set(MODULES) - {PACKAGE / "__init__.py"}
-    imports = [(module, other) for module in modules for other in imported_files(module)]
+    imports = [(module, other) for module in MODULES for other in imported_files(module)]
     assert [(a.name, b.name) for a, b in imports if ORDER.index(part(b)) > ORDER.index(part(a))] == []
 
 
 @pytest.mark.parametrize(
     ("pattern", "owner"),
-    [(r"from_pretrained\(", "encoders"), ("import h5py", "formats"), ("(from|import) (matplotlib|seaborn)", "figures")],
+    [
+        (r"from_pretrained\(", "encoders"),
+        ("import h5py", "storage"),
+        ("(?m)^(from|import) (matplotlib|seaborn)", "figures"),
+    ],
 )
 def test_one_folder_does_it(pattern, owner):
     assert {part(module) for module in MODULES if re.search(pattern, module.read_text())} == {owner}
 
 
 def test_the_rules_import_nothing_heavy():
-    modules = {
-        name for rules in ROOT.glob("rules/*.smk") for name in re.findall(r"from (neighborprobe\S*)", rules.read_text())
-    }
-    code = f"import sys, {', '.join(modules)}; print(*{{'torch', 'numpy', 'pandas'}} & set(sys.modules))"
+    rules = "".join(path.read_text() for path in ROOT.glob("rules/*.smk"))
+    imports = re.findall(r"^from neighborprobe.*", rules, re.MULTILINE)
+    code = "\n".join([*imports, "import sys; print(*{'torch', 'numpy', 'pandas'} & set(sys.modules))"])
     assert subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent).strip() == b""
+
+
+def test_importing_the_package_does_nothing():
+    code = "import sys; known = set(sys.modules); import neighborprobe; print(*set(sys.modules) - known)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent).split() == [b"neighborprobe"]

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks import measurements, pages, replication
 from neighborprobe.config import load_config
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.results import read_results
 from neighborprobe.replication.verdicts import judge_claims
+from neighborprobe.storage.files import ROOT
+from neighborprobe.storage.tables import read_results
 
 PAGE = "Before\n<!-- speed -->\nold\n\nlines\n<!-- /speed -->\nBetween\n<!-- size -->\n<!-- /size -->\n"
 
@@ -35,7 +35,7 @@ def test_a_measurement_is_kept_until_the_machine_or_the_code_changes(tmp_path, m
     assert [get(), get(), get("speed"), get()] == [0, 0, 1, 1]
     monkeypatch.setattr(measurements, "describe_machine", lambda: "another")
     assert [get(), get()] == [2, 2]
-    monkeypatch.setattr(measurements, "code_digest", lambda stage: "edited")
+    monkeypatch.setattr(measurements, "code_digest", lambda *_: "edited")
     assert get() == 3
 
 

@@ -7,8 +7,8 @@ __definitions__:
   - cache = environ.get("NEIGHBORPROBE_CACHE") or (environ.get("XDG_CACHE_HOME") or "~/.cache") + "/neighborprobe"
 # All experiments share their environments.
 conda-prefix: ?environ.get("SNAKEMAKE_CONDA_PREFIX") or cache + "/envs"
-# Each job has a param that stands for its code and environment, and ignores their comments.
-rerun-triggers: [mtime, params, input]
+# The manifest under `outdir` tells of changed settings, code and environments, and ignores their comments.
+rerun-triggers: [mtime]
 # After a kill, the same command goes on. The workflow holds a lock of its own that ends with the process.
 rerun-incomplete: true
 nolock: true

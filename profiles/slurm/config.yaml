@@ -9,8 +9,8 @@ __definitions__:
   - cache = environ.get("NEIGHBORPROBE_CACHE") or (environ.get("XDG_CACHE_HOME") or "~/.cache") + "/neighborprobe"
 # All experiments share their environments.
 conda-prefix: ?environ.get("SNAKEMAKE_CONDA_PREFIX") or cache + "/envs"
-# Each job has a param that stands for its code and environment, and ignores their comments.
-rerun-triggers: [mtime, params, input]
+# The manifest under `outdir` tells of changed settings, code and environments, and ignores their comments.
+rerun-triggers: [mtime]
 rerun-incomplete: true
 nolock: true
 scheduler: greedy
@@ -28,7 +28,7 @@ set-threads:
   check_encoder: &model_cores 4
   screen_candidates: *model_cores
   embed_sentences: *model_cores
-  embed_passing_stores: *model_cores
+  embed_temporary_stores: *model_cores
   embed_one_store: *model_cores
   score_behavior: *model_cores
   intervene: *model_cores
@@ -36,7 +36,7 @@ set-resources:
   check_encoder: &model {mem_mb: 8000, runtime: 30}
   screen_candidates: {<<: *model, runtime: 30}
   embed_sentences: {<<: *model, runtime: 120}
-  embed_passing_stores: {<<: *model, runtime: 120}
+  embed_temporary_stores: {<<: *model, runtime: 120}
   embed_one_store: {<<: *model, runtime: 60}
   score_behavior: {<<: *model, runtime: 60}
   intervene: {<<: *model, runtime: 240}

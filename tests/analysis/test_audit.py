@@ -3,10 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
-from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.units import Task
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.analysis.audit import audit, revealing_words
+from neighborprobe.analysis.task import Task
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.stimuli.datasets import load_dataset
+from neighborprobe.storage.sentences import Sentences
 from planted import make_task, matched_task
 
 
@@ -57,7 +58,7 @@ def test_the_known_defects_of_the_authors_data_are_found(shared):
     def released(name):
         files = {split: str(shared / f"release/data/targeted_tasks/{name}/{split}.csv") for split in ("train", "test")}
         positions = {"det1": 0, "subject": 1, "verb": 2, "det2": 3, "object": 4}
-        return Task(load_dataset(**files, positions=positions, target="subject"), ["subject"])
+        return Task(load_dataset(Dataset(**files, positions=positions, target="subject"), 0), ["subject"])
 
     animacy = findings(released("subject_animacy"))
     assert "72% of sentences have a number in place of a word ('0', '1')" in animacy
@@ -91,6 +92,8 @@ def natural_task(verb, thing=lambda n: "bread"):
 )
 def test_an_affix_of_unseen_words_gives_the_label_away(verb, clue):
     assert findings(natural_task(verb)).startswith(f"the {clue} of the word at 'verb' alone predicts 100.0%")
+    found = revealing_words(audit("task", natural_task(verb), {}).finding)
+    assert len(found) == 2 and found[0] == f"the {clue} of the word at 'verb' alone predicts 100.0% of test labels"
 
 
 def test_past_tense_and_amounts_of_money_raise_no_alarm():

@@ -3,15 +3,13 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from neighborprobe.analysis.baselines import tabulate_baselines
-from neighborprobe.analysis.controls import check_controls, why_no_controls
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.permutations import permutation_p, tail_bound
-from neighborprobe.analysis.resampling import WordPermutations
-from neighborprobe.analysis.units import Task
-from neighborprobe.figures.tasks import describe_task
-from neighborprobe.formats.sentences import write_sentences
+from neighborprobe.analysis.chance import WordPermutations, chance_range, p_above_chance, permutation_p, tail_bound
+from neighborprobe.analysis.probe_tables import check_controls, tabulate_baselines, tabulate_chance, why_no_controls
+from neighborprobe.analysis.results import ProbeResults
+from neighborprobe.analysis.task import Task
+from neighborprobe.figures.content import describe_task
 from neighborprobe.stimuli.families import codes
 from planted import make_runs, make_task, matched_task
 
@@ -46,23 +44,23 @@ def test_a_clear_signal_can_pass_holms_correction_of_thousands_of_cells(pairs):
 def test_words_too_few_for_holms_correction_are_named_as_the_cause():
     task = matched_task(0, 4)
     runs = [run for layer in range(2) for run in make_runs(task, np.ones((1, 80), bool), layer=layer)]
-    table = Evidence(runs, {"task": task}).test_against_chance()
+    table = tabulate_chance(ProbeResults(runs, {"task": task}))
     assert set(table.note) == {"with 8 test words, no p can be under 1/70, too large for Holm's correction of 4 cells"}
     assert not table.above_chance.any()
 
 
-def test_chance_is_one_number_with_unequal_labels(tmp_path):
+def test_chance_is_one_number_with_unequal_labels():
     counts = {("train", "a"): 60, ("train", "b"): 40, ("test", "a"): 200, ("test", "b"): 300}
     task = make_task([(*key, f"{key}{n}".replace(" ", ""), "c") for key, count in counts.items() for n in range(count)])
     # Related to the label, yet worse than always answering b.
     weak = np.r_[np.arange(200) < 180, np.arange(300) < 90]
-    runs = make_runs(task, [weak]) + make_runs(task, [np.arange(500) % 5 > 0], encoder="good")
-    evidence = Evidence(runs, {"task": task})
-    summary, tested = evidence.summary(), evidence.test_against_chance().set_index("encoder")
-    controls = check_controls(summary, {"task": task.sentences}, {"enc": "none", "good": "none"}, {"task": ["noun"]})
+    runs = make_runs(task, [weak], context="none")
+    runs += make_runs(task, [np.arange(500) % 5 > 0], encoder="good", context="none")
+    probes = ProbeResults(runs, {"task": task})
+    summary, tested = probes.summary(), tabulate_chance(probes).set_index("encoder")
+    controls = check_controls(probes)
     baselines = tabulate_baselines(summary, {"task": task}, {"majority": {}})
-    write_sentences(task.sentences, tmp_path / "task.tsv")
-    drawn = describe_task(tmp_path / "task.tsv", "feature", "noun").chance
+    drawn = describe_task(task, "task", "feature", "noun").chance
     assert {drawn, *tested.chance, *controls.chance, *baselines.accuracy} == {60}
     assert "scores 40.0" in baselines.note.item()
     assert controls.at_chance.tolist() == [True, False] and tested.above_chance.tolist() == [False, False, True, True]
@@ -70,7 +68,7 @@ def test_chance_is_one_number_with_unequal_labels(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("telling", "contexts", "reason"),
+    ("revealing", "contexts", "reason"),
     [
         ([], {"left"}, "no task names a target"),
         (["noun"], {"both"}, "every encoder sees the whole sentence"),
@@ -78,5 +76,15 @@ def test_chance_is_one_number_with_unequal_labels(tmp_path):
         (["noun", "other"], {"none"}, "every probed word may give the label away"),
     ],
 )
-def test_the_reason_why_the_sanity_check_did_not_run(telling, contexts, reason):
-    assert reason in why_no_controls([Task(matched_task().sentences, telling)], contexts)
+def test_the_reason_why_the_sanity_check_did_not_run(revealing, contexts, reason):
+    assert reason in why_no_controls([Task(matched_task().sentences, revealing)], contexts)
+
+
+@pytest.mark.parametrize("counts", [(1, 1), (7, 3), (500, 500), (700, 200, 100)])
+def test_the_range_of_guessing_and_its_p_are_binomial(counts):
+    labels, total = np.repeat(list("abc"[: len(counts)]), counts), sum(counts)
+    rarest, commonest = (stats.binom(total, share / total) for share in (min(counts), max(counts)))
+    expected = np.array([rarest.ppf(0.0005), commonest.isf(0.0005)]) * 100 / total
+    assert chance_range(labels, len(counts)) == pytest.approx(expected)
+    for right in (0, max(counts) + 1, total):
+        assert p_above_chance(100 * right / total, labels) == pytest.approx(commonest.sf(right - 1))

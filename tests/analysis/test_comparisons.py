@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from neighborprobe.analysis.comparisons import tabulate_comparisons
-from neighborprobe.analysis.conditions import accuracy_by_condition
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.model_scores import BehaviorScores, EffectScores
-from neighborprobe.analysis.resampling import holm
+from neighborprobe.analysis.chance import holm
+from neighborprobe.analysis.intervention_tables import compare_behavior, compare_effects
+from neighborprobe.analysis.probe_tables import accuracy_by_condition
+from neighborprobe.analysis.results import ProbeResults
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
-from neighborprobe.formats.effects import Behavior, Effects
 from neighborprobe.scheduling.plan import Plan
-from planted import make_runs, make_task, matched_task
+from neighborprobe.storage.effects import Behavior, Effects
+from planted import compare_probes, make_runs, make_task, matched_task
 
 
 def task_of(words):
@@ -35,12 +34,12 @@ EASY = HARD + RNG.integers(0, 3, 12)
 
 
 def test_conditions_with_the_same_words_get_the_paired_t_test():
-    evidence = Evidence(make_runs(TASK, right(np.column_stack([EASY, HARD]), 10)), {"task": TASK})
-    (row,) = evidence.compare([{"condition": ["match", "mismatch"], "position": ["noun"]}]).itertuples()
+    probes = ProbeResults(make_runs(TASK, right(np.column_stack([EASY, HARD]), 10)), {"task": TASK})
+    (row,) = compare_probes(probes, [{"condition": ["match", "mismatch"], "position": ["noun"]}]).itertuples()
     assert (row.condition, row.position, row.words, row.shared_words) == ("match - mismatch", "noun", 12, 12)
     assert row.p == pytest.approx(stats.ttest_rel(EASY, HARD).pvalue)
     assert row.difference == pytest.approx(10 * (EASY - HARD).mean()) and row.word_ci_low > 0
-    apart = accuracy_by_condition(evidence, True).query("position == 'noun'")
+    apart = accuracy_by_condition(probes, True).query("position == 'noun'")
     assert [row.first_value, row.second_value] == pytest.approx(apart.accuracy.tolist())
     assert apart.word_ci_low.iloc[0] < apart.accuracy.iloc[1], "without the pairing nothing would show"
 
@@ -56,7 +55,7 @@ def test_tasks_are_paired_by_the_words_that_they_share(words, shared, expected):
     # The other task lists its words backwards.
     other = task_of(words[::-1])
     runs = make_runs(TASK, right(EASY)) + make_runs(other, right(HARD[::-1]), name="other")
-    table = Evidence(runs, {"task": TASK, "other": other}).compare([{"task": ["task", "other"]}])
+    table = compare_probes(ProbeResults(runs, {"task": TASK, "other": other}), [{"task": ["task", "other"]}])
     assert table.shared_words.tolist() == [shared] * 2 and table.p.tolist() == pytest.approx([expected.pvalue] * 2)
     assert (table.word_ci_high - table.word_ci_low < 25).tolist() == [bool(shared)] * 2
 
@@ -65,7 +64,7 @@ def test_runs_that_differ_count_against_a_difference():
     def p(*shifts):
         runs = make_runs(TASK, np.vstack([right(EASY + 5 + shift) for shift in shifts]))
         runs += make_runs(TASK, right(HARD + 5), encoder="other")
-        return Evidence(runs, {"task": TASK}).compare([("encoder", "enc", "other")]).p[0]
+        return compare_probes(ProbeResults(runs, {"task": TASK}), [{"encoder": ["enc", "other"]}]).p[0]
 
     assert p(0, 0, 0) < 0.01 and p(-4, 0, 4) > 0.5
 
@@ -76,7 +75,7 @@ def test_encoders_meet_at_the_named_layers_or_else_the_deepest():
     asked = [
         {"encoder": ["bert", "gpt"], "position": ["noun"]} | more for more in ({"layer": [8, 12]}, {"layer": [8]}, {})
     ]
-    table = Evidence(runs, {"task": TASK}).compare(asked + asked[:1])
+    table = compare_probes(ProbeResults(runs, {"task": TASK}), asked + asked[:1])
     assert table.layer.tolist() == ["8 - 12", "8", "12"]
     assert table.loc[0, ["factor", "first", "second"]].tolist() == ["encoder, layer", "bert, 8", "gpt, 12"]
     lead = 5 * (EASY - HARD).mean()
@@ -86,15 +85,15 @@ def test_encoders_meet_at_the_named_layers_or_else_the_deepest():
 
 def test_a_p_that_the_interval_does_not_bear_out_is_marked():
     runs = make_runs(TASK, right([20] * 12)) + make_runs(TASK, right([19, 18] * 6), encoder="other")
-    row = Evidence(runs, {"task": TASK}).compare([("encoder", "enc", "other")]).iloc[0]
+    row = compare_probes(ProbeResults(runs, {"task": TASK}), [{"encoder": ["enc", "other"]}]).iloc[0]
     assert row.p < 0.05 and row.word_ci_low < 0 and "the interval includes 0" in row.note
 
 
 def test_what_cannot_be_compared_says_why(caplog):
     few = matched_task(2, 1, 20)
     runs = make_runs(TASK, right(EASY)) + make_runs(few, right([9, 3]), name="few")
-    table = Evidence(runs, {"task": TASK, "few": few}).compare(
-        [{"condition": ["match", "miss"]}, ("task", "task", "few")]
+    table = compare_probes(
+        ProbeResults(runs, {"task": TASK, "few": few}), [{"condition": ["match", "miss"]}, {"task": ["task", "few"]}]
     )
     assert "no test sentence has the condition 'miss'; there are match, mismatch" in caplog.text
     assert table.p_holm.isna().all() and "only one target word" in table.note[1]
@@ -104,8 +103,8 @@ def test_what_cannot_be_compared_says_why(caplog):
 def test_behavior_is_compared_on_the_sentences_that_both_models_score():
     first, second = (np.where(right(counts)[0], 1.0, -1.0) for counts in (EASY, HARD))
     second[-20:] = np.nan
-    scores = BehaviorScores({"task": TASK}, {("task", "bert"): Behavior(first), ("task", "gpt"): Behavior(second)})
-    (row,) = tabulate_comparisons(scores, [{"encoder": ["bert", "gpt"]}]).itertuples()
+    records = {("task", "bert"): Behavior(first), ("task", "gpt"): Behavior(second)}
+    (row,) = compare_behavior([{"encoder": ["bert", "gpt"]}], {"task": TASK}, records).itertuples()
     assert (row.first_sentences, row.difference) == (220, pytest.approx(5 * (EASY - HARD)[:-1].mean()))
     assert row.p == pytest.approx(stats.ttest_rel(EASY[:-1], HARD[:-1]).pvalue)
 
@@ -116,8 +115,9 @@ def test_effects_are_compared_over_pairs_of_words():
         Effects(method, 3, ["noun", "other"], np.ones(200), np.outer(np.repeat(effects, 20), [1, np.nan]))
         for method, effects in (("das", das), ("probe", probe))
     ]
-    scores = EffectScores({"task": task}, {("task", "gpt"): records})
-    noun, other = tabulate_comparisons(scores, [{"method": ["das", "probe"]}]).itertuples()
+    noun, other = compare_effects(
+        [{"method": ["das", "probe"]}], {"task": task}, {("task", "gpt"): records}
+    ).itertuples()
     expected = stats.ttest_rel(das, probe)
     assert (noun.words, noun.p_holm) == (10, pytest.approx(expected.pvalue))
     assert [noun.word_ci_low, noun.word_ci_high] == pytest.approx(expected.confidence_interval(), abs=0.25)

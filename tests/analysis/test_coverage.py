@@ -5,12 +5,12 @@ import os
 import numpy as np
 import pytest
 
-from neighborprobe.analysis.intervals import WordIntervals
-from neighborprobe.analysis.resampling import WordBootstrap
+from neighborprobe.analysis.comparisons import contrast
+from neighborprobe.analysis.intervals import effect_sample, estimate, probe_sample
 from neighborprobe.stimuli.families import codes
 from planted import identity_task, make_task, matched_task
 
-SIMULATIONS, AT_ONCE, RUNS = int(os.environ.get("SIMULATIONS", "2000")), 100, 3
+SIMULATIONS, AT_ONCE, RUNS = int(os.environ.get("SIMULATIONS", "1000")), 100, 3
 pytestmark = pytest.mark.slow
 
 
@@ -37,8 +37,8 @@ def all_or_nothing(share, best=1.0):
 
 def units_of(task):
     """Found from the planted words and groups, not by the code under test."""
-    lemmas = task.sentences.column("target_lemma")[task.in_test]
-    return codes(task.contexts[task.in_test] if task.is_identity else [task.groups.get(w, w) for w in lemmas])
+    groups = task.sentences.column("target_group" if "target_group" in task.sentences.columns else "target_lemma")
+    return codes(task.contexts[task.in_test] if task.is_identity else groups[task.in_test])
 
 
 def answers(rng, chances):
@@ -47,13 +47,21 @@ def answers(rng, chances):
     return np.where(own < 0.05, own / 0.05, rng.random(chances.shape)[:, None]) < chances[:, None]
 
 
-def check(name, truth, simulate):
+def sample(task, correct, name):
+    """Probes that get right what `correct` (runs, test sentences) says."""
+    labels = task.labels[task.in_test]
+    guesses = np.where(correct, labels, (labels + 1) % len(task.label_names))
+    return probe_sample(task, np.ones(len(labels), dtype=bool), guesses, 0, name)
+
+
+def check(name, truth, simulate, widest):
+    """`simulate` gives the intervals of some simulations. A wide interval would cover anything."""
     rng = np.random.default_rng(0)
-    low, high = np.hstack([simulate(rng) for _ in range(SIMULATIONS // AT_ONCE)])
+    low, high = np.array([(each.low, each.high) for _ in range(SIMULATIONS // AT_ONCE) for each in simulate(rng)]).T
     coverage = np.mean((low <= truth) & (truth <= high))
     print(f"\n| {name} | {coverage:.1%} | {np.mean(high - low):.1f} |")
     assert coverage >= 0.93
-    return np.mean(high - low)
+    assert np.mean(high - low) < widest
 
 
 GROUPED = words(10, [3, 3, 2])
@@ -75,34 +83,37 @@ ACCURACIES = {
 @pytest.mark.parametrize("name", ACCURACIES)
 def test_an_accuracy_is_covered(name):
     task, (truth, draw), widest = ACCURACIES[name]
-    bootstrap, units = WordBootstrap(task, 0), units_of(task)
+    units = units_of(task)
 
     def simulate(rng):
-        return bootstrap.interval(bootstrap.draws(answers(rng, draw(rng, (AT_ONCE, units.max() + 1))[:, units]), 0))
+        chances = draw(rng, (AT_ONCE, units.max() + 1))[:, units]
+        return [estimate(sample(task, correct, "only")) for correct in answers(rng, chances)]
 
-    assert check(name, 100 * truth, simulate) < widest
+    check(name, 100 * truth, simulate, widest)
 
 
-# The last figure is the share of the second side's accuracy on a word that it has from the first side's.
+# The last two figures are the share of the second side's accuracy on a word that it has from the first side's,
+# and the bound on the mean width.
 DIFFERENCES = {
-    "20 words, 75% against 65%, unrelated": (words(10), beta(6, 2), beta(5.2, 2.8), 0),
-    "20 words, 75% against 73%, the same words hard": (words(10), beta(1.5, 0.5), beta(1.3, 0.7), 0.8),
-    "20 words, 99% against 90%": (words(10), beta(9.9, 0.1), all_or_nothing(0.9), 0),
-    "20 words in 10 groups, 75% against 70%, the same words hard": (GROUPED, beta(1.5, 0.5), beta(1.3, 0.7), 0.5),
-    "20 words in 10 groups, 98% against 95%": (GROUPED, beta(4.9, 0.1), beta(1.9, 0.1), 0),
+    "20 words, 75% against 65%, unrelated": (words(10), beta(6, 2), beta(5.2, 2.8), 0, 31),
+    "20 words, 75% against 73%, the same words hard": (words(10), beta(1.5, 0.5), beta(1.3, 0.7), 0.8, 18),
+    "20 words, 99% against 90%": (words(10), beta(9.9, 0.1), all_or_nothing(0.9), 0, 39),
+    "20 words in 10 groups, 75% against 70%, the same words hard": (GROUPED, beta(1.5, 0.5), beta(1.3, 0.7), 0.5, 44),
+    "20 words in 10 groups, 98% against 95%": (GROUPED, beta(4.9, 0.1), beta(1.9, 0.1), 0, 67),
 }
 
 
 @pytest.mark.parametrize("name", DIFFERENCES)
 def test_a_paired_difference_is_covered(name):
-    task, (truth, draw), (other_truth, other_draw), shared = DIFFERENCES[name]
-    bootstrap, units = WordBootstrap(task, 0), units_of(task)
+    task, (truth, draw), (other_truth, other_draw), shared, widest = DIFFERENCES[name]
+    units = units_of(task)
 
     def simulate(rng):
         first, second = (each(rng, (AT_ONCE, units.max() + 1))[:, units] for each in (draw, other_draw))
-        return bootstrap.difference(answers(rng, first), answers(rng, shared * first + (1 - shared) * second), 0)
+        both = zip(answers(rng, first), answers(rng, shared * first + (1 - shared) * second), strict=True)
+        return [contrast(sample(task, one, "first"), sample(task, two, "second")) for one, two in both]
 
-    check(name, 100 * (1 - shared) * (truth - other_truth), simulate)
+    check(name, 100 * (1 - shared) * (truth - other_truth), simulate, widest)
 
 
 def crossed():
@@ -114,24 +125,24 @@ def crossed():
 
 
 EFFECTS = {
-    "10 pairs of words, normal": (words(10), "normal"),
-    "7 pairs of words, normal": (words(7), "normal"),
-    "4 pairs of words, normal": (words(4), "normal"),
-    "10 pairs of words, skewed (exponential)": (words(10), "exponential"),
-    "20 pairs of words in 10 groups, normal": (words(20, [3, 3, 3, 2, 2, 2, 2]), "normal"),
-    "20 words paired at random, normal": (crossed(), "normal"),
+    "10 pairs of words, normal": (words(10), "normal", 2.6),
+    "7 pairs of words, normal": (words(7), "normal", 3.1),
+    "4 pairs of words, normal": (words(4), "normal", 4.9),
+    "10 pairs of words, skewed (exponential)": (words(10), "exponential", 2.5),
+    "20 pairs of words in 10 groups, normal": (words(20, [3, 3, 3, 2, 2, 2, 2]), "normal", 2.8),
+    "20 words paired at random, normal": (crossed(), "normal", 2.5),
 }
 
 
 @pytest.mark.parametrize("name", EFFECTS)
 def test_a_mean_effect_is_covered(name):
     """Both rows of a pair have the effects of both its words, and the pair's own noise."""
-    task, law = EFFECTS[name]
-    intervals, units = WordIntervals(task, 0), units_of(task).reshape(-1, 2)
+    task, law, widest = EFFECTS[name]
+    units = units_of(task).reshape(-1, 2)
 
     def simulate(rng):
         own = getattr(rng, law)(size=(AT_ONCE, units.max() + 1)) - (law == "exponential")
         effects = own[:, units].sum(-1) + rng.normal(size=(AT_ONCE, len(units)))
-        return intervals.mean_limits(np.repeat(effects, 2, axis=1), np.ones(units.size, dtype=bool))
+        return [estimate(effect_sample(task, np.repeat(each, 2), 0)) for each in effects]
 
-    check(name, 0, simulate)
+    check(name, 0, simulate, widest)

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from neighborprobe.analysis.comparisons import tabulate_comparisons
-from neighborprobe.analysis.contrasts import Contrasts, Sample
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.intervals import Interval
-from neighborprobe.analysis.model_scores import BehaviorScores, EffectScores
-from neighborprobe.formats.effects import Behavior, Effects
-from planted import make_runs, make_task
+from neighborprobe.analysis.comparisons import contrast
+from neighborprobe.analysis.intervals import Sample
+from neighborprobe.analysis.intervention_tables import compare_behavior, compare_effects
+from neighborprobe.analysis.results import ProbeResults
+from neighborprobe.storage.effects import Behavior, Effects
+from planted import compare_probes, make_runs, make_task
 
 SIMULATIONS = int(os.environ.get("SIMULATIONS", "600"))
 pytestmark = pytest.mark.slow
@@ -69,29 +68,30 @@ NULLS = {
 @pytest.mark.parametrize("name", NULLS)
 def test_about_one_true_null_in_twenty_is_rejected(name):
     *sides, draw = NULLS[name]
-    rng, contrasts = np.random.default_rng(0), Contrasts()
+    rng = np.random.default_rng(0)
 
     def sample(side, values):
-        # The p-value does not depend on a side's own interval.
-        rows, resolution = np.ones(len(side.words), bool), 0.001 if draw is effects else 100 / values.size
-        return Sample(side.task, rows, values, Interval(0, 0), resolution, whole_pairs=draw is effects)
+        rows = np.ones(len(side.words), bool)
+        return Sample(side.task, rows, values, 0, is_percent=draw is not effects, whole_pairs=draw is effects)
 
-    p = np.array([contrasts(*map(sample, sides, draw(rng, sides))).p for _ in range(SIMULATIONS)])
+    p = np.array([contrast(*map(sample, sides, draw(rng, sides))).p for _ in range(SIMULATIONS)])
     print(f"\n| {name} | {np.mean(p < 0.05):.1%} | {np.mean(p < 0.005):.2%} |")
     assert 0.02 <= np.mean(p < 0.05) <= 0.08
 
 
-def probe_scores(tasks, drawn):
+def probe_table(asked, tasks, drawn):
     runs = [run for (name, n), own in drawn.items() for run in make_runs(tasks[name], own > 0, name, n)]
-    return Evidence([run | {"accuracy": {"noun": 0}} for run in runs], tasks)
+    return compare_probes(ProbeResults([run | {"accuracy": {"noun": 0}} for run in runs], tasks), asked)
 
 
-def behavior_scores(tasks, drawn):
-    return BehaviorScores(tasks, {cell: Behavior(own[0] - 50) for cell, own in drawn.items()})
+def behavior_table(asked, tasks, drawn):
+    return compare_behavior(asked, tasks, {cell: Behavior(own[0] - 50) for cell, own in drawn.items()})
 
 
-def effect_scores(tasks, drawn):
-    return EffectScores(tasks, {cell: [Effects("das", 1, ["noun"], own[0], own.T)] for cell, own in drawn.items()})
+def effect_table(asked, tasks, drawn):
+    return compare_effects(
+        asked, tasks, {cell: [Effects("das", 1, ["noun"], own[0], own.T)] for cell, own in drawn.items()}
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in NULLS if "Zipf" not in name and name.endswith(("words", "others"))])
@@ -104,10 +104,11 @@ def test_the_table_keeps_its_level_and_its_intervals_cover(name):
         for n in range(SIMULATIONS // 10)
         for task, own in zip(tasks, draw(rng, sides), strict=True)
     }
-    scores = {"p": probe_scores, "b": behavior_scores, "e": effect_scores}[name[0]](tasks, drawn)
-    table = tabulate_comparisons(scores, [{"task": list(tasks)}])
+    table = {"p": probe_table, "b": behavior_table, "e": effect_table}[name[0]]([{"task": list(tasks)}], tasks, drawn)
     covered = (table.word_ci_low <= 0) & (table.word_ci_high >= 0)
     print(f"\n| {name} | rejected {np.mean(table.p < 0.05):.1%} | covered {covered.mean():.1%} |")
     most = stats.binom.ppf(0.999, len(table), 0.05)
     assert (table.p < 0.05).sum() <= most and (~covered).sum() <= most
+    # Against the difference's own spread over the simulations. With ten words, the unseen one doubles the width.
+    assert (table.word_ci_high - table.word_ci_low).mean() < 2.5 * (2 * 1.96 * table.difference.std())
     assert stats.kstest(table.p, "uniform").pvalue > 0.001

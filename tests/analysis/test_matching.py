@@ -6,10 +6,11 @@ from itertools import product
 import pytest
 
 from neighborprobe import api
-from neighborprobe.analysis.units import as_task
+from neighborprobe.analysis.task import as_task
 from neighborprobe.config import load_config
-from neighborprobe.report.preview import preview, task_sentences
+from neighborprobe.report.preview import preview
 from neighborprobe.scheduling.plan import Plan
+from neighborprobe.stimuli.sources import task_sentences
 from study import Study
 
 NOUNS = {
@@ -43,7 +44,9 @@ def configured(entry):
 
 def is_judged_by_gain(entry):
     config = configured(entry)
-    return as_task(task_sentences(config, "own"), config.telling_positions("own"), config.is_real_text("own")).real_text
+    return as_task(
+        task_sentences(config, "own"), config.revealing_positions("own"), config.is_real_text("own")
+    ).real_text
 
 
 @pytest.mark.parametrize("design", DESIGNS)

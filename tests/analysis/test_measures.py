@@ -3,21 +3,25 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from neighborprobe.analysis.measures import assign_folds, cross_validate, description_length, selectivity
-from neighborprobe.analysis.measuring import fit_with_one_recipe
-from neighborprobe.analysis.units import UndefinedError
+from neighborprobe.analysis.measures import (
+    assign_folds,
+    cross_validate,
+    description_length,
+    fit_with_one_recipe,
+    selectivity,
+)
+from neighborprobe.analysis.task import UndefinedError
 from neighborprobe.probe import training
-from neighborprobe.probe.adaptive import GENTLE
-from neighborprobe.probe.pilot import Plan
-from neighborprobe.probe.prober import Prober
-from neighborprobe.probe.training import train_probes
+from neighborprobe.probe.run_files import Prober
+from neighborprobe.probe.schedules import GENTLE, WhitenedExamples
+from neighborprobe.probe.training import ProbeSettings, Trainer
 from planted import identity_task, make_task, matched_task, planted_vectors
 
 TASK = matched_task(contexts=20)
 
 
 def fit(train, labels, test, hidden=(128,), classes=2):
-    return train_probes(train, labels, classes=classes, hidden=hidden, seeds=[0]).log_probabilities(test)
+    return Trainer(train, labels, classes, ProbeSettings(hidden=hidden)).train([0]).log_probabilities(test)
 
 
 def rng():
@@ -117,14 +121,14 @@ def test_one_pilot_on_whole_pairs_serves_all_parts_of_a_measure(monkeypatch):
 
     def pilot(examples, hidden, kept, held_out):
         pilots.append([set(examples.vectors[rows, 0].tolist()) for rows in (kept, held_out)])
-        return Plan(GENTLE, None, examples)
+        return WhitenedExamples(GENTLE, None, examples)
 
-    def train(*arguments, recipe, **options):
+    def trainer(vectors, labels, classes, settings, recipe):
         recipes.append(recipe)
-        return train_probes(*arguments, recipe=recipe, **options)
+        return Trainer(vectors, labels, classes, settings, recipe)
 
     monkeypatch.setattr(training, "run_pilot", pilot)
-    monkeypatch.setattr(training, "train_probes", train)
+    monkeypatch.setattr(training, "Trainer", trainer)
     vectors = planted_vectors(TASK, feature=1)
     vectors[:, 0] = TASK.contexts
     prober = Prober("mlp", {"hidden": [128], "schedule": "adaptive", "precision": "float32"}, 0, "cpu", "")

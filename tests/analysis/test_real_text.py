@@ -6,15 +6,19 @@ import numpy as np
 import pytest
 
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.conditions import accuracy_by_condition
-from neighborprobe.analysis.controls import check_controls
-from neighborprobe.analysis.gain import summary_with_gains
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.figures.gain import draw_gains
-from neighborprobe.figures.subject import ShownTask
-from neighborprobe.figures.tasks import draw_conditions
-from neighborprobe.formats.runs import NO_ANSWER, with_answers
-from planted import make_task
+from neighborprobe.analysis.probe_tables import (
+    accuracy_by_condition,
+    check_controls,
+    summary_with_gains,
+    tabulate_chance,
+)
+from neighborprobe.analysis.results import ProbeResults
+from neighborprobe.figures.content import describe_task
+from neighborprobe.figures.figure import plot_conditions
+from neighborprobe.figures.gain import plot_gains
+from neighborprobe.figures.layout import Appearance
+from neighborprobe.storage.runs import NO_ANSWER, with_answers
+from planted import compare_probes, make_task
 
 BASELINES = {"task": {"model": "model+static"}}
 
@@ -30,6 +34,7 @@ def real_task():
 
 TASK = real_task()
 HAS_OTHER = TASK.has("other")[TASK.in_test]
+SHOWN = describe_task(TASK, "task", "number", "noun")
 
 
 def runs(encoder, layer, right):
@@ -42,13 +47,13 @@ def runs(encoder, layer, right):
 
 
 @pytest.fixture(scope="module")
-def evidence():
-    return Evidence(runs("model", 1, 140) + runs("model", 2, 160) + runs("model+static", 0, 140), {"task": TASK})
+def probes():
+    return ProbeResults(runs("model", 1, 140) + runs("model", 2, 160) + runs("model+static", 0, 140), {"task": TASK})
 
 
 @pytest.fixture(scope="module")
-def summary(evidence):
-    return summary_with_gains(evidence, BASELINES)
+def summary(probes):
+    return summary_with_gains(probes, BASELINES)
 
 
 def test_each_cell_has_its_own_sentences_chance_and_gain(summary):
@@ -71,20 +76,20 @@ def test_two_positions_are_compared_on_the_sentences_that_have_both():
     # The noun is wrong just where the other word is missing.
     answers = {"noun": np.where(HAS_OTHER, labels, 1 - labels), "other": np.where(HAS_OTHER, labels, NO_ANSWER)}
     run = with_answers(runs("model", 1, 0)[0], answers, labels)
-    (row,) = Evidence([run], {"task": TASK}).compare([("position", "noun", "other")]).itertuples()
+    (row,) = compare_probes(ProbeResults([run], {"task": TASK}), [{"position": ["noun", "other"]}]).itertuples()
     assert (run["accuracy"], row.difference, row.first_sentences) == ({"noun": 75, "other": 100}, 0, 150)
 
 
-def test_chance_is_that_of_the_sentences_that_have_the_word(evidence):
-    table = evidence.test_against_chance().query("layer == 1")
+def test_chance_is_that_of_the_sentences_that_have_the_word(probes):
+    table = tabulate_chance(probes).query("layer == 1")
     assert table.above_chance.tolist() == [True, False] and table.sentences.tolist() == [200, 150]
 
 
-def test_a_condition_without_a_word_says_so(evidence):
-    table = accuracy_by_condition(evidence, True, BASELINES).query("layer == 2")
+def test_a_condition_without_a_word_says_so(probes):
+    table = accuracy_by_condition(probes, True, BASELINES).query("layer == 2")
     assert table.sentences.tolist() == [50, 0, 150, 150]
     assert table.gain.tolist() == pytest.approx([10, np.nan, 10, 10], nan_ok=True)
-    (axes,) = draw_conditions(table, TASK, "noun", "", {"model": "Model"}).axes
+    (axes,) = plot_conditions(table, TASK, SHOWN, Appearance({"model": "Model"})).axes
     assert [text.get_text() for text in axes.texts].count("no sentence") == 1
     assert [bar.get_height() for group in axes.containers for bar in group] == pytest.approx([80] * 3)
 
@@ -93,17 +98,15 @@ def test_a_condition_without_a_word_says_so(evidence):
 def test_the_checks_name_the_leak_but_raise_no_alarm_on_real_text(real_text, caplog):
     (leak,) = audit("task", replace(TASK, real_text=real_text), {}).query("check == 'other words'").itertuples()
     assert "ending of the word at 'other' alone predicts 100.0% of test labels (chance: 66.7%" in leak.finding
-    cells = Evidence(runs("static", 0, 200), {"task": TASK}).summary(False)
-    arguments = {"task": TASK.sentences}, {"static": "none"}, {"task": ["noun"]}, ["task"] * real_text
-    (control,) = check_controls(cells, *arguments).itertuples()
+    static = [run | {"embeddings": {"context": "none"}} for run in runs("static", 0, 200)]
+    (control,) = check_controls(ProbeResults(static, {"task": replace(TASK, real_text=real_text)})).itertuples()
     assert (leak.severity, control.at_chance) == (("note", None) if real_text else ("serious", False))
     assert bool(caplog.records) != real_text
     assert not real_text or "go by the gain" in control.note
 
 
 def test_the_figure_shows_each_layer_against_distance(summary):
-    shown = ShownTask("task", "", "number", "noun", ["noun"], True, {"other": -1, "noun": 0})
-    (axes,) = draw_gains(summary, shown, "$1", {"model": "Model"}).axes
+    (axes,) = plot_gains(summary, SHOWN, {"other": -1, "noun": 0}, Appearance({"model": "Model"}, title="$1")).axes
     lines = {line.get_gid(): line for line in axes.lines}
     assert lines["gain 2"].get_ydata() == pytest.approx([10, 10])
     assert lines["gain 1"].get_xdata().round().tolist() == [-1, 0]

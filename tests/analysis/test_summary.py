@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from neighborprobe.analysis.controls import blind_positions, check_controls
-from neighborprobe.analysis.stats import bootstrap_interval, chance_range
-from neighborprobe.analysis.summary import summarize
-from neighborprobe.formats.results import read_results, write_table
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.analysis.chance import chance_range
+from neighborprobe.analysis.intervals import interval_over_runs
+from neighborprobe.analysis.probe_tables import check_controls
+from neighborprobe.analysis.results import ProbeResults, blind_positions
+from neighborprobe.analysis.task import Task
+from neighborprobe.storage.sentences import Sentences
+from neighborprobe.storage.tables import read_results, write_table
 
 POSITIONS = ["det1", "subject", "verb"]
 SENTENCES = Sentences(
@@ -18,17 +20,23 @@ SENTENCES = Sentences(
 
 def run(*accuracies, encoder="NA"):
     cell = {"task": "1", "encoder": encoder, "layer": 0, "classifier": "mlp1024"}
+    cell["embeddings"] = {"context": {"NA": "none", "gpt": "left"}[encoder]}
     return cell | {"accuracy": dict(zip(POSITIONS, accuracies, strict=True))}
+
+
+def probes(*runs):
+    return ProbeResults(runs, {"1": Task(SENTENCES, ["subject"])})
 
 
 def test_the_interval_covers_the_mean_95_times_in_100():
     rng = np.random.default_rng(0)
-    intervals = [bootstrap_interval(rng.normal(80, 3, 50).tolist(), seed) for seed in range(300)]
+    intervals = [interval_over_runs(rng.normal(80, 3, 50).tolist(), seed) for seed in range(300)]
     assert 0.91 <= np.mean([low <= 80 <= high for low, high in intervals]) <= 0.98
+    assert np.ptp(intervals, axis=1).mean() == pytest.approx(2 * 1.96 * 3 / np.sqrt(50), rel=0.05)
 
 
 def test_every_run_counts_and_names_stay_text(tmp_path):
-    write_table(summarize([run(50, 100, 90), run(50, 100, 30)]), tmp_path / "summary.tsv")
+    write_table(probes(run(50, 100, 90), run(50, 100, 30)).summary(False), tmp_path / "summary.tsv")
     assert read_results(tmp_path / "summary.tsv").values.tolist() == [
         ["1", "NA", 0, "mlp1024", "det1", 2, 50, 50, 50],
         ["1", "NA", 0, "mlp1024", "subject", 2, 100, 100, 100],
@@ -37,7 +45,7 @@ def test_every_run_counts_and_names_stay_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("context", "telling", "blind"),
+    ("context", "revealing", "blind"),
     [
         ("none", ["subject"], ["det1", "verb"]),
         ("left", ["subject"], ["det1"]),
@@ -47,13 +55,13 @@ def test_every_run_counts_and_names_stay_text(tmp_path):
         ("none", [], []),
     ],
 )
-def test_which_positions_are_controls(context, telling, blind):
-    assert blind_positions(SENTENCES, context, telling) == blind
+def test_which_positions_are_controls(context, revealing, blind):
+    assert blind_positions(SENTENCES, context, revealing) == blind
 
 
 def test_a_control_off_chance_is_reported(caplog):
     def check(*runs):
-        return check_controls(summarize(runs), {"1": SENTENCES}, {"NA": "none", "gpt": "left"}, {"1": ["subject"]})
+        return check_controls(probes(*runs))
 
     assert check(run(50, 100, 52), run(49, 100, 100, encoder="gpt")).at_chance.tolist() == [True] * 3
     assert caplog.text == ""

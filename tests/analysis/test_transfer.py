@@ -6,15 +6,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from neighborprobe.analysis.transfer import Transfer, tabulate_transfers
+from neighborprobe.analysis.transfer import TransferredProbes
 from neighborprobe.config import load_config
+from neighborprobe.config.design import TransferPair
 from neighborprobe.errors import InputError
-from neighborprobe.formats import runs, store
-from neighborprobe.formats.files import file_digest
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.formats.weights import read_weights, weights_file
-from neighborprobe.probe.prober import Prober
+from neighborprobe.probe.run_files import Prober
 from neighborprobe.scheduling.plan import Plan
+from neighborprobe.storage.embeddings import create_store, read_attributes, read_vectors
+from neighborprobe.storage.files import file_digest
+from neighborprobe.storage.manifest import Manifest
+from neighborprobe.storage.runs import (
+    NO_ANSWER,
+    predicted_numbers,
+    read_run,
+    read_weights,
+    weights_file,
+    with_answers,
+    write_run,
+)
+from neighborprobe.storage.sentences import write_sentences
 from planted import make_task, matched_task
 
 POSITIONS = ["noun", "other"]
@@ -38,6 +48,12 @@ def prober(classifier="linear", kept=(), **training):
     return Prober(classifier, settings, 0, "cpu", "code", kept_positions=kept)
 
 
+def train(prober, table, vectors, numbers, folder):
+    manifest = Manifest(table.parent)
+    with manifest.recording():
+        return prober.update_runs(manifest, table, vectors, numbers, folder)
+
+
 def embed(folder, name, signs):
     """The label lies along the first axis, with a sign for each position."""
     table, path, sentences = folder / f"{name}.tsv", folder / f"{name}.h5", TASKS[name].sentences
@@ -46,31 +62,31 @@ def embed(folder, name, signs):
     vectors[..., 0] += np.outer(np.arange(120) % 2 - 0.5, signs)
     facts = dict.fromkeys(["encoder", "model", "revision", "pooling", "precision", "context", "fingerprint"], "e")
     facts |= {"layer": 1, "settings": "{}", "sentences_sha256": file_digest(table)}
-    with store.create_store(path, POSITIONS, (120, 6), facts, sentences.present) as write:
+    with create_store(path, POSITIONS, (120, 6), facts, sentences.present) as write:
         write(np.arange(120), vectors)
     return table, path
 
 
 def test_a_missing_word_has_no_vector_and_no_answer(tmp_path):
     table, vectors = embed(tmp_path, "target", [30, 30])
-    assert np.isnan(store.read_vectors(vectors, "other")).all(axis=1).tolist() == [i % 3 == 0 for i in range(120)]
-    (run,) = map(runs.read_run, prober().update_runs(table, vectors, [0], tmp_path))
-    assert (runs.predicted_numbers(run, "other") == runs.NO_ANSWER).tolist() == [i % 3 == 0 for i in range(60)]
+    assert np.isnan(read_vectors(vectors, "other")).all(axis=1).tolist() == [i % 3 == 0 for i in range(120)]
+    (run,) = map(read_run, train(prober(), table, vectors, [0], tmp_path))
+    assert (predicted_numbers(run, "other") == NO_ANSWER).tolist() == [i % 3 == 0 for i in range(60)]
     assert run["accuracy"] == {"noun": 100, "other": 100}
-    assert run["format_version"] == store.read_attributes(vectors)["format_version"] == 2
+    assert run["format_version"] == read_attributes(vectors)["format_version"] == 2
     assert not (tmp_path / "weights").exists()
 
 
 def test_the_source_s_probes_answer_for_unseen_words(tmp_path):
     source, target = embed(tmp_path, "source", [30, 30]), embed(tmp_path, "target", [30, -30])
-    files = prober(kept=POSITIONS).update_runs(*source, [0, 1], tmp_path / "source")
-    files += prober().update_runs(*target, [0, 1], tmp_path / "target")
-    transfer = Transfer("source", "target", LABELS, POSITIONS, TASKS)
-    table = tabulate_transfers([transfer], files, [target[1]], {})
+    files = train(prober(kept=POSITIONS), *source, [0, 1], tmp_path / "source")
+    own = train(prober(), *target, [0, 1], tmp_path / "target")
+    transfer = TransferredProbes(TransferPair("source", "target", LABELS, POSITIONS), TASKS)
+    table = transfer.tabulate(files, list(map(read_run, own)), [target[1]], {})
     columns = ["sentences", "left_out", "accuracy", "source_accuracy", "drop", "own_accuracy", "gap"]
     assert table[columns].to_numpy().tolist() == [[50, 10, 100, 100, 0, 100, 0], [34, 6, 0, 100, 100, 100, 100]]
     assert table.drop_ci_low[0] < 0 < table.drop_ci_high[0] and 80 < table.drop_ci_low[1] < 100
-    assert (transfer.check()["seen_lemma"], transfer.check()["labels"]) == (10, "a = z, b = y")
+    assert (transfer.describe()["seen_lemma"], transfer.describe()["labels"]) == (10, "a = z, b = y")
 
 
 @pytest.mark.parametrize(
@@ -78,24 +94,28 @@ def test_the_source_s_probes_answer_for_unseen_words(tmp_path):
 )
 def test_weights_that_are_wanted_later_are_those_of_the_finished_runs(tmp_path, caplog, classifier, training):
     table, vectors = embed(tmp_path, "source", [1, 1])
-    (path,) = prober(classifier, **training).update_runs(table, vectors, [0], tmp_path)
-    written, run, keeping = path.stat().st_mtime_ns, runs.read_run(path), prober(classifier, ["other"], **training)
+    (path,) = train(prober(classifier, **training), table, vectors, [0], tmp_path)
+    written, run, keeping = path.stat().st_mtime_ns, read_run(path), prober(classifier, ["other"], **training)
     with caplog.at_level(logging.INFO, "neighborprobe"):
-        keeping.update_runs(table, vectors, [0], tmp_path)
-        keeping.update_runs(table, vectors, [0], tmp_path)
+        train(keeping, table, vectors, [0], tmp_path)
+        train(keeping, table, vectors, [0], tmp_path)
     assert caplog.text.count("repeated 1 probes") == 1 and path.stat().st_mtime_ns == written
-    answers = read_weights(path, run, "other").predict(store.read_vectors(vectors, "other")[60:])
-    assert answers.tolist() == runs.predicted_numbers(run, "other").tolist()
+    answers = read_weights(path, run, "other").predict(read_vectors(vectors, "other")[60:])
+    assert answers.tolist() == predicted_numbers(run, "other").tolist()
 
 
 def test_a_run_that_does_not_repeat_is_replaced_aloud(tmp_path, caplog):
     table, vectors = embed(tmp_path, "source", [30, 30])
     keeping = prober(kept=["noun"])
-    (path,) = keeping.update_runs(table, vectors, [0], tmp_path)
-    run = runs.read_run(path)
-    runs.write_run(path, runs.with_answers(run, dict.fromkeys(POSITIONS, np.zeros(60)), SOURCE.labels[60:]))
-    keeping.update_runs(table, vectors, [0], tmp_path)
-    assert runs.read_run(path) == run and "do not repeat" in caplog.text
+    (path,) = train(keeping, table, vectors, [0], tmp_path)
+    run = read_run(path)
+    # As if another machine had made the run.
+    other, manifest = with_answers(run, dict.fromkeys(POSITIONS, np.zeros(60)), SOURCE.labels[60:]), Manifest(tmp_path)
+    with manifest.recording():
+        manifest.delete(path)
+        manifest.refresh({path: run["fingerprint"]}, lambda _: write_run(path, other))
+    train(keeping, table, vectors, [0], tmp_path)
+    assert read_run(path) == run and "do not repeat" in caplog.text
     weights_file(path, "noun").write_bytes(weights_file(path, "noun").read_bytes()[:-99])
     with pytest.raises(InputError, match="damaged"):
         read_weights(path, run, "noun")
@@ -104,14 +124,14 @@ def test_a_run_that_does_not_repeat_is_replaced_aloud(tmp_path, caplog):
 @pytest.mark.parametrize("labels", [{}, {"a": "z", "b": "z"}, {"z": "a", "y": "b"}])
 def test_labels_must_pair_up(labels):
     with pytest.raises(InputError, match="source has the labels a, b, and target has y, z"):
-        Transfer("source", "target", labels, POSITIONS, TASKS).check()
+        TransferredProbes(TransferPair("source", "target", labels, POSITIONS), TASKS).describe()
 
 
 def test_a_target_that_was_wholly_seen_is_refused():
     columns = SOURCE.sentences.columns | {"split": SOURCE.sentences.columns["split"][::-1]}
     tasks = TASKS | {"target": replace(SOURCE, sentences=replace(SOURCE.sentences, columns=columns))}
     with pytest.raises(InputError, match="each test sentence of target"):
-        Transfer("source", "target", {}, POSITIONS, tasks).check()
+        TransferredProbes(TransferPair("source", "target", {}, POSITIONS), tasks).describe()
 
 
 def test_a_tokenized_copy_of_a_training_sentence_is_left_out():
@@ -120,16 +140,18 @@ def test_a_tokenized_copy_of_a_training_sentence_is_left_out():
         return replace(task, sentences=replace(task.sentences, texts=texts))
 
     tasks = {"source": with_text(SOURCE, 0, "Sam's late."), "target": with_text(TARGET, 80, "sam 's late .")}
-    assert Transfer("source", "target", LABELS, POSITIONS, tasks).check()["seen_sentence"] == 1
+    assert (
+        TransferredProbes(TransferPair("source", "target", LABELS, POSITIONS), tasks).describe()["seen_sentence"] == 1
+    )
 
 
 def test_a_task_without_lemmas_borrows_the_other_s():
     bare = numbered("ab", lambda i: {0: "went", 1: "city"}.get(i, f"w{i}"))
     full = numbered("ab", lambda i: {0: "went", 60: "goes", 61: "cities"}.get(i, f"v{i}"))
     full.sentences.columns["target_lemma"][0] = full.sentences.columns["target_lemma"][60] = "go"
-    found = Transfer("bare", "full", {}, POSITIONS, {"bare": bare, "full": full}).check()
+    found = TransferredProbes(TransferPair("bare", "full", {}, POSITIONS), {"bare": bare, "full": full}).describe()
     assert found["seen_lemma"] == 2
-    assert Transfer("source", "target", LABELS, POSITIONS, TASKS).check()["note"] is None
+    assert TransferredProbes(TransferPair("source", "target", LABELS, POSITIONS), TASKS).describe()["note"] is None
 
 
 def test_a_near_duplicate_of_a_trained_word_is_left_out_with_its_partner():
@@ -137,14 +159,16 @@ def test_a_near_duplicate_of_a_trained_word_is_left_out_with_its_partner():
     source.sentences.columns["target_group"] = ["child", *source.sentences.columns["target_lemma"][1:]]
     lemmas = target.sentences.columns["target_lemma"]
     target.sentences.columns["target_group"] = ["child" if lemma == "a20" else lemma for lemma in lemmas]
-    kept = Transfer("source", "target", {}, POSITIONS, {"source": source, "target": target}).kept
+    kept = TransferredProbes(TransferPair("source", "target", {}, POSITIONS), {"source": source, "target": target}).kept
     assert set(np.array(lemmas)[target.in_test][~kept]) == {"a20", "b20"}
 
 
 def test_a_transfer_that_would_test_one_label_is_refused():
     target = numbered("ab", lambda i: f"w{i - 60}" if i >= 60 and i % 2 else f"v{i}")
     with pytest.raises(InputError, match="with the label 'b'"):
-        Transfer("source", "target", {}, POSITIONS, {"source": SOURCE, "target": target}).check()
+        TransferredProbes(
+            TransferPair("source", "target", {}, POSITIONS), {"source": SOURCE, "target": target}
+        ).describe()
 
 
 def plan(tmp_path, **analysis):
@@ -157,12 +181,12 @@ def plan(tmp_path, **analysis):
 
 def test_only_what_a_gain_or_transfer_needs_is_planned(tmp_path):
     plain = plan(tmp_path)
-    players = {"bert": "bert+static", "elmo": "elmo+layer0", "gpt": "gpt+static"}
-    assert plain.gain_baselines == {"own": players}
-    assert plain.limited_encoders == {player: ["own"] for player in players.values()}
+    baselines = {"bert": "bert+static", "elmo": "elmo+layer0", "gpt": "gpt+static"}
+    assert plain.gain_baselines == {"own": baselines}
+    assert plain.gain_only_baselines == {name: ["own"] for name in baselines.values()}
     assert plain.encoder_settings("gpt+static").items() >= {"kind": "input_embeddings", "pooling": "mean"}.items()
     assert plain.kept_positions("subject_number", "bert", "mlp1024") == []
-    assert plan(tmp_path, baselines=["context_free"]).limited_encoders == {}
+    assert plan(tmp_path, baselines=["context_free"]).gain_only_baselines == {}
     moving = plan(tmp_path, transfer=[{"train": "subject_number", "test": "own"}])
     assert moving.tasks_of("bert+static") == ["subject_number", "own"]
     assert [moving.kept_positions(task, "bert", "mlp1024") for task in moving.config.tasks] == [["subject"], [], []]

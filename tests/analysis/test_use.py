@@ -4,12 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neighborprobe.analysis.behavior import tabulate_behavior
-from neighborprobe.analysis.effects import list_effects, tabulate_controls, tabulate_effects
-from neighborprobe.analysis.units import Task
-from neighborprobe.analysis.use import judge_use
-from neighborprobe.formats.effects import MEANS_LITTLE, Behavior, Control, Controls, Effects
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.analysis.intervention_tables import (
+    behavior_by_condition,
+    judge_use,
+    list_effects,
+    tabulate_behavior,
+    tabulate_controls,
+    tabulate_effects,
+)
+from neighborprobe.analysis.task import Task
+from neighborprobe.config.interventions import METHODS, Interventions
+from neighborprobe.reasons import Reason
+from neighborprobe.storage.effects import Behavior, Control, Controls, Effects
+from neighborprobe.storage.sentences import Sentences
 
 WORDS = 20
 
@@ -37,8 +44,9 @@ def effects(method="whole", noun=4.0, prep=0.0, layer=1, notes=()):
 def test_behavior_counts_test_rows_by_condition_and_drops_none_silently(task, caplog):
     log_odds = np.where(task.sentences.column("condition") == "easy", 3, -1).astype(np.float32)
     log_odds[[0, 1, 4, 5]] = 9, 9, np.nan, np.nan
-    records = {("t", "model"): Behavior(log_odds, ["Two rows have long answers."]), ("t", "glove"): None}
-    table, by_condition = tabulate_behavior({"t": task}, records)
+    records = {("t", "model"): Behavior(log_odds, ["Two rows have long answers."])}
+    records["t", "glove"] = Behavior(np.full_like(log_odds, np.nan), ["It has no output head."])
+    table, by_condition = tabulate_behavior({"t": task}, records), behavior_by_condition({"t": task}, records)
     model, glove = table.itertuples()
     assert (model.sentences, model.unscored, model.accuracy) == (38, 2, pytest.approx(100 * 20 / 38))
     assert 20 < model.ci_low < model.accuracy < model.ci_high < 85 and "long answers" in model.note
@@ -49,11 +57,12 @@ def test_behavior_counts_test_rows_by_condition_and_drops_none_silently(task, ca
 
 
 def test_a_cell_has_its_mean_effect_or_the_reason_for_none(task):
-    record = effects(prep=np.nan, notes=["`whole` is not defined at 'prep' in layer 1: no contrast."])
+    notes = [Reason.NO_CONTRAST.note(method="whole", position=name, layer=1) for name in ("prep", "prep2")]
+    record = effects(prep=np.nan, notes=notes)
     noun, prep = tabulate_effects("t", task, "model", [record]).itertuples()
     assert noun.ci_low < noun.effect == pytest.approx(4.39) and noun.effect < noun.ci_high
     assert (noun.sentences, noun.flipped, noun.accuracy_before, noun.accuracy_after) == (40, 100, 100, 0)
-    assert prep.sentences == 0 and np.isnan(prep.effect) and "no contrast" in prep.note
+    assert prep.sentences == 0 and np.isnan(prep.effect) and prep.note == notes[0]
     each = list_effects(task.sentences, [record]).query("position == 'noun'")
     assert each.effect.mean() == pytest.approx(noun.effect) and each.sentence.iloc[0] == task.sentences.texts[2]
 
@@ -72,7 +81,7 @@ def checked(passed, encoder="model"):
 @pytest.mark.parametrize(
     ("notes", "controls", "reason"),
     [
-        ([f"It is at chance, {MEANS_LITTLE}"], (True,), "at chance"),
+        ([Reason.NEAR_CHANCE.note(share=0.5, sentences=40, by_label="")], (True,), "below chance"),
         ([], (False,), "control failed"),
         ([], (False, "another"), None),
     ],
@@ -80,7 +89,7 @@ def checked(passed, encoder="model"):
 def test_no_verdict_for_a_model_at_chance_or_after_a_failed_control(task, notes, controls, reason):
     table = tabulate_effects("t", task, "model", [effects(notes=notes)])
     summary = table[["task", "encoder", "layer", "position"]].assign(classifier="linear", accuracy=90, word_ci_low=70)
-    verdicts = judge_use(summary, table, checked(*controls), {"t": task})
+    verdicts = judge_use(summary, table, checked(*controls), {"t": task}, Interventions())
     assert verdicts.used.tolist() == ([pd.NA] * 2 if reason else [True, False])
     assert reason in verdicts.note[0] if reason else verdicts.note.isna().all()
 
@@ -90,16 +99,39 @@ def test_used_needs_a_real_share_of_the_preference_and_controls_never_decide(tas
     table = tabulate_effects("t", task, "model", records)
     cells = table[table.method == "whole"][["task", "encoder", "layer", "position"]]
     summary = cells.assign(classifier="linear", accuracy=90, word_ci_low=[70, 70, 45, np.nan])
-    verdicts = judge_use(summary, table, checked(True), {"t": task})
+    verdicts = judge_use(summary, table, checked(True), {"t": task}, Interventions())
     assert verdicts.share[1] == pytest.approx(7.5)
     assert verdicts.readable.tolist() == [True, True, False, pd.NA]
     assert verdicts.used.tolist() == [True, False, False, pd.NA]
-    assert judge_use(summary, table[table.method == "random"], checked(True), {"t": task}).used.isna().all()
+    assert (
+        judge_use(summary, table[table.method == "random"], checked(True), {"t": task}, Interventions())
+        .used.isna()
+        .all()
+    )
 
 
 def test_das_gives_no_verdict(task):
     table = tabulate_effects("t", task, "model", [effects("das", noun=5), effects("das_control", noun=6)])
     cells = table[table.method == "das"][["task", "encoder", "layer", "position"]]
     summary = cells.assign(classifier="linear", accuracy=90, word_ci_low=70)
-    verdicts = judge_use(summary, table, checked(True), {"t": task})
+    verdicts = judge_use(summary, table, checked(True), {"t": task}, Interventions())
     assert verdicts.used.isna().all() and "needs one of these methods" in verdicts.note[0]
+
+
+@pytest.mark.parametrize(
+    ("methods", "deciding"),
+    [
+        (["erase", "probe", "mean", "whole"], "whole"),
+        (["erase", "probe", "mean"], "mean"),
+        (["new", "erase", "probe"], "probe"),
+        (["new", "erase"], "erase"),
+        (["random", "new"], "new"),
+    ],
+)
+def test_the_method_that_has_precedence_decides(task, monkeypatch, methods, deciding):
+    monkeypatch.setitem(METHODS, "new", METHODS["whole"]._replace(precedence=5))
+    table = tabulate_effects("t", task, "model", map(effects, methods))
+    cells = table[table.method == deciding][["task", "encoder", "layer", "position"]]
+    summary = cells.assign(classifier="linear", accuracy=90, word_ci_low=70)
+    verdicts = judge_use(summary, table, checked(True), {"t": task}, Interventions())
+    assert verdicts.method.tolist() == [deciding] * 2 and verdicts.used.tolist() == [True, False]

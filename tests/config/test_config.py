@@ -3,8 +3,8 @@ import yaml
 
 from neighborprobe.config import load_config, read_config
 from neighborprobe.errors import InputError
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.sentences import LEADING_COLUMNS, TRAILING_COLUMNS
+from neighborprobe.storage.files import ROOT
+from neighborprobe.storage.sentences import LEADING_COLUMNS, TRAILING_COLUMNS
 
 DATASET = {"train": "a.csv", "test": "b.csv", "positions": {"noun": 1}}
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from neighborprobe.config import Config, reference
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT
 
 FILES = [ROOT / "config.yaml", *ROOT.glob("resources/*.yaml"), *ROOT.glob("configs/*"), *ROOT.glob("examples/*/*.yaml")]
 

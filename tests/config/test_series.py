@@ -1,8 +1,8 @@
 import pytest
 
 from neighborprobe.config import load_config
+from neighborprobe.config.drawings import Drawings
 from neighborprobe.errors import InputError
-from neighborprobe.scheduling.drawings import Drawings
 from neighborprobe.scheduling.plan import Plan
 
 PYTHIA = {"kind": "transformers", "model": "lab/pythia", "revision": "abc", "layers": "all"}
@@ -75,6 +75,9 @@ def test_mistakes_are_named(series, settings, message):
 
 
 def test_a_long_series_has_all_members_on_its_curves_and_six_maps():
-    drawings = Drawings(Plan(configured({"revisions": [f"step{n}" for n in range(21)]})))
-    assert len(drawings.subject("figures/series/verb_tense")["series"][0]["members"]) == 21
-    assert list(drawings.subject("figures/layers/verb_tense")["encoder_names"]) == [f"p@step{4 * n}" for n in range(6)]
+    config = configured({"revisions": [f"step{n}" for n in range(21)]})
+    drawings = Drawings(Plan(config))
+    assert (
+        set(config.series["p"]) <= set(drawings["figures/series/verb_tense"].encoders) and len(config.series["p"]) == 21
+    )
+    assert list(drawings["figures/layers/verb_tense"].encoders) == [f"p@step{4 * n}" for n in range(6)]

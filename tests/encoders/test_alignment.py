@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import normalizers
 
-from neighborprobe.encoders.pieces import Aligner
+from neighborprobe.encoders.alignment import Aligner
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences, word_spans
+from neighborprobe.storage.sentences import Sentences, word_spans
 from tiny_models import WORDS, tokenizer
 
 KINDS = ["wordpiece", "bytes", "sentencepiece"]

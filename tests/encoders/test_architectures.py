@@ -9,8 +9,9 @@ import transformers
 
 from architectures import ARCHITECTURES, LEFT_TO_RIGHT, PLAIN, tokenizer_kind
 from hidden_states import TEXTS, embed, table, word_ends
-from neighborprobe.encoders.hidden_states import speed_up
-from neighborprobe.encoders.preflight import store_bytes
+from neighborprobe.encoders import hooked_model, torch_internals
+from neighborprobe.encoders.hooked_model import speed_up
+from neighborprobe.encoders.sizes import store_bytes
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 from neighborprobe.errors import InputError
 from tiny_models import SMALL, save_model, tokenizer
@@ -62,15 +63,15 @@ def test_what_was_observed_holds_for_a_network_that_is_loaded_again(tmp_path):
     save_model(tmp_path, "rwkv", "bytes")
     encoder = TransformerEncoder(str(tmp_path), device="cpu")
     first = embed(encoder, TEXTS, [0])[0]
-    del encoder.network
-    ids = torch.tensor([encoder.tokenizer(TEXTS[0]).input_ids])
-    np.testing.assert_array_equal(encoder.network.full_pass(ids, [0])[0][0, :2], first[0, :2])
+    encoder.unload()
+    encoder.stops_early = encoder.shares_prefixes = False
+    np.testing.assert_array_equal(embed(encoder, TEXTS, [0])[0], first)
 
 
 def test_a_model_that_does_not_repeat_itself_is_refused(tmp_path):
     save_model(tmp_path, "bert", "wordpiece", **PLAIN)
     encoder = TransformerEncoder(str(tmp_path), device="cpu")
-    encoder.network.model.train()
+    encoder.hooked_model.model.train()
     with pytest.raises(InputError, match="different vectors each time"):
         encoder.check(table(TEXTS))
 
@@ -170,18 +171,18 @@ def _changed_signature(inputs):
 @pytest.mark.parametrize(
     ("processor", "product", "cause"),
     [
-        ("DEFAULT", None, "it needs AVX2"),
-        ("AVX512", _changed_signature, "on trial, it fails"),
-        ("AVX512", lambda inputs, weight, *_: inputs @ weight.T, "on trial, it gives other values"),
+        ("DEFAULT", None, "Multiplying with oneDNN is off: it needs AVX2"),
+        ("AVX512", _changed_signature, "oneDNN kernel is not used: TypeError"),
+        ("AVX512", lambda inputs, weight, *_: inputs @ weight.T, "oneDNN kernel is not used: it gives other numbers"),
     ],
 )
 def test_the_private_product_falls_back_to_the_public_one(tmp_path, caplog, monkeypatch, processor, product, cause):
     model = save_model(tmp_path, "gpt2", "bytes")
-    monkeypatch.setattr(torch.backends.mkldnn.m, "is_available", lambda: True)
+    monkeypatch.setattr(hooked_model, "onednn_works", torch_internals.onednn_works.__wrapped__)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: processor)
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", product, raising=False)
     with caplog.at_level(logging.INFO):
         found = embed(TransformerEncoder(str(tmp_path), device="cpu"), ["The old man saw it"], [3])[3]
     states = model(torch.tensor([tokenizer("bytes")("The old man saw it").input_ids])).last_hidden_state
     np.testing.assert_allclose(found, states.detach(), atol=1e-4)
-    assert f"Multiplying with oneDNN is off: {cause}" in caplog.text
+    assert cause in caplog.text

@@ -12,10 +12,10 @@ from tokenizers import Tokenizer
 
 from architectures import ARCHITECTURES, tokenizer_kind
 from hidden_states import TEXTS, embed, table
-from neighborprobe.encoders.pretrained import Pretrained
+from neighborprobe.encoders.loading import Pretrained
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.interventions.examiner import Examiner
+from neighborprobe.interventions.language_model import LanguageModel
 from tiny_models import WORDS, save_model
 
 CAUSAL, MASKED = transformers.AutoModelForCausalLM, transformers.AutoModelForMaskedLM
@@ -90,7 +90,7 @@ def test_without_tokenizer_json_the_sentencepiece_model_decides(tmp_path, adds_s
 USES = {
     "hidden states": lambda folder: embed(TransformerEncoder(folder, device="cpu"), TEXTS, [1]),
     "input embeddings": lambda folder: InputEmbeddingEncoder(folder).check(table(TEXTS)),
-    "behavior": lambda folder: Examiner({"kind": "transformers", "model": folder}, "cpu").why_no_behavior,
+    "behavior": lambda folder: LanguageModel({"kind": "transformers", "model": folder}, "cpu").why_no_behavior,
 }
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from neighborprobe.analysis.controls import blind_positions
-from neighborprobe.encoders.pieces import Aligner
-from neighborprobe.encoders.preflight import check_vocabulary
+from neighborprobe.analysis.results import blind_positions
+from neighborprobe.encoders.alignment import Aligner
+from neighborprobe.encoders.input_checks import check_vocabulary
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 from neighborprobe.encoders.word_vectors import WordVectorEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences
 from tiny_models import save_model, tokenizer
 
 
@@ -20,10 +20,8 @@ def table(text, *indices, expected="is", **columns):
 
 
 def read(own, sentences, context, **settings):
-    aligner = Aligner(own, **settings)
-    (each,) = aligner.tokenize(sentences, context)
-    (answer,) = aligner.answer_places(sentences, [each], context)
-    return " ".join(own.convert_ids_to_tokens(each.ids)), [place for (place,) in each.places], answer
+    (each,) = Aligner(own, **settings).tokenize(sentences, context)
+    return " ".join(own.convert_ids_to_tokens(each.ids)), [place for (place,) in each.places], each.answer
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,10 @@ from huggingface_hub import close_session, constants, get_session
 from loopback import QuietHandler, RateLimit, serve, serve_with
 from loopback_hub import commit_of, hub_handler
 from neighborprobe.config import load_config
-from neighborprobe.encoders.downloads import fetch_file, fetch_model, missing_files
+from neighborprobe.encoders.download import fetch_file, fetch_model, fetch_weights, missing_files
 from neighborprobe.encoders.model_files import model_files
-from neighborprobe.encoders.weights import fetch_all_weights, fetch_weights
 from neighborprobe.errors import InputError
-from neighborprobe.scheduling.inputs import local_weights
+from neighborprobe.scheduling.plan import local_weights
 
 CONTENT = b"the 0.1 0.2\n" * 1000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -176,22 +175,22 @@ def test_a_local_models_revision_follows_the_content_of_what_it_loads_and_nothin
         (folder / name).write_text(json.dumps(content))
     (folder / changed).parent.mkdir(exist_ok=True)
     (folder / changed).write_text("first weights")
-    fetch = partial(fetch_weights, "mine", {"kind": "transformers", "model": str(folder)}, [])
-    files, before = fetch()
+    fetch = partial(fetch_weights, "mine", {"kind": "transformers", "model": str(folder)})
+    before = fetch()
     # The receipt lists the first, and the rules watch the second.
-    assert folder / changed in files and folder / changed in watched_files(model=str(folder))
+    assert folder / changed in before.files and folder / changed in watched_files(model=str(folder))
     save_model(folder / "checkpoint-500")
     os.utime(folder / changed, (0, 0))
-    assert fetch() == (files, before)
+    assert fetch() == before
     replace_unseen(folder / changed)
-    assert fetch()[1]["revision"] != before["revision"]
+    assert fetch().revision != before.revision
 
 
 def test_the_revision_of_local_vectors_follows_their_content(site):
-    fetch = partial(fetch_weights, "mine", {"kind": "word_vectors", "path": str(site / "vectors.txt")}, [])
-    assert fetch()[1]["revision"] == SHA256
+    fetch = partial(fetch_weights, "mine", {"kind": "word_vectors", "path": str(site / "vectors.txt")})
+    assert fetch().revision == SHA256
     replace_unseen(site / "vectors.txt")
-    assert fetch()[1]["revision"] == hashlib.sha256(CONTENT[::-1]).hexdigest()
+    assert fetch().revision == hashlib.sha256(CONTENT[::-1]).hexdigest()
 
 
 @pytest.fixture
@@ -302,10 +301,10 @@ def test_every_encoder_that_cannot_be_had_is_named_with_one_way_on(site, cache):
     with serve(site) as address:
         here, gone = ({"kind": "word_vectors", "path": f"{address}/{name}.txt"} for name in ("vectors", "absent"))
         with pytest.raises(InputError, match=r"(?s)^elmo: .*404.*\nglove: .*404") as caught:
-            fetch_all_weights({"bert": here, "elmo": gone, "glove": gone, "gpt": here})
+            fetch_weights("glove", gone, {"bert": here, "elmo": gone, "glove": gone, "gpt": here})
         assert str(caught.value).endswith("To run without elmo and glove, add: --config 'encoders=[bert,gpt]'")
         with pytest.raises(InputError) as caught:
-            fetch_all_weights({"glove": gone})
+            fetch_weights("glove", gone, {"glove": gone})
         assert "--config" not in str(caught.value)
-    files, record = fetch_all_weights({"bert": here})["bert"]
-    assert (files[0].read_bytes(), record["revision"]) == (CONTENT, SHA256)
+    weights = fetch_weights("bert", here)
+    assert (weights.files[0].read_bytes(), weights.revision) == (CONTENT, SHA256)

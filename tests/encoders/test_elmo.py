@@ -13,8 +13,8 @@ import pytest
 
 from neighborprobe.encoders.elmo import probed_tokens, tokenize
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.scheduling.platforms import environment_path
+from neighborprobe.scheduling.machine import environment_path
+from neighborprobe.storage.sentences import Sentences
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -35,7 +35,7 @@ import torch
 from neighborprobe.encoders import elmo
 from neighborprobe.encoders.elmo import ElmoEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences
 
 fixture = snakemake.params.fixture
 options, weights = fixture + "/options.json", fixture + "/lm_weights.hdf5"
@@ -122,7 +122,10 @@ def found(tmp_path_factory, shared):
     ],
 )
 def test_punctuation_is_a_token_of_its_own(text, tokens, places):
-    assert tokenize(text) == (tokens.split(), places)
+    words = range(len(text.split()))
+    every_word = Sentences([text], list(map(str, words)), np.array([words]), {})
+    assert tokenize(text) == tokens.split()
+    assert probed_tokens(every_word, 0) == (tokens.split(), places)
 
 
 @pytest.mark.slow

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from neighborprobe.encoders.base import fill_missing_words
 from neighborprobe.encoders.elmo import probed_tokens
-from neighborprobe.encoders.missing import filled
 from neighborprobe.encoders.word_vectors import WordVectorEncoder
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences
 
 
 def with_spans(text, *words):
@@ -25,7 +25,7 @@ CASES = [
 
 @pytest.mark.parametrize(("text", "words"), CASES)
 def test_a_word_gets_its_own_token_and_its_own_entry(tmp_path, text, words):
-    sentences = filled(with_spans(text, None, *words))
+    sentences = fill_missing_words(with_spans(text, None, *words))
     tokens, places = probed_tokens(sentences, 0)
     assert [tokens[place] for place in places[1:]] == words
     entries = dict.fromkeys([*words, *text.split()])

@@ -11,8 +11,8 @@ import torch
 import transformers
 
 from hidden_states import TEXTS, embed, expected, table
-from neighborprobe.encoders.downloads import fetch_model
-from neighborprobe.encoders.pieces import Aligner
+from neighborprobe.encoders.alignment import Aligner
+from neighborprobe.encoders.download import fetch_model
 from neighborprobe.encoders.transformer import TransformerEncoder
 
 pytestmark = pytest.mark.slow

@@ -11,14 +11,14 @@ import transformers
 
 from hidden_states import TEXTS, embed, expected, load, table
 from neighborprobe.config import load_config
-from neighborprobe.encoders.downloads import fetch_model
-from neighborprobe.encoders.hardware import has_bfloat16
-from neighborprobe.encoders.opening import select_layers
-from neighborprobe.encoders.preflight import check_vocabulary
+from neighborprobe.encoders.base import select_layers
+from neighborprobe.encoders.devices import has_bfloat16
+from neighborprobe.encoders.download import fetch_model
+from neighborprobe.encoders.input_checks import check_vocabulary
 from neighborprobe.encoders.transformer import InputEmbeddingEncoder, TransformerEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import read_json, write_json
 from neighborprobe.stimuli.lexicon import lexicon_forms, load_lexicon
+from neighborprobe.storage.files import read_json, write_json
 
 PAPER = load_config()
 
@@ -153,7 +153,7 @@ def test_a_repeated_sentence_is_computed_once(small):
     encoder = TransformerEncoder(small("bert"), device="cpu")
     embed(encoder, TEXTS, [3])
     computed = []
-    encoder.network.blocks[0].register_forward_pre_hook(lambda _, inputs: computed.append(len(inputs[0])))
+    encoder.hooked_model.blocks[0].register_forward_pre_hook(lambda _, inputs: computed.append(len(inputs[0])))
     embed(encoder, TEXTS * 3, [3])
     assert sum(computed) == len(set(TEXTS))
 
@@ -184,7 +184,7 @@ def test_remote_code_runs_only_if_asked(small, tmp_path):
 
 def test_running_out_of_memory_says_what_to_change(small):
     encoder = TransformerEncoder(small("bert"), batch_size=4, device="cpu")
-    encoder.network.blocks[0].register_forward_pre_hook(lambda *_: torch.empty(1 << 50))
+    encoder.hooked_model.blocks[0].register_forward_pre_hook(lambda *_: torch.empty(1 << 50))
     with pytest.raises(InputError, match=r"lower `batch_size` \(now at most 4"):
         embed(encoder, TEXTS, [3])
 

@@ -10,7 +10,7 @@ import pytest
 from neighborprobe.encoders.base import look_ahead
 from neighborprobe.encoders.word_vectors import WordVectorEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences
 
 CLEAN = "the 0.5 -1.0\nnull 2.0 3.0\nnan 4.0 5e-1\ncafé 6.0 7.0\n"
 EXPECTED = [[0.5, -1], [2, 3], [4, 0.5], [6, 7]]

@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from neighborprobe.figures.comparison import draw_comparison
-from neighborprobe.figures.gain import draw_gains
-from neighborprobe.figures.layers import draw_layer_maps
-from neighborprobe.figures.look import Look, TaskDisplay
-from neighborprobe.figures.subject import ShownTask
-from neighborprobe.figures.tasks import draw_accuracies
-from neighborprobe.figures.use import draw_use_maps
+from neighborprobe.config.study import FigureSettings
+from neighborprobe.figures.content import TaskDisplay
+from neighborprobe.figures.figure import plot_accuracies
+from neighborprobe.figures.gain import plot_gains
+from neighborprobe.figures.heatmaps import plot_layer_maps, plot_use_maps
+from neighborprobe.figures.layout import Appearance
+from neighborprobe.figures.replication import plot_comparison
 
 WORDS = {"det1": "The", "subject": "refugee", "verb": "corrected", "det2": "the", "object": "stepmother"}
 
@@ -38,7 +38,7 @@ class Shape:
         sizes = {name: (37 * (len(positions) - 1 - i), 50.0 + i) for i, name in enumerate(positions) if self.has_gaps}
         if sizes:
             sizes[positions[-1]] = (0, np.nan)
-        whole = TaskDisplay("task", "number", self.words, positions[:2][-1], 50, sizes, 200)
+        whole = TaskDisplay("task", "number", self.words, positions[:2][-1], 50, 200, sizes)
         return [
             replace(whole, name=f"task{i}", feature=name, condition_of=whole if self.are_conditions else None)
             for i, name in enumerate(self.features)
@@ -69,15 +69,13 @@ class Shape:
         effect = np.random.default_rng(0).normal(size=len(rows)) * np.where(rows.method.str.contains("random"), 0.1, 6)
         return rows.assign(effect=effect, ci_low=effect - 1, ci_high=effect + 2, sentences=200, accuracy_before=91.0)
 
-    def gains(self, look):
+    def gains(self, appearance):
         target = self.tasks[0].target
         offsets = {f"at{n}" if n else target: n for n in range(-self.reach, self.reach + 1) if self.reach}
         rows = replace(self, words=self.words | dict.fromkeys(offsets, "")).first_task()
         rows = rows.assign(gain=rows.accuracy - 75, baseline_accuracy=75.0, sentences=1234)
         rows = rows.assign(gain_ci_low=rows.gain - 6, gain_ci_high=rows.gain + 4)
-        return draw_gains(
-            rows, ShownTask("task0", "", "number", target, [], True, offsets), self.title, self.names, look
-        )
+        return plot_gains(rows, self.tasks[0], offsets, appearance)
 
     def comparison(self):
         rows = self.summary().drop_duplicates(["task", "encoder", "position"], keep="last")
@@ -87,17 +85,19 @@ class Shape:
         both = pd.concat([rows.assign(protocol="corrected"), lower.assign(protocol="as_released")], ignore_index=True)
         return both.assign(unfiltered=both.accuracy - 4)
 
-    def draw(self, kind, **settings):
-        look, task = Look(**{"interval": "words", "curves": kind != "bars"} | settings), self.tasks[0]
-        common = {"title": self.title, "encoder_names": self.names, "look": look}
+    def appearance(self, interval="words", **settings):
+        return Appearance(self.names, self.title, interval, FigureSettings(**settings))
+
+    def draw(self, kind, width="two_columns"):
+        task, appearance = self.tasks[0], self.appearance(width=width, layers="bars" if kind == "bars" else "curves")
         if kind == "layers":
-            return draw_layer_maps(self.first_task(), task, **common)
+            return plot_layer_maps(self.first_task(), task, appearance)
         if kind == "use":
             verdicts = self.first_task().assign(method="whole", readable=True, used=lambda rows: rows.index % 7 > 0)
             example = " ".join(self.words.values()) + " ___   →   is, not are"
-            return draw_use_maps(self.first_task(), self.effects(), verdicts, task, example=example, **common)
+            return plot_use_maps(self.first_task(), self.effects(), verdicts, task, example, appearance, "log-odds")
         if kind == "gain":
-            return self.gains(look)
+            return self.gains(appearance)
         if kind == "comparison":
-            return draw_comparison(self.comparison(), **common)
-        return draw_accuracies(self.summary(), self.tasks, **common)
+            return plot_comparison(self.comparison(), appearance)
+        return plot_accuracies(self.summary(), self.tasks, appearance)

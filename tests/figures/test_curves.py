@@ -8,10 +8,10 @@ import pytest
 from legibility import texts
 from shapes import Shape
 
-from neighborprobe.figures.accuracies import covered
-from neighborprobe.figures.layers import draw_layer_maps
-from neighborprobe.figures.look import Look
-from neighborprobe.figures.tasks import draw_accuracies
+from neighborprobe.figures.content import what_is_covered
+from neighborprobe.figures.figure import plot_accuracies
+from neighborprobe.figures.heatmaps import plot_layer_maps
+from neighborprobe.figures.layout import Appearance
 
 WORDS = {"det": "The", "noun": "dog"}
 TWO_BY_TWO = Shape({"BERT": range(4), "GPT": [1, 3]}, WORDS, ("match", "mismatch"), are_conditions=True)
@@ -29,8 +29,8 @@ def band(axes, gid):
 
 @pytest.mark.parametrize(("interval", "prefix"), [("words", "word_"), ("runs", "")])
 def test_each_curve_and_band_is_the_tables_and_the_legend_names_it(interval, prefix):
-    summary, look = TWO_BY_TWO.summary(), Look(interval=interval)
-    figure = draw_accuracies(summary.sample(frac=1, random_state=0), TWO_BY_TWO.tasks, "", TWO_BY_TWO.names, look)
+    summary, appearance = TWO_BY_TWO.summary(), Appearance(TWO_BY_TWO.names, interval=interval)
+    figure = plot_accuracies(summary.sample(frac=1, random_state=0), TWO_BY_TWO.tasks, appearance)
     keys = dict(zip(texts(figure), figure.legends[0].legend_handles, strict=False))
     for axes, (position, word) in zip(figure.axes, WORDS.items(), strict=True):
         assert {position, word} <= {text.get_text() for text in axes.texts} and len(curves(axes)) == 4
@@ -66,8 +66,8 @@ def test_layer_0_alone_is_a_level_line_and_another_alone_a_point():
 def test_without_an_interval_over_words_none_is_drawn_and_the_figure_says_why(layers):
     shape = Shape({"BERT": layers}, WORDS)
     summary = shape.summary().assign(word_ci_low=np.nan, word_ci_high=np.nan)
-    tasks = [replace(shape.tasks[0], obstacle="the task names no target word")]
-    figure = draw_accuracies(summary, tasks, "", shape.names, Look(interval="words"))
+    tasks = [replace(shape.tasks[0], why_no_interval="the task names no target word")]
+    figure = plot_accuracies(summary, tasks, shape.appearance())
     note = "There is no interval over words, because the task names no target word."
     assert note in texts(figure) and note in figure.caption and "95%" not in " ".join([*texts(figure), figure.caption])
     assert figure.data.low.isna().all()
@@ -76,9 +76,7 @@ def test_without_an_interval_over_words_none_is_drawn_and_the_figure_says_why(la
 def test_a_layer_map_has_the_deepest_layer_on_top_and_in_bold_what_is_above_chance():
     shape = Shape({"BERT": [0, 5]}, WORDS)
     summary = shape.summary().assign(accuracy=[55, 70, 80, 90], word_ci_low=[44, 50, 51, 80])
-    (axes, _) = draw_layer_maps(
-        summary, shape.tasks[0], title="", encoder_names=shape.names, look=Look(interval="words")
-    ).axes
+    (axes, _) = plot_layer_maps(summary, shape.tasks[0], shape.appearance()).axes
     assert axes.collections[0].get_array().tolist() == [[80, 90], [55, 70]] and axes.yaxis_inverted()
     assert [label.get_text() for label in axes.get_yticklabels()] == ["5", "0"]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["det\nThe", "noun\ndog"]
@@ -88,4 +86,4 @@ def test_a_layer_map_has_the_deepest_layer_on_top_and_in_bold_what_is_above_chan
 @pytest.mark.parametrize(("runs", "claims_starts"), [([1, 1], False), ([3, 3], True)])
 @pytest.mark.parametrize("interval", ["words", "runs"])
 def test_an_interval_from_one_run_is_not_said_to_cover_random_starts(interval, runs, claims_starts):
-    assert ("random start" in covered(interval, pd.DataFrame({"runs": runs}))) == claims_starts
+    assert ("random start" in what_is_covered(interval, pd.DataFrame({"runs": runs}))) == claims_starts

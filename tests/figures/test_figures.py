@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 
-from neighborprobe.figures.bars import TaskDisplay, draw_bars
+from neighborprobe.figures.bars import plot_bars
+from neighborprobe.figures.content import TaskDisplay
+from neighborprobe.figures.layout import Appearance
 from neighborprobe.figures.style import encoder_colours, save_figure
 
 WORDS = {"det1": "The", "subject": "lawyer", "verb": "left"}
 NAMES = {"gpt": "GPT", "bert": "BERT", "mine": "Mine"}
-TASKS = [TaskDisplay(f"subject_{name}", name, WORDS, "subject", 50) for name in ("number", "gender")]
+TASKS = [TaskDisplay(f"subject_{name}", name, WORDS, "subject", 50, 200) for name in ("number", "gender")]
 
 
 def make_summary(tasks, series):
@@ -22,11 +24,12 @@ def make_summary(tasks, series):
     rows = [(t.name, *key, position) for position, key, t in product(tasks[0].positions, series, tasks)]
     summary = pd.DataFrame(rows, columns=["task", "encoder", "layer", "position"])
     accuracy, below, above = np.random.default_rng(0).uniform([10, 0, 0], [90, 9, 9], (len(rows), 3)).T
+    summary = summary.assign(classifier="linear", runs=3)
     return summary.assign(accuracy=accuracy, ci_low=accuracy - below, ci_high=accuracy + above)
 
 
 def draw(summary, tasks=TASKS, names=NAMES, title="Title"):
-    return draw_bars(summary.sample(frac=1, random_state=0), tasks, title=title, encoder_names=names)
+    return plot_bars(summary.sample(frac=1, random_state=0), tasks, Appearance(names, title))
 
 
 def bars_of(axes):
@@ -114,7 +117,7 @@ def test_encoders_differ_in_grey(encoders):
 
 def test_long_and_odd_names_stay_whole_apart_and_on_the_page():
     words = {f"_position_{i}": rf"$\nonsense{i}$" + "long" * i for i in range(10)}
-    tasks = [TaskDisplay("task", "_feature", words, "_position_9", 50)]
+    tasks = [TaskDisplay("task", "_feature", words, "_position_9", 50, 200)]
     name = "_organisation/" + "very-long-" * 9 + r"$\name$"
     figure = draw(make_summary(tasks, [("mine", 1)]), tasks, {"mine": name}, title=r"A $\title$ " * 20)
     labels = [text for axes in figure.axes for text in axes.texts]

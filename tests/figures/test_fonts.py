@@ -7,13 +7,13 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from matplotlib.text import Text
 
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.figures import fonts
-from neighborprobe.figures.bars import draw_bars
-from neighborprobe.figures.layers import draw_layer_maps
+from neighborprobe.analysis.results import ProbeResults
+from neighborprobe.figures import style
+from neighborprobe.figures.bars import plot_bars
+from neighborprobe.figures.content import describe_task
+from neighborprobe.figures.heatmaps import plot_layer_maps
+from neighborprobe.figures.layout import Appearance
 from neighborprobe.figures.style import save_figure
-from neighborprobe.figures.tasks import describe_task
-from neighborprobe.formats.sentences import write_sentences
 from planted import make_runs, make_task
 
 DOG = "狗"
@@ -24,9 +24,9 @@ def installed(monkeypatch):
     """The paths of the machine's fonts, besides ours."""
     paths, manager = [], font_manager.fontManager
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: paths)
-    monkeypatch.setattr(manager, "ttflist", [font for font in manager.ttflist if font.name == fonts.FAMILY])
+    monkeypatch.setattr(manager, "ttflist", [font for font in manager.ttflist if font.name == style.FAMILY])
     for name in ("_family_of", "_installed", "_characters"):
-        monkeypatch.setattr(fonts, name, cache(getattr(fonts, name).__wrapped__))
+        monkeypatch.setattr(style, name, cache(getattr(style, name).__wrapped__))
     return paths
 
 
@@ -51,26 +51,25 @@ def write_font(path):
 
 def shown_texts(draw, folder):
     task = make_task([("test", "a", DOG, "x"), ("test", "b", "cat", "x")])
-    write_sentences(task.sentences, folder / "task.tsv")
-    summary = Evidence(make_runs(task, task.in_test[None]), {"task": task}).summary(word_intervals=False)
+    summary = ProbeResults(make_runs(task, task.in_test[None]), {"task": task}).summary(word_intervals=False)
     with warnings.catch_warnings():
         # This is all that matplotlib says when it draws a box.
         warnings.filterwarnings("error", "Glyph")
-        display = describe_task(folder / "task.tsv", f"{DOG} feature", "noun")
-        tasks = [display] if draw is draw_bars else display
-        figure = draw(summary, tasks, title=f"{DOG} title", encoder_names={"enc": f"{DOG} model"})
+        display = describe_task(task, "task", f"{DOG} feature", "noun")
+        tasks = [display] if draw is plot_bars else display
+        figure = draw(summary, tasks, Appearance({"enc": f"{DOG} model"}, f"{DOG} title"))
         save_figure(figure, folder / "figure.pdf", folder / "figure.png")
     return " | ".join(text.get_text() for text in figure.findobj(Text))
 
 
-@pytest.mark.parametrize("draw", [draw_bars, draw_layer_maps])
+@pytest.mark.parametrize("draw", [plot_bars, plot_layer_maps])
 def test_an_installed_font_draws_what_ours_lacks(draw, installed, tmp_path, caplog):
     installed.append(write_font(tmp_path / "kennel.ttf"))
     assert f"{DOG} title" in shown_texts(draw, tmp_path) and "No installed font" not in caplog.text
     assert b"Kennel" in (tmp_path / "figure.pdf").read_bytes()
 
 
-@pytest.mark.parametrize("draw", [draw_bars, draw_layer_maps])
+@pytest.mark.parametrize("draw", [plot_bars, plot_layer_maps])
 def test_without_one_the_word_is_named_and_replaced(draw, installed, tmp_path, caplog):
     shown = shown_texts(draw, tmp_path)
     assert DOG not in shown and "[noun]" in shown and "[U+72D7] title" in shown

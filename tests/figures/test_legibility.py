@@ -7,8 +7,8 @@ from legibility import faults, texts
 from matplotlib.figure import Figure
 from shapes import Shape
 
-from neighborprobe.config.figures import WIDTHS
-from neighborprobe.figures.use import METHODS
+from neighborprobe.config.interventions import METHODS
+from neighborprobe.config.study import WIDTHS
 
 LONG = "organisation/a-model-with-a-very-long-name-7B-instruct-v0.2"
 SEVEN = {"det": "The", "subject": "key", "prep": "near", "det2": "the", "other": "cabinets", "adv": "is", "verb": "___"}

@@ -1,27 +1,34 @@
 import numpy as np
-import pandas as pd
 import pytest
 from legibility import faults
 from shapes import Shape
 
-from neighborprobe.figures.look import Look
-from neighborprobe.figures.series import draw_series_curves, place_members
-from neighborprobe.figures.subject import ShownSeries
+from neighborprobe.config import load_config
+from neighborprobe.figures.members import place_members
+from neighborprobe.figures.series import plot_series
 
 
-def series_of(labels):
-    return ShownSeries("s", "Some models", "training step", {label.lower(): label for label in labels})
+def members_of(labels):
+    return {f"s@{label}": label for label in labels}
+
+
+def config_of(**series):
+    """Each series is given as its members' labels."""
+    definitions = {
+        name: {"kind": "transformers", "model": "org/model", "title": "Some models"}
+        | {"series": {"revisions": list(labels), "axis": "training step"}}
+        for name, labels in series.items()
+    }
+    return load_config({"encoders": list(series), "encoder_definitions": definitions})
 
 
 def draw(layers, width=6.3, weights=None, **changes):
-    shape = Shape(layers, **changes)
+    shape = Shape({f"s@{label}": own for label, own in layers.items()}, title="Number", **changes)
     summary = shape.first_task()
     behavior = summary.drop_duplicates("encoder")[["task", "encoder", "accuracy", "ci_low", "ci_high"]]
     tables = {"summary": summary, "behavior": behavior, "interventions": shape.effects()}
-    if weights:
-        tables["members"] = pd.DataFrame({"encoder": list(layers), "weights": list(weights)})
-    look = Look(width=width, interval="words")
-    return tables, draw_series_curves(tables, shape.tasks[0], [series_of(layers)], title="Number", look=look)
+    weights = dict(zip(shape.names, weights, strict=True)) if weights else {}
+    return tables, plot_series(tables, weights, shape.tasks[0], config_of(s=layers), shape.appearance(width=width))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +48,7 @@ def draw(layers, width=6.3, weights=None, **changes):
     ],
 )
 def test_members_stand_by_their_amounts(labels, places, scale):
-    axis = place_members(series_of(labels))
+    axis = place_members(members_of(labels))
     assert axis.places == pytest.approx(places) and list(axis.places) == list(places) and scale in axis.scale
 
 
@@ -51,18 +58,18 @@ def test_sizes_are_drawn_at_shares_of_their_depth_with_their_own_numbers():
     assert halfway.layer["accuracy"].to_dict() == {"70m": 2, "410m": 12}
     assert set(figure.data.measure) == {"accuracy", "behavior", "whole"}
     wanted = tables["summary"].set_index(["encoder", "layer", "position"])
-    cells = wanted.loc[[("70m", 2, "verb"), ("410m", 12, "verb")]]
+    cells = wanted.loc[[("s@70m", 2, "verb"), ("s@410m", 12, "verb")]]
     (line,) = [line for line in figure.axes[2].lines if line.get_gid() == "accuracy/50% of the depth"]
     np.testing.assert_allclose(line.get_ydata(), cells.accuracy)
     assert halfway.low["accuracy", "70m"] == cells.word_ci_low.iloc[0] and "share of each member" in figure.caption
 
 
 def test_word_vectors_show_their_accuracy_beside_a_model_that_has_a_gain():
-    shape = Shape({"model": [12], "50d": [0], "300d": [0]})
+    shape = Shape({"s@model": [12], "v@50d": [0], "v@300d": [0]})
     summary = shape.first_task()
-    gain = (summary.accuracy - 50).where(summary.encoder == "model")
+    gain = (summary.accuracy - 50).where(summary.encoder == "s@model")
     tables = {"summary": summary.assign(gain=gain, gain_ci_low=gain - 1, gain_ci_high=gain + 1)}
-    figure = draw_series_curves(tables, shape.tasks[0], [series_of(["50d", "300d"]), series_of(["model"])], title="")
+    figure = plot_series(tables, {}, shape.tasks[0], config_of(v=["50d", "300d"], s=["model"]), shape.appearance())
     drawn = figure.data.dropna(subset="value").groupby("member").measure.agg(set)
     assert drawn.to_dict() == {"50d": {"accuracy"}, "300d": {"accuracy"}, "model": {"gain"}}
 
@@ -73,7 +80,7 @@ def test_members_with_the_same_weights_are_named_and_marked(width):
     figure = draw(layers, width, weights="aaabcdc")[1]
     named = "'step0', 'step1' and 'step8' have the same weights. So have 'step512' and 'step4000'."
     assert named in figure.caption and named in [" ".join(text.get_text().split()) for text in figure.texts]
-    places = place_members(series_of(layers)).places
+    places = place_members(members_of(layers)).places
     for axes in figure.axes:
         stripes = [line.get_xdata()[0] for line in axes.lines if str(line.get_gid()).startswith("same weights")]
         assert stripes == [places[f"step{n}"] for n in (0, 1, 8, 512, 4000)]
@@ -91,7 +98,7 @@ def test_members_that_all_differ_get_no_caution():
     [
         {"only": [12]},
         {f"step{2**n}": range(7) for n in range(18)},
-        {"a-long-name-of-a-member": [6], "another": [12], "$x$": [24]},
+        {"a-long-name-of-a-member": [6], "another": [12], "x+y": [24]},
     ],
 )
 def test_no_text_is_clipped_or_overlaps(layers, width):

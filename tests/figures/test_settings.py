@@ -10,20 +10,22 @@ from legibility import texts
 from matplotlib.figure import Figure
 
 from neighborprobe import api
-from neighborprobe.analysis.conditions import accuracy_by_condition
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.probe_tables import accuracy_by_condition
+from neighborprobe.analysis.results import ProbeResults, Results
+from neighborprobe.analysis.task import Task
 from neighborprobe.config import load_config
+from neighborprobe.config.drawings import Drawings
 from neighborprobe.errors import InputError
-from neighborprobe.figures.publishing import publish
-from neighborprobe.figures.subject import Subject
-from neighborprobe.formats.receipts import write_receipt
-from neighborprobe.formats.results import write_table
-from neighborprobe.formats.runs import with_answers, write_run
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.replication.comparison import score_receipts
-from neighborprobe.scheduling.drawings import Drawings
+from neighborprobe.figures.figure import choose_appearance, write_figure
+from neighborprobe.replication.comparison import score_runs
+from neighborprobe.replication.protocols import ComparedRuns
 from neighborprobe.scheduling.plan import Plan
+from neighborprobe.scheduling.stages import save_config_spec
+from neighborprobe.storage.files import write_json
+from neighborprobe.storage.manifest import write_receipt
+from neighborprobe.storage.runs import with_answers, write_run
+from neighborprobe.storage.sentences import write_sentences
+from neighborprobe.storage.tables import write_table
 from planted import matched_task
 
 CONDITIONS = "figures/conditions/mine"
@@ -43,11 +45,6 @@ def drawings_of(folder, **settings):
     return Drawings(Plan(load_config(STUDY | {"outdir": str(folder), "datasets": {"mine": dataset}} | settings)))
 
 
-def write_files(drawings, path):
-    kind = drawings[path].kind
-    publish(kind, drawings.subject(path), str(drawings.plan.out), drawings.outputs(kind, path))
-
-
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Every run misses the same one of ten pairs of test words, so only the interval over words has a width."""
@@ -65,12 +62,13 @@ def study(tmp_path_factory):
             files.append(folder / f"probes/{encoder}-{layer}-{number}.json")
             write_run(files[-1], runs[-1])
         write_receipt(folder / f"receipts/probe/mine/{encoder}/mlp1024.json", files)
-    evidence = Evidence(runs, {"mine": Task(task.sentences, ["noun"])})
-    write_table(accuracy_by_condition(evidence, word_intervals=True), folder / "conditions.tsv")
+    probes = ProbeResults(runs, {"mine": Task(task.sentences, ["noun"])})
+    write_table(accuracy_by_condition(probes, word_intervals=True), folder / "conditions.tsv")
     drawings = drawings_of(folder, figure_settings={"format": "svg", "width": "one_column"})
+    write_json(folder / "config.json", save_config_spec(drawings.design).settings)
     for path in ("figures/mine", CONDITIONS):
-        write_files(drawings, path)
-    return folder, evidence
+        write_figure(Results(folder), path)
+    return folder, probes
 
 
 @pytest.mark.parametrize(
@@ -84,14 +82,15 @@ def study(tmp_path_factory):
 )
 def test_which_figures_take_which_interval(tmp_path, settings, papers, others):
     drawings = drawings_of(tmp_path, **settings)
-    found = {path: Subject.from_plan(drawings.subject(path)).look.interval for path in drawings.drawings}
+    design = drawings.design
+    found = {each.path: choose_appearance(design, each, design.config.figure_settings).interval for each in drawings}
     assert found.pop("fig1") == papers and set(found.values()) == {others}
     assert {"figures/mine", "figures/layers/subject_number"} <= found.keys()
 
 
 def test_the_data_beside_a_figure_are_the_summarys_with_the_interval_over_words(study):
-    folder, evidence = study
-    data, summary = api.load_results(folder, "figures/mine"), evidence.summary()
+    folder, probes = study
+    data, summary = api.load_results(folder, "figures/mine"), probes.summary()
     assert data[["encoder", "layer", "position"]].equals(summary[["encoder", "layer", "position"]])
     np.testing.assert_allclose(
         data[["accuracy", "low", "high"]], summary[["accuracy", "word_ci_low", "word_ci_high"]], atol=1e-3
@@ -117,7 +116,7 @@ def test_width_and_format(study):
 def test_titles_reach_every_kind(tmp_path):
     def titles(**more):
         drawings = drawings_of(tmp_path, figure_titles=STUDY["figure_titles"] | more)
-        return {path.removeprefix("figures/"): drawings.subject(path)["title"] for path in drawings.drawings}
+        return {drawing.path.removeprefix("figures/"): drawing.title for drawing in drawings}
 
     found = titles(fig1="Subjects", **{"conditions.mine": "By kind"})
     assert [found[path] for path in ("mine", "layers/mine", "conditions/mine")] == ["My title", "My title", "By kind"]
@@ -155,6 +154,7 @@ def test_a_notebook_gets_the_figure_from_a_moved_folder_and_may_change_it(study,
 def test_mistakes_are_named(study, tmp_path, caplog):
     for call, message in [
         (lambda: api.figure(tmp_path, "mine"), "Run the workflow first"),
+        (lambda: api.figure(study[0], "fig1"), "subject_number.tsv. Run the workflow first"),
         (lambda: api.figure(study[0], "condition/mine"), f"Did you mean '{CONDITIONS}'"),
         (lambda: api.figure(study[0], "mine", widht=3), "Did you mean 'width'"),
         (lambda: api.figure(study[0], "mine", encoder_names={"GPT": "x"}), "Did you mean 'gpt'"),
@@ -173,8 +173,8 @@ def test_mistakes_are_named(study, tmp_path, caplog):
 
 
 def test_the_replication_gets_the_summarys_interval_over_words(study):
-    folder, evidence = study
-    entry = {"receipt": folder / "receipts/probe/mine/gpt/mlp1024.json", "encoder": "gpt", "run_filter": "none"}
-    scores = score_receipts([entry | {"protocol": "corrected"}], "protocol", evidence.tasks)
+    folder, probes = study
+    runs = ComparedRuns(folder / "receipts/probe/mine/gpt/mlp1024.json", "gpt", "corrected")
+    scores = score_runs([runs], "protocol", probes.tasks)
     limits = ["word_ci_low", "word_ci_high"]
-    np.testing.assert_allclose(scores[limits], evidence.summary().query("encoder == 'gpt'")[limits])
+    np.testing.assert_allclose(scores[limits], probes.summary().query("encoder == 'gpt'")[limits])

@@ -4,28 +4,32 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from neighborprobe.figures.bars import TaskDisplay
-from neighborprobe.figures.use import METHODS, draw_use_maps
+from neighborprobe.config.interventions import METHODS
+from neighborprobe.figures.content import TaskDisplay
+from neighborprobe.figures.heatmaps import plot_use_maps
+from neighborprobe.figures.layout import Appearance
 
-TASK = TaskDisplay("t", "number", {"noun": "owls", "prep": "near", "blank": "___"}, "noun", 50)
+TASK = TaskDisplay("t", "number", {"noun": "owls", "prep": "near", "blank": "___"}, "noun", 50, 9)
 
 
 @pytest.mark.parametrize(("layers", "methods"), [([0, 1], ["whole"]), ([12], list(METHODS))])
 def test_each_cell_shows_its_own_number_and_the_unused_are_marked(layers, methods):
     cells = pd.DataFrame(itertools.product(["m"], layers, TASK.positions), columns=["encoder", "layer", "position"])
-    summary = cells.assign(accuracy=60.0 + cells.index, task="t", ci_low=45.0 + 10 * (cells.index == 1), ci_high=90)
+    summary = cells.assign(accuracy=60.0 + cells.index, task="t", classifier="linear", runs=3)
+    summary = summary.assign(ci_low=45.0 + 10 * (cells.index == 1), ci_high=90)
     effects = cells.assign(effect=[np.nan, *cells.index[1:]], sentences=9, accuracy_before=80)
     effects = effects.assign(ci_low=effects.effect - 1.5, ci_high=effects.effect + 1)
     is_unused = (cells.layer == layers[0]) & (cells.position == "prep")
-    figure = draw_use_maps(
+    figure = plot_use_maps(
         summary,
         effects.merge(pd.Series(methods, name="method"), how="cross"),
         cells.assign(method="whole", readable=True, used=~is_unused),
         TASK,
-        title="Costs $1 or $2",
-        example="The owls near ___",
-        encoder_names={"m": "Model"},
+        "The owls near ___",
+        Appearance({"m": "Model"}, "Costs $1 or $2"),
+        "score in bits",
     )
+    assert "the score in bits that" in figure.caption and "log-odds" not in figure.caption
     known, used = figure.axes[:2]
     lowest = len(layers) - 0.5
     assert {text.get_position(): text.get_text() for text in known.texts}[1.5, lowest] == "61"

@@ -8,8 +8,9 @@ import torch
 import transformers
 
 from neighborprobe.config.interventions import Interventions
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.interventions.examiner import Examiner
+from neighborprobe.interventions.intervene import Experiment
+from neighborprobe.interventions.language_model import LanguageModel
+from neighborprobe.storage.sentences import Sentences
 from tiny_models import save_model
 
 POSITIONS = ["det", "subject", "prep", "other", "blank"]
@@ -19,7 +20,6 @@ SUBJECTS = {
     "train": [("man", "dog", "old"), ("lawyer", "judge", "who"), ("me", "men", "left")],
     "test": [("owl", "owls", "it"), ("cat", "cats", "off")],
 }
-SETTINGS = Interventions(das_steps=4).model_dump()
 SMALL_HEADS = {"intermediate_size": 32, "pad_token_id": 1}
 # For each model type: the tokenizer, whether it is masked, the path of its blocks, and further settings.
 ARCHITECTURES = {
@@ -51,8 +51,19 @@ def rows_of(sentences, split):
     return np.flatnonzero(sentences.column("split") == split)
 
 
-def examine(folder, device="cpu", **definition):
-    return Examiner({"kind": "transformers", "model": str(folder), "layers": "all"} | definition, device)
+def open_model(folder, device="cpu", **definition):
+    return LanguageModel({"kind": "transformers", "model": str(folder), "layers": "all"} | definition, device)
+
+
+def without_fast_path(model):
+    model.fast_runner = None
+    return model
+
+
+def experiment(model, sentences, **settings):
+    """`model` is a `LanguageModel`, or its folder."""
+    model = model if isinstance(model, LanguageModel) else open_model(model)
+    return Experiment(model, sentences, Interventions(**{"das_steps": 4} | settings), 0)
 
 
 class Hooked:

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from agreement import ARCHITECTURES, SETTINGS, VERBS, examine, rows_of, table
+from agreement import ARCHITECTURES, VERBS, experiment, open_model, rows_of, table, without_fast_path
 
-from neighborprobe.interventions import fast, scoring
+from neighborprobe.encoders.hooked_model import HookedModel
+from neighborprobe.interventions import fast_path, patching
 from tiny_models import save_model
 
 
@@ -16,47 +17,60 @@ def whole(_, base, source):
     return source
 
 
-def all_effects(examiner, sentences, methods=("whole", "mean")):
-    return np.array([each.effect for each in examiner.task(sentences, SETTINGS, 0).effects(methods, examiner.layers)])
+def all_effects(language_model, sentences, methods=("whole", "mean")):
+    return np.array(
+        [each.effect for each in experiment(language_model, sentences).effects(methods, language_model.layers)]
+    )
 
 
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_swaps_equal_forward_hooks_on_both_paths(hooked, model_type):
     model, sentences = hooked(model_type), table()
-    examiner, slow = examine(model.folder), examine(model.folder)
-    slow.runner = slow.plain
-    assert isinstance(examiner.runner, fast.FastRunner)
-    assert examiner.runner.keeps_keys == (model_type in ("gpt2", "gpt_neox", "llama"))
-    found = all_effects(examiner, sentences)
+    language_model, slow = open_model(model.folder), open_model(model.folder)
+    without_fast_path(slow)
+    assert language_model.runner().keeps_keys == (model_type in ("gpt2", "gpt_neox", "llama"))
+    found = all_effects(language_model, sentences)
     np.testing.assert_allclose(found, all_effects(slow, sentences), atol=2e-4)
     # The last row has words of several pieces, and a source of another length.
     rows = rows_of(sentences, "test")[[0, -1]]
-    expected = np.array([model.effects(sentences, rows, layer, whole) for layer in examiner.layers])
+    expected = np.array([model.effects(sentences, rows, layer, whole) for layer in language_model.layers])
     assert np.abs(expected[1]).max() > 0.01
     np.testing.assert_allclose(found[::2, [0, -1]], expected, atol=2e-4)
-    task = examiner.task(sentences, SETTINGS, 0)
+    run = experiment(language_model, sentences)
     np.testing.assert_allclose(
-        task.behavior().log_odds[::7], [model.log_odds(sentences, i) for i in range(0, 40, 7)], atol=2e-4
+        run.behavior().log_odds[::7], [model.log_odds(sentences, i) for i in range(0, 40, 7)], atol=2e-4
     )
-    assert all(control.passed for control in task.controls().controls)
+    assert all(control.passed for control in run.controls().controls)
+
+
+def test_a_block_that_serves_every_layer_is_patched_in_one(tmp_path):
+    model = save_model(tmp_path, "albert", "wordpiece", embedding_size=8, intermediate_size=32)
+    ids = torch.tensor([[0, 7, 8, 9, 2]])
+    clean = model(ids, output_hidden_states=True).hidden_states
+    hooked_model = HookedModel(model, ids[0].tolist())
+    with hooked_model.patching("residual", 2, torch.zeros_like), hooked_model.reading("residual", [0, 1, 3]) as states:
+        hooked_model.run(ids)
+    from_zeros = hooked_model.block_calls[2].rerun(torch.zeros_like(clean[2]))
+    torch.testing.assert_close(states, {0: clean[0], 1: clean[1], 3: from_zeros})
+    torch.testing.assert_close(hooked_model.run(ids).last_hidden_state, clean[3])
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama"])
 def test_an_answer_of_several_pieces_gets_their_sum(hooked, model_type):
     model, sentences = hooked(model_type), table(verbs=VERBS | {"singular": "sleeps", "plural": "sang"})
     assert len(model.tokens("the sang")) > len(model.tokens("the sleeps")) > 2
-    task, rows = examine(model.folder).task(sentences, SETTINGS, 0), rows_of(sentences, "test")[:2]
-    np.testing.assert_allclose(task.behavior().log_odds[rows], [model.log_odds(sentences, i) for i in rows], atol=2e-4)
-    for effects in task.effects(["whole"], [1, 3]):
+    run, rows = experiment(model.folder, sentences), rows_of(sentences, "test")[:2]
+    np.testing.assert_allclose(run.behavior().log_odds[rows], [model.log_odds(sentences, i) for i in rows], atol=2e-4)
+    for effects in run.effects(["whole"], [1, 3]):
         np.testing.assert_allclose(effects.effect[:2], model.effects(sentences, rows, effects.layer, whole), atol=2e-4)
 
 
 @pytest.mark.parametrize("model_type", ["bert", "gpt_neox"])
 def test_chunks_and_batches_change_nothing(hooked, model_type, monkeypatch):
     folder = hooked(model_type).folder
-    expected = all_effects(examine(folder), table())
-    monkeypatch.setattr(scoring, "TOKENS_PER_CHUNK", 60)
-    np.testing.assert_allclose(all_effects(examine(folder, batch_size=5), table()), expected, atol=2e-4)
+    expected = all_effects(open_model(folder), table())
+    monkeypatch.setattr(patching, "TOKENS_PER_CHUNK", 60)
+    np.testing.assert_allclose(all_effects(open_model(folder, batch_size=5), table()), expected, atol=2e-4)
 
 
 @pytest.mark.slow
@@ -74,33 +88,37 @@ def test_chunks_and_batches_change_nothing(hooked, model_type, monkeypatch):
 def test_whichever_path_the_trial_chooses_is_right(tmp_path, model_type, masked, options):
     loader = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
     save_model(tmp_path, model_type, "wordpiece" if masked else "bytes", loader, **options)
-    examiner, slow = examine(tmp_path), examine(tmp_path)
-    slow.runner = slow.plain
-    found = all_effects(examiner, table(), ["whole"])
+    language_model, slow = open_model(tmp_path), open_model(tmp_path)
+    without_fast_path(slow)
+    found = all_effects(language_model, table(), ["whole"])
     assert np.abs(found[1]).max() > 0.01
     np.testing.assert_allclose(found, all_effects(slow, table(), ["whole"]), atol=2e-4)
-    assert all(control.passed for control in examiner.task(table(), SETTINGS, 0).controls().controls)
+    assert all(control.passed for control in experiment(language_model, table()).controls().controls)
 
 
 def test_a_wrong_fast_path_is_not_used_and_the_log_says_so(hooked, monkeypatch, caplog):
-    find_parts = fast.find_parts
+    find_parts = fast_path.find_parts
     monkeypatch.setattr(
-        fast, "find_parts", lambda blocks: [part._replace(local=False, shared=False) for part in find_parts(blocks)]
+        fast_path,
+        "find_parts",
+        lambda blocks: [part._replace(is_local=False, is_shared=False) for part in find_parts(blocks)],
     )
-    examiner = examine(hooked("gpt2").folder)
+    language_model = open_model(hooked("gpt2").folder)
     with caplog.at_level(logging.INFO):
-        assert examiner.runner is examiner.plain
+        assert language_model.fast_runner is None
     assert "fast path of behavior and interventions is off" in caplog.text
 
 
 def test_the_fast_path_computes_only_what_a_swap_can_change(hooked):
-    examiner, sentences = examine(hooked("gpt_neox").folder), table()
-    task, counts = examiner.task(sentences, SETTINGS | {"methods": ["whole"]}, 0), []
-    task.behavior()
-    examiner.plain.blocks[1].module.attention.dense.register_forward_hook(lambda _, x, y: counts.append(y.shape[1]))
-    list(task.effects(["whole"], [1]))
+    language_model, sentences = open_model(hooked("gpt_neox").folder), table()
+    run, counts = experiment(language_model, sentences, methods=["whole"]), []
+    list(run.effects(["whole"], [3]))  # makes the clean pass
+    language_model.hooked_model.blocks[1].attention.dense.register_forward_hook(
+        lambda _, x, y: counts.append(y.shape[1])
+    )
+    list(run.effects(["whole"], [1]))
     rows = rows_of(sentences, "test")
-    everything = len(sentences.positions) * sum(len(task.items.prompts[row]) for row in rows)
+    everything = len(sentences.positions) * sum(len(run.task.prompts[row]) for row in rows)
     assert 0 < sum(counts) < everything / 3
 
 
@@ -108,5 +126,5 @@ def test_the_fast_path_computes_only_what_a_swap_can_change(hooked):
 @pytest.mark.parametrize("model_type", ["bert", "gpt_neox"])
 def test_a_gpu_gives_the_same_effects(hooked, model_type):
     folder, methods = hooked(model_type).folder, ["whole", "mean", "probe", "das", "random", "erase", "erase_random"]
-    found = all_effects(examine(folder, "cuda"), table(), methods)
-    np.testing.assert_allclose(found, all_effects(examine(folder), table(), methods), atol=5e-3)
+    found = all_effects(open_model(folder, "cuda"), table(), methods)
+    np.testing.assert_allclose(found, all_effects(open_model(folder), table(), methods), atol=5e-3)

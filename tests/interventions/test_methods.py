@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from agreement import POSITIONS, SETTINGS, examine, rows_of, table
+from agreement import POSITIONS, experiment, open_model, rows_of, table, without_fast_path
 from concept_erasure import LeaceEraser
 from sklearn.linear_model import LogisticRegression
 
@@ -25,8 +25,8 @@ def projector(directions):
 @pytest.mark.parametrize("labels", [2, 3])
 def test_directions_are_fitted_to_training_vectors_and_swapped_along(hooked, labels):
     model, sentences = hooked("bert"), table(labels)
-    task, rows = examine(model.folder).task(sentences, SETTINGS, 0), rows_of(sentences, "test")[:1]
-    found = {each.method: each for each in task.effects(["mean", "probe", "random", "das"], [LAYER])}
+    run, rows = experiment(model.folder, sentences), rows_of(sentences, "test")[:1]
+    found = {each.method: each for each in run.effects(["mean", "probe", "random", "das"], [LAYER])}
     vectors, names = training_vectors(model, sentences, 1).numpy(), sentences.column("label")[: 12 * labels]
     means = np.array([vectors[names == name].mean(axis=0) for name in set(names)])
     weights = LogisticRegression(C=1e-3, tol=1e-9).fit(vectors.astype(float), names).coef_
@@ -46,7 +46,7 @@ def test_directions_are_fitted_to_training_vectors_and_swapped_along(hooked, lab
 @pytest.mark.parametrize("labels", [2, 3])
 def test_erase_is_leace_and_its_control_removes_as_many_dimensions(hooked, labels):
     model, sentences = hooked("bert"), table(labels)
-    erase, random = examine(model.folder).task(sentences, SETTINGS, 0).effects(["erase", "erase_random"], [LAYER])
+    erase, random = experiment(model.folder, sentences).effects(["erase", "erase_random"], [LAYER])
     one_hot = torch.eye(labels).repeat(12, 1)
     erasers = [LeaceEraser.fit(training_vectors(model, sentences, j).double(), one_hot, svd_tol=1e-6) for j in range(5)]
     by_hooks = model.effects(sentences, rows_of(sentences, "test")[:1], LAYER, lambda j, h, _: erasers[j](h), labels)
@@ -60,34 +60,29 @@ def test_erase_is_leace_and_its_control_removes_as_many_dimensions(hooked, label
 def test_a_planted_feature_is_readable_until_it_is_erased():
     labels = torch.arange(200) % 2
     vectors = torch.randn(200, 8, generator=torch.Generator().manual_seed(0)) + 3 * labels[:, None]
-    cell = methods.Training(vectors.double(), labels, rank=1)
-    erased, spared = (
-        methods.Eraser(*(part.float() for part in each))
-        for each in (methods.leace(cell), methods.random_eraser(cell, 0))
-    )
+    cell = methods.LabelledVectors(vectors.double(), labels, rank=1)
+    erased, spared = methods.leace(cell), methods.random_eraser(cell, 0)
     assert methods.accuracy_after(erased, cell) == (50, 50)
     assert methods.accuracy_after(spared, cell)[1] > 95
 
 
 @pytest.mark.parametrize("model_type", ["bert", "gpt_neox"])
 def test_das_learns_the_same_on_both_paths(hooked, model_type):
-    examiner, slow = (examine(hooked(model_type).folder) for _ in range(2))
-    slow.runner = slow.plain
-    settings = SETTINGS | {"das_steps": 3, "das_learning_rate": 0.05}
-    found, expected = (next(each.task(table(), settings, 0).effects(["das"], [LAYER])) for each in (examiner, slow))
+    language_model, slow = (open_model(hooked(model_type).folder) for _ in range(2))
+    without_fast_path(slow)
+    settings = {"das_steps": 3, "das_learning_rate": 0.05}
+    found, expected = (
+        next(experiment(each, table(), **settings).effects(["das"], [LAYER])) for each in (language_model, slow)
+    )
     np.testing.assert_allclose(found.fitted["directions"][1:], expected.fitted["directions"][1:], atol=2e-3)
 
 
 def test_das_raises_the_foil_and_its_control_asks_for_other_words(hooked):
     sentences = table()
     sentences.texts[24:] = sentences.texts[:16]
-    examiner = examine(hooked("gpt2").folder)
+    language_model = open_model(hooked("gpt2").folder)
     untrained, (das, control) = (
-        list(
-            examiner.task(sentences, SETTINGS | {"das_steps": steps, "das_learning_rate": 0.05}, 0).effects(
-                ["das"], [3]
-            )
-        )
+        list(experiment(language_model, sentences, das_steps=steps, das_learning_rate=0.05).effects(["das"], [3]))
         for steps in (1, 40)
     )
     assert (das.method, control.method) == ("das", "das_control")
@@ -100,15 +95,15 @@ def test_without_a_contrast_in_training_a_direction_is_not_made_up(hooked):
     sentences = table()
     for row in rows_of(sentences, "test")[::2]:
         sentences.texts[row] = sentences.texts[row].replace("The", "A")
-    mean, erase = examine(hooked("bert").folder).task(sentences, SETTINGS, 0).effects(["mean", "erase"], [0])
+    mean, erase = experiment(hooked("bert").folder, sentences).effects(["mean", "erase"], [0])
     assert np.isnan(mean.effect[:, 0]).all() and any("not defined at 'det' in layer 0" in note for note in mean.notes)
     # Here the swap has nothing to exchange, and the eraser nothing to remove.
     assert (mean.effect[:8, 2] == 0).all() and (erase.effect[:, 0] == 0).all()
 
 
 def test_das_does_not_depend_on_the_encoders_batch_size(hooked):
-    tasks = (examine(hooked("gpt2").folder, batch_size=size).task(table(), SETTINGS, 0) for size in (2, 64))
-    small, large = (next(task.effects(["das"], [1])).effect for task in tasks)
+    runs = (experiment(open_model(hooked("gpt2").folder, batch_size=size), table()) for size in (2, 64))
+    small, large = (next(run.effects(["das"], [1])).effect for run in runs)
     np.testing.assert_allclose(small, large, atol=1e-4)
     assert np.abs(large).max() > 1e-3
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from agreement import ARCHITECTURES, SETTINGS, examine, table
+from agreement import ARCHITECTURES, experiment, open_model, table
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from neighborprobe.encoders import splitting
-from neighborprobe.encoders.embedding import Embedder
-from neighborprobe.encoders.pretrained import HEAD_LOADERS, Pretrained
+from neighborprobe.encoders import loading
+from neighborprobe.encoders.embed import Embedder
+from neighborprobe.encoders.loading import HEAD_LOADERS, Pretrained
 from neighborprobe.errors import InputError
 from tiny_models import save_model
 
@@ -66,14 +66,14 @@ def with_a_far_block(load, path):
 
 
 def results(folder):
-    examiner, sentences = examine(folder), table()
-    batches = list(examiner.encoder.embed(sentences, examiner.layers))
-    vectors = np.concatenate([[batch.vectors[layer] for layer in examiner.layers] for batch in batches], axis=1)
-    short_cuts = examiner.encoder.stops_early, examiner.encoder.shares_prefixes
-    task = examiner.task(sentences, SETTINGS, 0)
-    effects = [each.effect for each in task.effects(["whole", "mean", "das", "erase"], [1, 2])]
-    assert all(control.passed for control in task.controls().controls)
-    return examiner, short_cuts, [vectors, task.behavior().log_odds, np.array(effects)]
+    language_model, sentences = open_model(folder), table()
+    batches = list(language_model.encoder.embed(sentences, language_model.layers))
+    vectors = np.concatenate([[batch.vectors[layer] for layer in language_model.layers] for batch in batches], axis=1)
+    short_cuts = language_model.encoder.stops_early, language_model.encoder.shares_prefixes
+    run = experiment(language_model, sentences)
+    effects = [each.effect for each in run.effects(["whole", "mean", "das", "erase"], [1, 2])]
+    assert all(control.passed for control in run.controls().controls)
+    return language_model, short_cuts, [vectors, run.behavior().log_odds, np.array(effects)]
 
 
 @pytest.mark.parametrize("model_type", ["bert", "llama"])
@@ -82,20 +82,20 @@ def test_a_split_model_gives_the_same_vectors_behavior_and_effects(hooked, monke
     _, short_cuts, expected = results(folder)
     monkeypatch.setattr(Pretrained, "load_model", with_a_far_block(Pretrained.load_model, ARCHITECTURES[model_type][2]))
     with TwoDevices():
-        examiner, split_short_cuts, found = results(folder)
-    assert examiner.runner is examiner.plain and split_short_cuts == short_cuts
+        language_model, split_short_cuts, found = results(folder)
+    assert language_model.fast_runner is None and split_short_cuts == short_cuts
     for whole, split in zip(expected, found, strict=True):
         np.testing.assert_allclose(split, whole, atol=1e-3)
 
 
 def test_the_map_goes_to_transformers_only_with_a_gpu_and_accelerate(hooked, monkeypatch, caplog):
-    encoder = examine(hooked("gpt2").folder, device_map="auto").encoder
+    encoder = open_model(hooked("gpt2").folder, device_map="auto").encoder
     assert encoder.device_map is None and "`device_map` has no effect without a GPU" in caplog.text
-    monkeypatch.setattr(splitting, "find_spec", lambda name: None)
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="pip install accelerate"):
-        splitting.choose_device_map("auto", torch.device("cuda"))
-    monkeypatch.setattr(splitting, "find_spec", lambda name: True)
-    encoder.device_map = splitting.choose_device_map("balanced", torch.device("cuda"))
+        loading.choose_device_map("auto", torch.device("cuda"))
+    monkeypatch.setattr(loading, "find_spec", lambda name: True)
+    encoder.device_map = loading.choose_device_map("balanced", torch.device("cuda"))
     load, maps = transformers.AutoModel.from_pretrained, []
 
     def record(folder, device_map, **options):

@@ -2,26 +2,27 @@
 
 import numpy as np
 import pytest
-from agreement import SETTINGS, examine, table
+from agreement import experiment, open_model, table
 
-from neighborprobe.interventions import fast
-
-
-def controls_of(task):
-    return task.controls().controls
+from neighborprobe.interventions.fast_path import FastRunner
+from neighborprobe.interventions.methods import Eraser
 
 
-def failed(task):
-    return {(each.control, each.position) for each in controls_of(task) if not each.passed}
+def controls_of(run):
+    return run.controls().controls
+
+
+def failed(run):
+    return {(each.control, each.position) for each in controls_of(run) if not each.passed}
 
 
 @pytest.fixture
-def task(hooked):
-    return examine(hooked("gpt2").folder, layers=[2]).task(table(), SETTINGS, 0)
+def run(hooked):
+    return experiment(open_model(hooked("gpt2").folder, layers=[2]), table())
 
 
-def test_they_are_checked_whichever_layers_are_selected(task):
-    controls = controls_of(task)
+def test_they_are_checked_whichever_layers_are_selected(run):
+    controls = controls_of(run)
     assert all(each.passed for each in controls)
     assert {(each.control, each.layer, each.position) for each in controls if each.control != "fast_path"} == {
         ("whole_preference", 0, "subject"),
@@ -32,41 +33,46 @@ def test_they_are_checked_whichever_layers_are_selected(task):
 
 
 def test_a_masked_model_may_use_words_before_the_target(hooked):
-    assert "before_target" not in {
-        each.control for each in controls_of(examine(hooked("bert").folder).task(table(), SETTINGS, 0))
-    }
+    assert "before_target" not in {each.control for each in controls_of(experiment(hooked("bert").folder, table()))}
 
 
 def test_a_pair_that_differs_in_a_first_piece_raises_no_alarm(hooked):
     sentences = table()
     sentences.texts[:] = [f"The {'zb'[row % 2]}iz near the dog ___ here." for row in range(len(sentences))]
-    found = examine(hooked("bert").folder).task(sentences, SETTINGS, 0).controls()
+    found = experiment(hooked("bert").folder, sentences).controls()
     assert all(each.passed for each in found.controls) and "`whole_preference` is not checked" in found.notes[0]
 
 
-def test_words_that_got_their_neighbours_tokens_fail(task):
-    task.items.places[:, :2] = task.items.places[:, 1:3]
-    assert {("whole_preference", "subject"), ("other_word", "det"), ("before_target", "det")} <= failed(task)
+def test_they_hold_with_three_labels(hooked):
+    """The source of a row's source is then a third row."""
+    controls = controls_of(experiment(hooked("gpt2").folder, table(labels=3)))
+    assert all(each.passed for each in controls)
+    assert {"whole_preference", "fast_path"} <= {each.control for each in controls}
 
 
-def test_a_cell_that_is_wrongly_skipped_as_zero_fails(task, monkeypatch):
-    monkeypatch.setattr(fast.FastRunner, "reaches", lambda _, layer, place, question: layer < 3)
-    assert failed(task) == {("fast_path", "other"), ("fast_path", "blank")}
+def test_words_that_got_their_neighbours_tokens_fail(run):
+    run.task.places[:, :2] = run.task.places[:, 1:3]
+    assert {("whole_preference", "subject"), ("other_word", "det"), ("before_target", "det")} <= failed(run)
 
 
-def test_an_eraser_that_leaves_the_feature_fails(task, monkeypatch):
+def test_a_cell_that_is_wrongly_skipped_as_zero_fails(run, monkeypatch):
+    monkeypatch.setattr(FastRunner, "can_affect", lambda _, layer, place, question: layer < 3)
+    assert failed(run) == {("fast_path", "other"), ("fast_path", "blank")}
+
+
+def test_an_eraser_that_leaves_the_feature_fails(run, monkeypatch):
     monkeypatch.setattr("neighborprobe.interventions.methods.leace", _keep_all)
-    (effects,) = task.effects(["erase"], [1])
+    (effects,) = run.effects(["erase"], [1])
     assert "subject" in {each.position for each in effects.controls if not each.passed}
 
 
 def _keep_all(cell):
     nothing = cell.vectors.new_zeros(cell.vectors.shape[1], 1)
-    return nothing, nothing.T, cell.vectors.mean(dim=0)
+    return Eraser(nothing, nothing.T, cell.vectors.mean(dim=0))
 
 
-def test_the_map_itself_obeys_them(task):
-    log_odds = task.behavior().log_odds[24:32]
-    (effects,) = task.effects(["whole"], [0])
+def test_the_map_itself_obeys_them(run):
+    log_odds = run.behavior().log_odds[24:32]
+    (effects,) = run.effects(["whole"], [0])
     np.testing.assert_allclose(effects.effect[:8, 1], log_odds + log_odds[np.arange(8) ^ 1], atol=1e-5)
     assert not effects.effect[:8, [0, 2, 3, 4]].any()

@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import transformers
-from agreement import SETTINGS, SMALL_HEADS, VERBS, examine, rows_of, table
+from agreement import SMALL_HEADS, VERBS, experiment, open_model, rows_of, table
 
+from neighborprobe.encoders.hooked_model import HookedModel
 from neighborprobe.errors import InputError
-from neighborprobe.interventions import examiner as examiner_module
-from neighborprobe.interventions.task import near_chance
+from neighborprobe.interventions.intervene import near_chance
 from tiny_models import save_model
-
-SWAPS = SETTINGS | {"methods": ["whole"]}
 
 
 @pytest.mark.parametrize(
@@ -22,22 +20,22 @@ SWAPS = SETTINGS | {"methods": ["whole"]}
 def test_an_answer_that_one_mask_cannot_score_is_left_empty(hooked, answer, reason):
     sentences = table()
     sentences.columns["expected"][24] = sentences.columns["foil"][25] = answer
-    task = examine(hooked("bert").folder).task(sentences, SWAPS, 0)
-    behavior, (effects,) = task.behavior(), task.effects(["whole"], [1])
+    run = experiment(hooked("bert").folder, sentences, methods=["whole"])
+    behavior, (effects,) = run.behavior(), run.effects(["whole"], [1])
     assert np.flatnonzero(np.isnan(behavior.log_odds)).tolist() == [24, 25]
     assert np.isnan(effects.effect).any(axis=1).tolist() == [True] * 2 + [False] * 14
-    for notes in (task.notes, behavior.notes, effects.notes):
+    for notes in (run.check(), behavior.notes, effects.notes):
         assert notes[0].startswith("2 of 40 rows have no log-odds") and reason in notes[0] and "row 26" in notes[0]
 
 
 def test_a_row_without_a_pair_can_be_erased_but_not_swapped(hooked):
     sentences = table()
     sentences.columns["pair"][24:26] = "", ""
-    task = examine(hooked("gpt2").folder).task(sentences, SWAPS, 0)
-    whole, erase = task.effects(["whole", "erase"], [1])
+    run = experiment(hooked("gpt2").folder, sentences, methods=["whole"])
+    whole, erase = run.effects(["whole", "erase"], [1])
     assert np.isnan(whole.effect[:2]).all() and np.isnan(whole.flipped[:2]).all()
     assert np.isfinite(whole.effect[2:]).all() and np.isfinite(erase.effect).all()
-    assert "without a pair" in task.notes[0] and not any("pair" in note for note in erase.notes)
+    assert "without a pair" in run.check()[0] and not any("pair" in note for note in erase.notes)
 
 
 def test_punctuation_follows_its_word_and_no_blank_means_the_next_word(hooked):
@@ -45,7 +43,7 @@ def test_punctuation_follows_its_word_and_no_blank_means_the_next_word(hooked):
     sentences = replace(
         sentences, texts=[text.split(" ___")[0] for text in sentences.texts], indices=sentences.indices.clip(max=4)
     )
-    found = examine(model.folder).task(sentences, SETTINGS, 0).behavior().log_odds[0]
+    found = experiment(model.folder, sentences).behavior().log_odds[0]
     logs = model.run(f"{sentences.texts[0]} ___")[0]
     assert found == pytest.approx(float(logs[model.tokens(" is")] - logs[model.tokens(".")]), abs=1e-4)
 
@@ -59,31 +57,29 @@ def test_punctuation_follows_its_word_and_no_blank_means_the_next_word(hooked):
 )
 def test_no_head_is_made_up(tmp_path, loader, definition, reason):
     save_model(tmp_path, "bert", "wordpiece", loader, **SMALL_HEADS)
-    task = examine(tmp_path, **definition).task(table(), SWAPS, 0)
-    behavior, controls, (effects,) = task.behavior(), task.controls(), task.effects(["mean"], [1])
+    run = experiment(open_model(tmp_path, **definition), table(), methods=["whole"])
+    behavior, controls, (effects,) = run.behavior(), run.controls(), run.effects(["mean"], [1])
     assert np.isnan(behavior.log_odds).all() and np.isnan(effects.effect).all() and effects.effect.shape == (16, 5)
-    assert behavior.notes == controls.notes == effects.notes == task.notes and reason in task.notes[0]
+    assert behavior.notes == controls.notes == effects.notes == run.check() and reason in run.check()[0]
 
 
 def test_a_model_that_cannot_be_hooked_still_has_behavior(hooked, monkeypatch):
-    monkeypatch.setattr(examiner_module, "find_blocks", lambda *_: [])
+    monkeypatch.setattr(HookedModel, "block_calls", [])
     model = hooked("gpt2")
-    task = examine(model.folder).task(table(), SETTINGS | {"methods": ["mean"]}, 0)
-    assert task.behavior().log_odds[3] == pytest.approx(model.log_odds(table(), 3), abs=1e-4)
-    (effects,) = task.effects(["mean"], [1])
+    run = experiment(model.folder, table(), methods=["mean"])
+    assert run.behavior().log_odds[3] == pytest.approx(model.log_odds(table(), 3), abs=1e-4)
+    (effects,) = run.effects(["mean"], [1])
     assert np.isnan(effects.effect).all() and "cannot be hooked" in effects.notes[0]
 
 
 def test_bad_input_is_refused_before_any_work(hooked):
-    examiner, sentences = examine(hooked("gpt2").folder), table()
+    language_model, sentences = open_model(hooked("gpt2").folder), table()
     with pytest.raises(InputError, match="comes after the blank"):
-        _ = examiner.task(replace(sentences, indices=sentences.indices + 1), SWAPS, 0).notes
+        experiment(language_model, replace(sentences, indices=sentences.indices + 1), methods=["whole"]).check()
     for row in rows_of(sentences, "train"):
         sentences.columns["split"][row] = "test"
     with pytest.raises(InputError, match="`erase` is fitted to training rows"):
-        _ = examiner.task(sentences, SETTINGS | {"methods": ["erase"]}, 0).notes
-    with pytest.raises(InputError, match="no method 'hole'"):
-        next(examiner.task(sentences, SETTINGS, 0).effects(["hole"], [1]))
+        experiment(language_model, sentences, methods=["erase"]).check()
 
 
 @pytest.mark.parametrize(("right", "of", "warned"), [(52, 100, True), (5, 100, True), (3, 4, True), (73, 100, False)])
@@ -98,5 +94,5 @@ def test_always_giving_the_commonest_answer_is_chance():
 
 
 def test_an_answer_that_begins_the_other_is_noted(hooked):
-    task = examine(hooked("gpt2").folder).task(table(verbs={"singular": "is", "plural": "is here"}), SWAPS, 0)
-    assert "40 of 40 rows have an answer whose pieces begin the other's" in task.notes[0]
+    run = experiment(hooked("gpt2").folder, table(verbs={"singular": "is", "plural": "is here"}), methods=["whole"])
+    assert "40 of 40 rows have an answer whose pieces begin the other's" in run.check()[0]

@@ -6,9 +6,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from neighborprobe.probe.adaptive import NARROW
-from neighborprobe.probe.examples import seem_distinct
-from neighborprobe.probe.training import train_probes
+from neighborprobe.probe.inputs import seem_distinct
+from neighborprobe.probe.schedules import NARROW
+from neighborprobe.probe.training import ProbeSettings, Trainer
 
 TRAIN = 2000
 
@@ -22,8 +22,8 @@ def faint_signal(share=0.5, width=96):
     return vectors.astype(np.float32), labels
 
 
-def train(vectors, labels, seeds=(0,), **options):
-    return train_probes(vectors[:TRAIN], labels[:TRAIN], classes=2, hidden=(), seeds=seeds, **options)
+def train(vectors, labels, seeds=(0,), recipe=None, group_size=None):
+    return Trainer(vectors[:TRAIN], labels[:TRAIN], 2, ProbeSettings(hidden=()), recipe).train(seeds, group_size)
 
 
 def accuracy(vectors, labels):
@@ -121,6 +121,6 @@ def test_new_words_are_not_taken_for_the_rare_label(rows):
     words[is_rare] += 0.5 * rng.normal(size=96)
     seen = rng.integers(100, size=rows)
     vectors = (words[seen] + 0.2 * rng.normal(size=(rows, 96))).astype(np.float32)
-    guesses = train_probes(vectors, is_rare[seen].astype(int), classes=2, hidden=(), seeds=[0]).predict(words[100:])[0]
+    guesses = train(vectors, is_rare[seen].astype(int)).predict(words[100:])[0]
     assert guesses[~is_rare[100:]].mean() < 0.02
     assert guesses[is_rare[100:]].mean() > 0.4

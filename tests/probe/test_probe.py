@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from neighborprobe.probe import fixed, kernels, pilot
-from neighborprobe.probe.adaptive import BATCH, GENTLE, WIDE, Pace, _thin
-from neighborprobe.probe.examples import ROUNDING, distinct_rows, every_row
-from neighborprobe.probe.perceptrons import Networks
-from neighborprobe.probe.training import SCHEDULES, Probes, train_probes
-from neighborprobe.probe.whitening import fit_whitening
+from neighborprobe.encoders import torch_internals
+from neighborprobe.probe import schedules
+from neighborprobe.probe.inputs import ROUNDING, distinct_rows, every_row, find_axes
+from neighborprobe.probe.network import Networks
+from neighborprobe.probe.schedules import BATCH, GENTLE, WIDE, AdaptiveRate, _thin
+from neighborprobe.probe.training import SCHEDULES, Probes, ProbeSettings, Trainer
 
 TRAIN = 480
 
@@ -32,9 +32,10 @@ def planted(classes: int = 2, width: int = 16, rows: int = 2 * TRAIN) -> tuple[n
     return (centres[labels] + rng.normal(size=(rows, width))).astype(np.float32), labels
 
 
-def train(vectors: np.ndarray, labels: np.ndarray, **options) -> Probes:
-    defaults = {"classes": int(labels.max()) + 1, "hidden": (128,), "seeds": [0]}
-    return train_probes(vectors[:TRAIN], labels[:TRAIN], **defaults | options)
+def train(vectors, labels, classes=None, hidden=(128,), seeds=(0,), recipe=None, group_size=None, **settings) -> Probes:
+    classes = classes or int(labels.max()) + 1
+    trainer = Trainer(vectors[:TRAIN], labels[:TRAIN], classes, ProbeSettings(hidden, **settings), recipe)
+    return trainer.train(seeds, group_size)
 
 
 def held_out_accuracy(vectors: np.ndarray, labels: np.ndarray, **options) -> float:
@@ -81,14 +82,14 @@ def test_a_relation_in_wide_vectors_is_found_rather_than_memorised(monkeypatch):
     vectors, labels = hidden_relation(2 * TRAIN, 64)
     reference = held_out_accuracy(vectors, labels, schedule="authors")
     assert held_out_accuracy(vectors, labels) > reference - 0.015 > 0.9
-    monkeypatch.setattr(pilot, "FEWEST_HELD_OUT", TRAIN)
+    monkeypatch.setattr(schedules, "FEWEST_HELD_OUT", TRAIN)
     assert held_out_accuracy(vectors, labels) < reference - 0.1
 
 
 def test_later_runs_reuse_the_pilots_choice_and_get_the_same_probe(monkeypatch):
     vectors, labels = hidden_relation(2 * TRAIN, 64)
     first = train(vectors, labels)
-    monkeypatch.setattr(pilot, "FEWEST_HELD_OUT", TRAIN)
+    monkeypatch.setattr(schedules, "FEWEST_HELD_OUT", TRAIN)
     later = train(vectors, labels, recipe=first.recipe)
     assert first.recipe == GENTLE
     np.testing.assert_array_equal(later.log_probabilities(vectors), first.log_probabilities(vectors))
@@ -99,20 +100,20 @@ def test_the_fast_recipe_stays_unless_the_slow_one_wins(shuffled):
     vectors, labels = planted()
     labels = np.random.default_rng(1).permutation(labels) if shuffled else labels
     examples = every_row(torch.tensor(vectors), torch.tensor(labels), 2)
-    assert pilot.plan_training(examples, [128]).recipe == WIDE
+    assert schedules.prepare_examples(examples, [128]).recipe == WIDE
 
 
 @pytest.mark.parametrize(("missed", "recipe"), [(4, WIDE), (5, GENTLE)])
 def test_the_slow_recipe_is_tried_only_if_it_can_win(monkeypatch, missed, recipe):
     tried = []
 
-    def hits(plan, hidden, kept, held_out):
-        tried.append(plan.recipe)
-        return (torch.arange(len(held_out)) >= missed * (plan.recipe == WIDE)).float()
+    def hits(prepared, hidden, kept, held_out):
+        tried.append(prepared.recipe)
+        return (torch.arange(len(held_out)) >= missed * (prepared.recipe == WIDE)).float()
 
-    monkeypatch.setattr(pilot, "_hits", hits)
+    monkeypatch.setattr(schedules, "_hits", hits)
     examples = every_row(*map(torch.tensor, planted(rows=TRAIN)), 2)
-    assert pilot.plan_training(examples, [128]).recipe == tried[-1] == recipe
+    assert schedules.prepare_examples(examples, [128]).recipe == tried[-1] == recipe
 
 
 def test_a_rare_class_is_found():
@@ -159,7 +160,7 @@ def test_training_stops_at_the_floor_that_conflicting_labels_set():
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_run_is_the_same_alone_batched_and_in_any_order(schedule, monkeypatch):
-    monkeypatch.setattr(fixed, "FULL_BATCH_STEPS", 20)
+    monkeypatch.setattr(schedules, "FULL_BATCH_STEPS", 20)
     vectors, labels = planted(classes=3)
     alone = [train(vectors, labels, seeds=[seed], schedule=schedule) for seed in (3, 1, 2)]
     expected = np.concatenate([probes.log_probabilities(vectors) for probes in alone])
@@ -177,7 +178,7 @@ def test_a_run_is_the_same_alone_batched_and_in_any_order(schedule, monkeypatch)
 @pytest.mark.parametrize("relu_on_logits", [False, True])
 @pytest.mark.parametrize("hidden", [(), (32,), (20, 20, 20)], ids=str)
 def test_the_authors_schedule_on_weighted_rows_is_a_plain_loop_on_repeats(hidden, relu_on_logits, monkeypatch):
-    monkeypatch.setattr(fixed, "FULL_BATCH_STEPS", 40)
+    monkeypatch.setattr(schedules, "FULL_BATCH_STEPS", 40)
     rng = np.random.default_rng(0)
     vectors, labels = planted(rows=50)[0][rng.integers(50, size=TRAIN)], rng.integers(3, size=TRAIN)
     probes = train(vectors, labels, hidden=hidden, schedule="authors", relu_on_logits=relu_on_logits)
@@ -204,34 +205,33 @@ def test_a_dead_run_ends_early_with_the_weights_of_the_whole_schedule(monkeypatc
         probes = train(vectors + 20, labels, hidden=(256,), seeds=range(4), schedule="authors", relu_on_logits=True)
         return np.array([group.layers[0].numpy() for group in probes.groups])
 
-    steps, step = [], fixed.Optimizer.step
-    monkeypatch.setattr(fixed.Optimizer, "step", lambda *arguments: steps.append(step(*arguments)))
+    steps, step = [], schedules.Optimizer.step
+    monkeypatch.setattr(schedules.Optimizer, "step", lambda *arguments: steps.append(step(*arguments)))
     early = weights()
     assert len(steps) < 3500
-    monkeypatch.setattr(fixed, "COASTING_STEPS", 2000)
+    monkeypatch.setattr(schedules, "COASTING_STEPS", 2000)
     np.testing.assert_allclose(early, weights(), atol=1e-7)
 
 
 @pytest.mark.parametrize(("schedule", "length"), [("authors", 1000), ("minibatch", 10 * 3)])
 def test_the_fixed_schedules_take_their_stated_steps(monkeypatch, schedule, length):
-    taken, step = [], fixed.Optimizer.step
-    monkeypatch.setattr(fixed.Optimizer, "step", lambda *arguments: taken.append(step(*arguments)))
+    taken, step = [], schedules.Optimizer.step
+    monkeypatch.setattr(schedules.Optimizer, "step", lambda *arguments: taken.append(step(*arguments)))
     assert train(*planted(), hidden=(), schedule=schedule).steps == [len(taken)] == [length]
 
 
 def test_without_the_private_kernels_the_probe_is_the_same_and_the_log_says_why(monkeypatch, caplog):
     vectors, labels = planted()
     fast = train(vectors, labels, schedule="minibatch").log_probabilities(vectors)
-    assert kernels._fused_adam_works() and kernels._relu_kernel_works() and kernels._onednn_works()
-    monkeypatch.delattr(torch, "_fused_adam_")
-    monkeypatch.setattr(torch.ops.aten, "threshold_backward", lambda errors, *_: errors)
+    assert torch_internals._private_adam_works() and torch_internals.onednn_works()
+    monkeypatch.setattr(torch_internals, "_private_adam", lambda *_, **__: torch._a_kernel_that_has_gone())
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda inputs, weight, *_: inputs @ weight.T)
-    for trial in ("_fused_adam_works", "_relu_kernel_works", "_onednn_works"):
-        monkeypatch.setattr(kernels, trial, cache(getattr(kernels, trial).__wrapped__))
+    for trial in ("_private_adam_works", "onednn_works"):
+        monkeypatch.setattr(torch_internals, trial, cache(getattr(torch_internals, trial).__wrapped__))
     with caplog.at_level("INFO"):
         public = train(vectors, labels, schedule="minibatch").log_probabilities(vectors)
     np.testing.assert_allclose(public, fast, atol=1e-4)
-    assert all(f"{name} kernel is not used" in caplog.text for name in ("fused Adam", "ReLU gradient", "oneDNN"))
+    assert all(f"{name} kernel is not used" in caplog.text for name in ("fused Adam", "oneDNN"))
     assert "gives other numbers" in caplog.text
 
 
@@ -245,7 +245,7 @@ def test_distinct_rows_count_every_label_and_keep_near_neighbours_apart():
 @pytest.mark.parametrize("rows", [10, 200])
 def test_whitening_loses_nothing_of_the_training_data(rows):
     vectors, labels = map(torch.tensor, planted(rows=rows))
-    whitening = fit_whitening(every_row(vectors, labels, 2), strength=0.65)
+    whitening = find_axes(every_row(vectors, labels, 2)).whitening(strength=0.65)
     restored = whitening(vectors) @ torch.linalg.pinv(whitening.matrix) + whitening.mean
     torch.testing.assert_close(restored, vectors, atol=1e-3, rtol=0)
 
@@ -260,8 +260,8 @@ def test_thinning_spares_most_rows_and_keeps_the_gradient_on_average():
 
 
 def test_a_run_that_never_fits_stops_at_the_limit_with_a_small_rate():
-    pace = Pace(fitted=0.05, limit=100)
-    factors = [pace.advance(excess=1.0) for _ in range(101)]
+    rate = AdaptiveRate(fitted=0.05, limit=100)
+    factors = [rate.advance(excess=1.0) for _ in range(101)]
     assert max(factors) == 1
     assert 0 < factors[99] < 0.05
     assert factors[100] == 0

@@ -7,10 +7,11 @@ import pytest
 from loopback import serve
 from neighborprobe.config import load_config, release
 from neighborprobe.errors import InputError
-from neighborprobe.replication.comparison import is_filtered, score
-from neighborprobe.replication.ladder import ladder
-from neighborprobe.replication.published import read_published
+from neighborprobe.replication.comparison import is_filtered, read_published, score_runs
+from neighborprobe.replication.protocols import ComparedRuns, ablation_steps
 from neighborprobe.replication.verdicts import judge_claims
+from neighborprobe.storage.manifest import write_receipt
+from neighborprobe.storage.runs import write_run
 from study import Study, write_vectors
 
 
@@ -26,23 +27,26 @@ def test_a_folder_runs_the_tasks_that_it_has(tmp_path):
         load_config({"release": str(tmp_path / "data")})
 
 
-def test_the_ladder_turns_one_setting_at_a_time():
-    rungs = ladder(load_config(), "bert")
-    states = [(r.definition.special_tokens, r.definition.alignment, len(r.training), r.run_filter) for r in rungs]
+def test_the_ablation_turns_one_setting_at_a_time():
+    steps = ablation_steps(load_config(), "bert")
+    states = [(r.definition.special_tokens, r.definition.alignment, len(r.training), r.run_filter) for r in steps]
     assert (states[0], states[-1]) == ((True, "offsets", 0, "none"), (False, "token_position", 2, "authors"))
     assert [sum(a != b for a, b in zip(*states[i : i + 2], strict=True)) for i in range(5)] == [1] * 5
-    assert rungs[-1].training == {"schedule": "authors", "relu_on_logits": True}
-    assert {rung.encoder for rung in ladder(load_config(), "glove")} == {"glove"}
+    assert steps[-1].training == {"schedule": "authors", "relu_on_logits": True}
+    assert {step.encoder for step in ablation_steps(load_config(), "glove")} == {"glove"}
     config = load_config({"replication": {"precision": "auto"}})
-    assert [rung.probe_settings(config)["precision"] for rung in rungs] == ["float32"] * 3 + ["auto"] * 3
+    assert [step.probe_settings(config)["precision"] for step in steps] == ["float32"] * 3 + ["auto"] * 3
 
 
 def test_the_release_takes_elmos_first_lstm_and_the_default_its_second():
-    rungs = ladder(load_config(), "elmo")
-    assert [rung.definition.layers for rung in rungs] == [[2], [1], [1], [1], [1]]
-    assert rungs[1].setting == "elmo_layer: 1" and rungs[-1].encoder != "elmo"
-    assert ladder(load_config(), "bert")[-1].definition.layers == [12]
-    assert ladder(load_config({"replication": {"as_released": {"elmo_layer": None}}}), "elmo")[-1].encoder == "elmo"
+    steps = ablation_steps(load_config(), "elmo")
+    assert [step.definition.layers for step in steps] == [[2], [1], [1], [1], [1]]
+    assert steps[1].setting == "elmo_layer: 1" and steps[-1].encoder != "elmo"
+    assert ablation_steps(load_config(), "bert")[-1].definition.layers == [12]
+    assert (
+        ablation_steps(load_config({"replication": {"as_released": {"elmo_layer": None}}}), "elmo")[-1].encoder
+        == "elmo"
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,13 +64,19 @@ def test_where_the_authors_filter(task, position, context, filtered):
     assert is_filtered(task, position, context) == filtered
 
 
-def test_the_filter_shows_what_it_dropped():
-    runs = [
-        {"task": "verb_tense", "embeddings": {"context": "both"}, "accuracy": {"verb": a}} for a in (50, 60, 70, 100)
-    ]
-    found = score(runs, "verb", "authors")
-    assert [found[key] for key in ("accuracy", "runs", "dropped", "unfiltered")] == [85, 4, 2, 70]
-    assert score(runs, "verb", "none")["accuracy"] == 70 and np.isnan(score(runs[:2], "verb", "authors")["accuracy"])
+def test_the_filter_shows_what_it_dropped(tmp_path):
+    def score(accuracies, run_filter):
+        run = {"task": "verb_tense", "encoder": "bert", "layer": 1, "classifier": "linear"}
+        files = [tmp_path / f"{accuracy}.json" for accuracy in accuracies]
+        for file, accuracy in zip(files, accuracies, strict=True):
+            write_run(file, run | {"embeddings": {"context": "both"}, "accuracy": {"verb": accuracy}})
+        write_receipt(tmp_path / "receipt.json", files)
+        table = score_runs([ComparedRuns(tmp_path / "receipt.json", "bert", "step", run_filter)], "protocol")
+        return table.loc[0, ["accuracy", "runs", "dropped", "unfiltered"]].tolist()
+
+    assert score([50, 60, 70, 100], "authors") == [85, 4, 2, 70]
+    assert score([50, 60, 70, 100], "none") == [70, 4, 0, 70]
+    assert score([50, 60], "authors") == pytest.approx([np.nan, 2, 2, 55], nan_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -1,37 +1,35 @@
-"""Planted studies for the report. Their tables come from the functions that the workflow calls."""
+"""Small results folders whose truth is known. Their tables come from the functions that the workflow calls."""
+
+import io
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neighborprobe.analysis import effects
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.baselines import tabulate_baselines
-from neighborprobe.analysis.behavior import list_behavior, tabulate_behavior
-from neighborprobe.analysis.comparisons import tabulate_comparisons
-from neighborprobe.analysis.conditions import accuracy_by_condition
-from neighborprobe.analysis.controls import check_controls
-from neighborprobe.analysis.gain import summary_with_gains
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.measuring import COLUMNS, tabulate_measure
-from neighborprobe.analysis.model_scores import BehaviorScores, EffectScores
-from neighborprobe.analysis.units import Task
-from neighborprobe.analysis.use import judge_use
+from neighborprobe.analysis.intervention_tables import list_behavior
+from neighborprobe.analysis.probe_tables import check_controls
+from neighborprobe.analysis.results import Results
+from neighborprobe.analysis.tables import make_table
+from neighborprobe.analysis.task import Task
 from neighborprobe.config import load_config
-from neighborprobe.formats.effects import Behavior, Control, Effects
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.results import read_results, write_table
-from neighborprobe.formats.runs import pack_predictions
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.report.methods import write_methods
+from neighborprobe.config.drawings import Drawings
+from neighborprobe.registry import MEASURES
 from neighborprobe.report.page import write_report
-from neighborprobe.report.study import Design
-from neighborprobe.stimuli.tallies import Tally
+from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, write_record
+from neighborprobe.storage.files import CONFIG_FORMAT, ROOT, write_json
+from neighborprobe.storage.manifest import write_receipt
+from neighborprobe.storage.runs import pack_predictions, write_run
+from neighborprobe.storage.sentences import Sentences, write_sentences
+from neighborprobe.storage.tables import read_results, write_table
 
 MARKUP = "</style><script>document.title='spoilt'</script><b>\"{{7*7}}&amp;"
 REVISION = "86b5e0934494bd15c9632b12f734a8a67f723594" * 2
-CONTEXTS = {"bert": "both", "gpt": "left", "glove": "none", "bert+static": "none"}
+# Any other encoder sees the whole sentence.
+CONTEXTS = {"gpt": "left", "glove": "none", "bert+static": "none"}
 POSITIONS = ["det", "subject", "verb"]
+SWAPS = {"methods": ["whole"]}
 
 
 def make_task(test=67, labels=("singular", "plural"), word="noun", conditions=None, predicts=False, real_text=False):
@@ -39,6 +37,7 @@ def make_task(test=67, labels=("singular", "plural"), word="noun", conditions=No
     rows = [(split, n) for split, count in (("train", 80), ("test", test)) for n in range(count)]
     lemmas = [f"{word}{n % 20 + 20 * (split == 'test')}" for split, n in rows]
     columns = {"split": [split for split, _ in rows], "label": [labels[n % 2] for _, n in rows], "target_lemma": lemmas}
+    columns["target_group"] = lemmas
     if conditions:
         columns["condition"] = [conditions[n // 20 % 2] for _, n in rows]
     if predicts:
@@ -68,83 +67,140 @@ def make_runs(name, task, encoder, wrong_words, layer=0, classifier="linear"):
         "versions": {"torch": "9.9"},
         "settings": settings | {"precision": "float32", "device": "cpu"},
         "embeddings": {"model": f"makers/{encoder}", "revision": REVISION, "pooling": "last", "precision": "float32"}
-        | {"context": CONTEXTS[encoder]},
+        | {"context": CONTEXTS.get(encoder, "both")},
         "accuracy": {position: 100 * (own == labels).mean() for position, own in answers.items()},
         "predictions": {position: pack_predictions(own) for position, own in answers.items()},
     }
     return [run | {"run": number} for number in range(2)]
 
 
+def model(**settings):
+    """The definition of a language model."""
+    return {"kind": "transformers", "model": "makers/model", "layers": [0]} | settings
+
+
+def dataset(task, **settings):
+    """The config's entry for a planted task."""
+    entry = {"file": "planted.csv", "real_text": task.real_text}
+    if task.sentences.positions:
+        entry |= {"positions": {"det": 0, "subject": 1, "verb": 2}, "target": "subject"}
+    return entry | settings
+
+
 class Planted:
-    def __init__(self, folder, tasks, runs, baselines=None, **design):
-        self.folder, self.tasks, self.design, self.figures = folder, tasks, design, []
-        self.everything = Evidence(runs, tasks)
-        self.evidence = Evidence([run for run in runs if "+" not in run["encoder"]], tasks)
-        self.tables = {}
-        if runs:
-            summary = summary_with_gains(self.everything, baselines or {})
-            sentences, telling = (
-                {name: getattr(tasks[name], key) for name in tasks} for key in ("sentences", "telling")
-            )
-            real_text = [name for name, task in tasks.items() if task.real_text]
-            contexts = {run["encoder"]: run["embeddings"]["context"] for run in runs}
-            self.tables = {
-                "summary": summary,
-                "controls": check_controls(summary, sentences, contexts, telling, real_text),
-                "audit": pd.concat([audit(name, task, {}) for name, task in tasks.items()]),
-            }
+    """A results folder with these runs and tasks. A task is a dataset, except subject_number and the treebanks.
 
-    def draw(self, name, tasks, caption):
-        figure, files = (
-            Figure(figsize=(6.3, 1)),
-            {key: self.folder / f"{len(self.figures)}.{key}" for key in ("png", "pdf", "tsv", "txt")},
-        )
-        figure.text(0.5, 0.5, "a figure")
-        figure.savefig(files["png"], dpi=300)
-        figure.savefig(files["pdf"])
-        files["tsv"].write_text("x\ty\n1\t2\n")
-        files["txt"].write_text(caption)
-        self.figures.append(
-            {"name": name, "tasks": tasks, "data": files.pop("tsv"), "caption": files.pop("txt")} | files
-        )
+    `given` has the tables that do not follow from runs and effects. A control fails in the tasks that are `broken`.
+    `settings` go into the config. A test may change `tables` before it calls `write`.
+    """
 
-    def write(self, name="report"):
-        files = {table: str(self.folder / f"{name}-{table}.tsv") for table in self.tables}
-        for table, rows in self.tables.items():
-            write_table(rows, files[table])
-        design, page = Design(**self.design), self.folder / f"{name}.html"
-        methods = write_methods(self.everything, [], 7, True, design)
-        options = {"design": design, "findings_file": page.with_suffix(".json")}
-        write_report(page, self.evidence, figures=self.figures, tables=files, methods=methods, **options)
-        return page
+    def __init__(self, folder, tasks, runs, given=None, broken=(), **settings):
+        self.folder, self.tasks, self.tables = folder, tasks, {}
+        self._write_config(runs, settings)
+        for name, task in tasks.items():
+            write_sentences(task.sentences, folder / f"sentences/{name}.tsv")
+        self.results = Results(folder)
+        self._write_runs(runs)
+        for name, encoder in self.results.design.behavior_receipts:
+            layer = max((run["layer"] for run in runs if (run["task"], run["encoder"]) == (name, encoder)), default=0)
+            self._write_model(name, encoder, layer, control_holds=name not in broken)
+        self._write_figures()
+        # The table of use is made from others.
+        for name in sorted(self.results.design.tables, key=lambda name: name == "use"):
+            self.tables[name] = given[name] if name in (given or {}) else self._make_table(name)
+            write_table(self.tables[name], self.results.design.tables[name])
+
+    def write(self):
+        """Write the tables as they are now and then the report, and return the page's path."""
+        for name, path in self.results.design.tables.items():
+            write_table(self.tables[name], path)
+        write_report(Results(self.folder))
+        return self.folder / "report.html"
+
+    def _write_config(self, runs, settings):
+        encoders = list(dict.fromkeys(run["encoder"] for run in runs if "+" not in run["encoder"])) or ["bert"]
+        definitions = {name: model(title=name) for name in encoders if "@" not in name} | {"glove": {"title": "glove"}}
+        defined = ["subject_number", *settings.get("treebanks", ())]
+        datasets = {name: dataset(task) for name, task in self.tasks.items() if name not in defined}
+        settings = {
+            "seed": 7,
+            "tasks": list(self.tasks),
+            "encoders": encoders,
+            "classifiers": list(dict.fromkeys(run["classifier"] for run in runs)) or ["linear"],
+            **settings,
+            "datasets": datasets | settings.get("datasets", {}),
+            "encoder_definitions": definitions | settings.get("encoder_definitions", {}),
+        }
+        release = settings.pop("release", None)
+        record = {
+            "format_version": CONFIG_FORMAT,
+            "config": load_config(settings).model_dump() | {"release": release},
+            "predicting_tasks": [name for name, task in self.tasks.items() if "expected" in task.sentences.columns],
+            "counted_tasks": list(settings.get("treebanks", ())),
+        }
+        write_json(self.folder / "config.json", record)
+
+    def _write_runs(self, runs):
+        design = self.results.design
+        files = {receipt: [] for receipt in design.probe_receipts(design.config.probed_tasks, encoders=design.encoders)}
+        for number, run in enumerate(runs):
+            (receipt,) = design.probe_receipts([run["task"]], [run["classifier"]], [run["encoder"]])
+            files[receipt].append(self.folder / f"probes/{number}.json")
+            write_run(files[receipt][-1], run)
+        for receipt, own in files.items():
+            write_receipt(receipt, own)
+
+    def _write_model(self, name, encoder, layer, control_holds):
+        """The model is wrong on two lemmas. A swap reverses its answer at the subject, and does nothing elsewhere."""
+        task, design = self.tasks[name], self.results.design
+        rng, rows = np.random.default_rng(0), np.arange(task.in_test.sum())
+        tested = np.where(rows % 20 < 2, -1 - rows / 100, 4).astype(np.float32)
+        behavior = Behavior(np.r_[np.ones((~task.in_test).sum(), np.float32), tested])
+        self._write_records(design.behavior_receipts[name, encoder], [behavior])
+        write_table(list_behavior(task.sentences, behavior), self.folder / f"behavior/{name}/{encoder}.tsv")
+        if design.config.interventions.methods:
+            change = np.array([0, 7, 0.1]) + rng.normal(size=(len(rows), 3)) * [0, 0.5, 0.5]
+            control = Control("other_word", 0, "verb", 0, 0 if control_holds else 1, control_holds)
+            swap = Effects("whole", layer, POSITIONS, tested, change, controls=[control])
+            self._write_records(design.effects_receipts[name, encoder], [Controls([]), swap])
+
+    def _write_records(self, receipt, records):
+        files = [receipt.with_suffix(f".{number}.npz") for number in range(len(records))]
+        for file, record in zip(files, records, strict=True):
+            write_record(file, record, "planted")
+        write_receipt(receipt, files)
+
+    def _write_figures(self):
+        for drawing in Drawings(self.results.design):
+            caption = f"Accuracy for {MARKUP}." if drawing.path == "fig1" else f"A figure of the kind {drawing.kind}."
+            contents = {"png": _picture("png"), "pdf": _picture("pdf"), "tsv": b"x\n1\n", "txt": caption.encode()}
+            (self.folder / drawing.path).parent.mkdir(parents=True, exist_ok=True)
+            for suffix, content in contents.items():
+                (self.folder / f"{drawing.path}.{suffix}").write_bytes(content)
+
+    def _make_table(self, name):
+        results = self.results
+        if name == "audit":
+            return pd.concat([audit(task, results.task(task), {}) for task in results.config.probed_tasks])
+        if name == "controls":
+            return check_controls(results.selected_probes)
+        if name == "members":
+            return pd.DataFrame({"encoder": results.design.series_members, "weights": results.design.series_members})
+        return make_table(results, name)
 
 
-def add_model(study, name, encoder="bert", layer=2, control_holds=True):
-    """The model is wrong on two lemmas. A swap at the subject reverses its answer, and one elsewhere does nothing."""
-    task = study.tasks[name]
-    rng, rows = np.random.default_rng(0), np.arange(task.in_test.sum())
-    log_odds = np.r_[np.ones((~task.in_test).sum()), np.where(rows % 20 < 2, -1 - rows / 100, 4)].astype(np.float32)
-    records, listing = {(name, encoder): Behavior(log_odds)}, study.folder / "behavior.tsv"
-    study.tables["behavior"], study.tables["behavior_conditions"] = tabulate_behavior({name: task}, records)
-    write_table(list_behavior(task.sentences, records[name, encoder]), listing)
-    study.design |= {"behavior_lists": {name: {encoder: str(listing)}}, "language_models": {encoder: "makers/model"}}
-    if not study.evidence.runs:
-        return None
-    change = np.array([0, 7, 0.1]) + rng.normal(size=(len(rows), 3)) * [0, 0.5, 0.5]
-    control = Control("other_word", 0, "verb", 0, 0 if control_holds else 1, control_holds)
-    swaps = [Effects("whole", layer, POSITIONS, log_odds[task.in_test], change, controls=[control])]
-    study.tables["interventions"] = effects.tabulate_effects(name, task, encoder, swaps)
-    own = study.tables["summary"].query("task == @name and encoder == @encoder")
-    controls = study.tables["intervention_controls"] = effects.tabulate_controls(name, encoder, swaps)
-    study.tables["use"] = judge_use(own, study.tables["interventions"], controls, study.tasks)
-    study.design["interventions"] = load_config({}).interventions.model_dump() | {"methods": ["whole"]}
-    return BehaviorScores({name: task}, records), EffectScores({name: task}, {(name, encoder): swaps})
+@cache
+def _picture(file_format):
+    figure, file = Figure(figsize=(6.3, 1)), io.BytesIO()
+    figure.text(0.5, 0.5, "a figure")
+    figure.savefig(file, format=file_format, dpi=300)
+    return file.getvalue()
 
 
-def add_transfer(study, source, target):
-    table = study.tables["summary"].query("task == @target and encoder == 'bert'").reset_index(drop=True)
+def _transfer(summary, source, target):
+    table = summary[summary.task == target].reset_index(drop=True)
     table.insert(0, "trained_on", source)
-    study.tables["transfer"] = table.assign(
+    return table.assign(
         left_out=3,
         source_accuracy=100.0,
         drop=100 - table.accuracy,
@@ -158,65 +214,75 @@ def add_transfer(study, source, target):
     )
 
 
-def add_matches(study, task):
-    tally = Tally()
-    for row in (
-        ("searched", "sentences", 2000),
-        ("matched", "target words", 1260),
-        ("kept", "train", 80),
-        ("kept", "test", 67),
-    ):
-        tally.add(*row)
-    for reason, count in (("its sentence is on the other side", 13), ("the labels are balanced", 1100)):
-        for _ in range(count):
-            tally.drop(reason, "a.conllu, line 12")
-    tally.write(task, study.folder / "tally.tsv")
-    study.tables["matches"] = read_results(study.folder / "tally.tsv")
+def _matches(task):
+    rows = [
+        ("searched", "sentences", 2000, None),
+        ("matched", "target words", 1260, None),
+        ("dropped", "its sentence is on the other side", 13, "a.conllu, line 12"),
+        ("dropped", "the labels are balanced", 1100, "a.conllu, line 12"),
+        ("kept", "train", 80, None),
+        ("kept", "test", 67, None),
+    ]
+    return pd.DataFrame([(task, *row) for row in rows], columns=["task", "outcome", "reason", "count", "example"])
 
 
 def whole_study(folder):
-    """Every kind of table and figure, a task that fails its checks, and one that has markup wherever it can."""
+    """Every kind of table, a task that fails its checks, and markup wherever a user can write any."""
     tasks = {
         "agreement": make_task(conditions=["match", "near - far"], predicts=True),
-        MARKUP: make_task(400, (MARKUP, "=SUM(A1)"), MARKUP, conditions=[MARKUP, "plain"]),
+        "markup": make_task(400, (MARKUP, "=SUM(A1)"), MARKUP, conditions=[MARKUP, "plain"]),
         "treebank": make_task(real_text=True),
     }
     runs = [
-        *make_runs("agreement", tasks["agreement"], "bert", (None, 0, None)),
-        *make_runs("agreement", tasks["agreement"], "bert", (2, 0, 1), layer=2),
-        *make_runs("agreement", tasks["agreement"], "bert", (3, 0, 2), layer=2, classifier="mlp1024"),
-        *make_runs("agreement", tasks["agreement"], "gpt", (None, 0, 9), layer=2),
-        *make_runs(MARKUP, tasks[MARKUP], "gpt", (1, 0, 1), layer=2),
-        *make_runs("treebank", tasks["treebank"], "bert", (9, 0, 0), layer=2),
-        *make_runs("treebank", tasks["treebank"], "bert+static", (9, 0, 10)),
+        *make_runs("agreement", tasks["agreement"], "bert", (None, 0, None), 0, "mlp1024"),
+        *make_runs("agreement", tasks["agreement"], "bert", (2, 0, 1), 2, "mlp1024"),
+        *make_runs("agreement", tasks["agreement"], "bert", (3, 0, 2), 2, "linear"),
+        *make_runs("agreement", tasks["agreement"], "gpt", (None, 0, 9), 2, "mlp1024"),
+        *make_runs("markup", tasks["markup"], "gpt", (1, 0, 1), 2, "mlp1024"),
+        *make_runs("treebank", tasks["treebank"], "bert", (9, 0, 0), 2, "mlp1024"),
+        *make_runs("treebank", tasks["treebank"], "bert+static", (9, 0, 10), 0, "mlp1024"),
     ]
-    analysis = {"conditions": True, "chance_test": True, "baselines": ["majority"], "comparisons": [{}]}
-    study = Planted(
-        *(folder, tasks, runs, {"treebank": {"bert": "bert+static"}}),
-        features={"agreement": "number", MARKUP: f"{MARKUP}!", "treebank": "Number"},
-        sources={"agreement": "generated", MARKUP: f"read from {MARKUP}", "treebank": "found in a.conllu"},
-        encoder_names={"bert": "BERT", "gpt": "GPT"},
-        analysis=analysis | {"transfer": [{"train": "agreement", "test": ["treebank"]}]},
-        measures={name: {"runs": 3, "count": 5} for name in COLUMNS},
-        gain_tasks=["treebank"],
-        replication=load_config({}).replication.model_dump(),
-    )
-    by_condition, evidence = [{"condition": ["match", "near - far"]}], study.evidence
-    behavior, swaps = add_model(study, "agreement")
-    add_transfer(study, "agreement", "treebank")
-    add_matches(study, "treebank")
-    cell = next(iter(evidence.cells))._asdict() | {"runs": 3}
-    study.tables |= {
-        "comparisons": tabulate_comparisons(evidence, [{"encoder": ["bert", "gpt"]}, *by_condition]),
-        "behavior_comparisons": tabulate_comparisons(behavior, by_condition),
-        "intervention_comparisons": tabulate_comparisons(swaps, [{"position": ["subject", "verb"]}]),
-        "chance": evidence.test_against_chance(),
-        "conditions": accuracy_by_condition(evidence, True),
-        "baselines": tabulate_baselines(study.tables["summary"], tasks, {"majority": {}}),
-        **{name: tabulate_measure(name, [{"rows": [cell | dict.fromkeys(own, 1.5)]}]) for name, own in COLUMNS.items()},
+    cell = {"task": "agreement", "encoder": "bert", "layer": 0, "classifier": "mlp1024", "position": "det", "runs": 3}
+    given = {
+        "matches": _matches("treebank"),
+        "transfer": pd.DataFrame(),  # It is set below, from the summary.
+        "transfer_sentences": pd.DataFrame([{"trained_on": "agreement", "task": "treebank", "kept": 64}]),
+        **{name: pd.DataFrame([cell | dict.fromkeys(each.columns, 1.5)]) for name, each in MEASURES.items()},
         **{name: read_results(ROOT / f"docs/results/{name}.tsv") for name in ("comparison", "ablation", "claims")},
     }
-    study.draw("comparison", [], "Published accuracies against ours.")
-    study.draw("figures/gain/treebank", ["treebank"], "The gain.")
-    study.draw("fig1", ["agreement", MARKUP], f"Accuracy for {MARKUP}.")
+    words = {"det": {"head": "subject"}, "subject": {"head": "verb"}, "verb": {"upos": "VERB"}}
+    study = Planted(
+        folder,
+        tasks,
+        runs,
+        given,
+        datasets={
+            "agreement": dataset(tasks["agreement"], feature="number", figure="fig1"),
+            "markup": dataset(tasks["markup"], feature=f"{MARKUP}!", figure="fig1"),
+        },
+        treebanks={"treebank": {"file": "a.conllu", "words": words, "target": "subject", "label": "Number"}},
+        encoders=["bert", "gpt", "glove"],
+        encoder_definitions={
+            "bert": model(title="BERT", layers=[2]),
+            "gpt": model(title="GPT", layers=[2]),
+            "glove": {"title": MARKUP},
+        },
+        interventions=SWAPS,
+        release="authors",
+        analysis={
+            "conditions": True,
+            "chance_test": True,
+            "baselines": ["majority"],
+            "comparisons": [
+                {"encoder": ["bert", "gpt"]},
+                {"condition": ["match", "near - far"]},
+                {"position": ["subject", "verb"], "method": "whole"},
+            ],
+            "transfer": [{"train": "agreement", "test": ["treebank"]}],
+            "folds": 5,
+            "selectivity": True,
+            "description_length": True,
+        },
+    )
+    study.tables["transfer"] = _transfer(study.tables["summary"], "agreement", "treebank")
     return study

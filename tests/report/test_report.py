@@ -9,10 +9,6 @@ import pytest
 from browser import Browser
 from studies import MARKUP, REVISION, Planted, make_runs, make_task, whole_study
 
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.formats.results import write_table
-from neighborprobe.report.page import write_report
-
 pytestmark = pytest.mark.slow
 # Of an A4 page within the report's margins.
 PAPER = 703
@@ -49,9 +45,7 @@ def page(study):
 def many_cells(folder, layers):
     """One task with 15 cells a layer. Each row's accuracy tells its layer."""
     task, encoders = make_task(1000), [f"model{n}" for n in range(5)]
-    runs = make_runs("t", task, "bert", (0, 0, 0))
-    study = Planted(folder, {"t": task}, runs)
-    study.evidence = Evidence([run | {"encoder": name} for name in encoders for run in runs], study.tasks)
+    study = Planted(folder, {"t": task}, [run for name in encoders for run in make_runs("t", task, name, (0, 0, 0))])
     cells = product(["t"], encoders, range(layers), ["linear"], ["det", "subject", "verb"])
     table = pd.DataFrame(cells, columns=["task", "encoder", "layer", "classifier", "position"])
     study.tables["summary"] = table.assign(
@@ -64,8 +58,8 @@ def test_it_opens_with_the_question_the_findings_and_the_checks(browser, page):
     browser.open(page)
     headings = [text.removesuffix("Contents").strip() or text for text in browser.each("h2", "e.textContent")]
     assert headings == [
-        *("What was asked", "Findings", "Checks", "Contents", "agreement", MARKUP, "treebank"),
-        *("Further figures", "Tables", "Methods"),
+        *("What was asked", "Findings", "Checks", "Contents", "agreement", "markup", "treebank"),
+        *("Further comparisons", "Further figures", "Tables", "Methods"),
     ]
     assert "'number' (plural or singular) of the word at 'subject', in agreement" in browser.text("#asked")
     findings = browser.text("#findings")
@@ -74,14 +68,14 @@ def test_it_opens_with_the_question_the_findings_and_the_checks(browser, page):
     assert "with the probes of agreement, the gain over the context-free baseline is above zero" in findings
     assert browser.each("#checks p")[0].startswith("Sanity check failed: 1 of 2 control cells")
     assert [(row["position"], row["at chance"]) for row in browser.rows("failed-controls")] == [("det", "no")]
-    assert "with the mlp1024 probe, accuracy for 'number' is above chance" in browser.text("#task-1 .findings")
+    assert "with the linear probe, accuracy for 'number' is above chance" in browser.text("#task-1 .findings")
     assert "147 were kept and 1,113 dropped: 1,100 because the labels are balanced; 13" in browser.text("#task-3")
     requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
     assert not browser.seen("Runtime.exceptionThrown")
 
 
-def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, page):
+def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, study, page):
     browser.open(page)
     marks = "[...e.querySelectorAll('mark')].map(m => [m.parentNode.dataset.position, m.textContent, m.className])"
     assert browser.each("#task-1 .sentence", "e.textContent")[0] == "The noun20 tested0 today."
@@ -92,8 +86,8 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, page):
     ]
     names = browser.each("#task-1 .probed", "getComputedStyle(e, '::after').paddingLeft")
     assert names and "0px" not in names, "the names of two short words would run together"
-    assert browser.text("#task-1 figcaption") == f"Figure 1. Accuracy for {MARKUP}. fig1.pdf"
-    assert browser.each("img", "e.naturalWidth") == [1890] * 3
+    assert browser.text("#task-1 #figure-1 figcaption") == f"Figure 1. Accuracy for {MARKUP}. fig1.pdf"
+    assert browser.each("img", "e.naturalWidth") == [1890] * len(list(study.folder.rglob("*.png")))
     assert "Figure 1 shows this task with agreement" in browser.text("#task-2")
     assert "BERT in layer 2, at every position; GPT in layer 2, at 'subject' and 'verb'" in browser.text("#task-1")
     # The word is in 4 test sentences, and both runs miss it at 2 of 3 positions.
@@ -112,7 +106,7 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, page):
 
 def test_every_table_is_there_rounded_and_explained(browser, study, page):
     browser.open(page)
-    assert browser.each("#tables table", "e.id") == list(study.tables)
+    assert browser.each("#tables table", "e.id") == list(study.results.design.tables)
     explained = "[...document.querySelectorAll('#tables > dl dt'), ...e.closest('.rows').querySelectorAll('dt')]"
     assert not any(
         browser.each("th", f"{explained}.some(term => term.textContent == e.textContent) ? '' : e.textContent")
@@ -121,7 +115,7 @@ def test_every_table_is_there_rounded_and_explained(browser, study, page):
         (row["task"], row["encoder"], row["layer"], row["classifier"], row["position"]): row
         for row in browser.rows("summary")
     }
-    few, many = rows["agreement", "bert", "2", "linear", "det"], rows[MARKUP, "gpt", "2", "linear", "verb"]
+    few, many = rows["agreement", "bert", "2", "mlp1024", "det"], rows["markup", "gpt", "2", "mlp1024", "verb"]
     assert (few["sentences"], few["accuracy"], few["over words"]) == ("67", "88", "67 to 98")
     assert (many["sentences"], many["accuracy"], many["chance"]) == ("400", "95.0", "50.0")
 
@@ -131,7 +125,7 @@ def test_the_methods_say_what_was_predicted_and_what_ran(browser, page):
     methods = browser.text("#methods")
     for text in (
         "predicted 'number' (plural or singular) of the word at 'subject' in agreement",
-        f"For {MARKUP} there were 80 training and 400 test sentences",
+        "For markup there were 80 training and 400 test sentences",
         *(f"revision {REVISION}", "seed 7", "torch 9.9", "1,000 full", "In treebank, the gain", "each condition"),
         *("As baselines", "t test", "permuting", "5 folds", "Selectivity", "Description length", "authors' code"),
         *("The probes of agreement were also scored on treebank", "the behavior of bert", "(whole)", "as used if"),
@@ -151,10 +145,10 @@ def test_users_text_stays_text(browser, page):
     assert browser.value("[document.title, document.scripts.length, document.querySelectorAll('b').length]") == [
         *("neighborprobe report", 1, 0)
     ]
-    for place in ("#asked", "#findings", "#checks", "nav", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
+    for place in ("#asked", "#findings", "#checks", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
         assert MARKUP in "".join(browser.each(place, "e.textContent")), place
-    browser.choose(task=MARKUP, condition=MARKUP)
-    assert {(row["task"], row["condition"]) for row in browser.rows("conditions")} == {(MARKUP, MARKUP)}
+    browser.choose(task="markup", condition=MARKUP)
+    assert {(row["task"], row["condition"]) for row in browser.rows("conditions")} == {("markup", MARKUP)}
     assert browser.rows("task-2-errors")[0]["target word"] == f"{MARKUP}20"
     assert "label: =SUM(A1)" in browser.text("#task-2")
 
@@ -164,7 +158,7 @@ def test_filters_and_the_message_when_nothing_matches(browser, page):
     browser.choose(position="verb", encoder="gpt")
     assert [(row["task"], row["position"]) for row in browser.rows("summary")] == [
         ("agreement", "verb"),
-        (MARKUP, "verb"),
+        ("markup", "verb"),
     ]
     assert browser.each("#tables .status span")[0] == "2 of 18 rows, for encoder gpt, position verb."
     assert [row["encoder"] for row in browser.rows("comparisons")] == ["bert - gpt", "gpt"]
@@ -207,7 +201,7 @@ def test_by_keyboard_alone(browser, study, page):
 
     browser.open(page)
     assert all(browser.each("a[href^='#']", "document.querySelector(e.hash) !== null"))
-    assert len(browser.each("nav a")) == len(study.tasks) + len(study.tables) + 3
+    assert len(browser.each("nav a")) == len(study.tasks) + len(study.tables) + 4
     tab_to("nav a")
     browser.press("Enter")
     tab_to(".enlarge")
@@ -218,7 +212,8 @@ def test_by_keyboard_alone(browser, study, page):
     tab_to("a[download]")
     browser.press("Enter")
     browser.until((browser.downloads / "fig1.pdf").exists)
-    assert (browser.downloads / "fig1.pdf").read_bytes() == study.figures[2]["pdf"].read_bytes()
+    assert (browser.downloads / "fig1.pdf").read_bytes() == (study.folder / "fig1.pdf").read_bytes()
+    browser.value("document.querySelector('#tables a').focus()")
     tab_to("select[name=task]")
     browser.press("ArrowDown")
     assert {row["task"] for row in browser.rows("summary")} == {"agreement"}
@@ -264,15 +259,3 @@ def test_five_thousand_cells(browser, tmp_path):
 def test_without_scripts_all_rows_show(browser, tmp_path):
     browser.open(many_cells(tmp_path, 4), scripts=False)
     assert len(browser.rows("summary")) == 60 and not browser.each("select")
-
-
-def test_the_call_of_the_first_release_still_writes_a_report(browser, study, tmp_path):
-    task = make_task()
-    old = Planted(tmp_path, {"t": task}, make_runs("t", task, "bert", (0, 0, 0)))
-    for name, table in old.tables.items():
-        write_table(table, tmp_path / name)
-    files, figures = {name: str(tmp_path / name) for name in old.tables}, {"Mine.": str(study.figures[0]["png"])}
-    write_report(tmp_path / "old.html", old.evidence, figures=figures, tables=files, methods="We did.")
-    browser.open(tmp_path / "old.html")
-    assert browser.text("figcaption") == "Figure 1. Mine." and browser.text("#methods p") == "We did."
-    assert "Sanity check: not run, because every encoder sees the whole sentence" in browser.text("#checks")

@@ -1,35 +1,17 @@
-"""How a run fits the machine, and each use of Snakemake's internals."""
+"""What the workflow makes of a machine. Its platform is pretended, and nvidia-smi is a fake."""
 
 import os
-import re
-import shutil
+import platform
 import subprocess
+import sys
 
 import pytest
+import yaml
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.places import ROOT
-from neighborprobe.scheduling import requirements
-from neighborprobe.scheduling.gpus import gpu_jobs
-from neighborprobe.scheduling.jobs import available_cores
-from neighborprobe.scheduling.machine import GPU_COUNT, choose_cuda, count_gpus
-from neighborprobe.scheduling.platforms import check_platform
-
-# Beside the workflow's own rules, one that notes what Snakemake allows while it runs.
-OBSERVER = """
-include: {snakefile!r}
-
-rule observe:
-    output: "observed"
-    threads: 0
-    params:
-        state=lambda wildcards, output: workflow.scheduler and (
-            int(workflow.scheduler.resources["_cores"]), workflow.scheduler.resources.get("gpu"),
-            workflow.scheduler.job_rate_limiter, str(workflow.deployment_settings.conda_prefix),
-        )
-    shell: "echo {{params.state:q}} > {{output}}"
-"""
-
+from neighborprobe.scheduling.install import ensure_tools
+from neighborprobe.scheduling.machine import GPU_COUNT, check_platform, choose_cuda, count_gpus, environment_path
+from neighborprobe.storage.files import ROOT
 
 TWO_GPUS = "GPU 0: A (UUID: GPU-a)\nGPU 1: B (UUID: GPU-b)"
 SLICES = "\n  MIG 1g.10gb     Device  0: (UUID: MIG-c)\n  MIG 1g.10gb     Device  1: (UUID: MIG-d)"
@@ -72,7 +54,7 @@ def test_only_visible_gpus_count(two_gpus, visible, count):
 def test_slices_of_a_gpu_take_one_job_at_a_time(driver, visible, jobs):
     driver(f"{TWO_GPUS}\nGPU 2: C (UUID: GPU-x){SLICES}")
     os.environ.update({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
-    assert choose_cuda("auto") and gpu_jobs({}, cuda=True) == jobs
+    assert choose_cuda("auto") and count_gpus() == jobs
 
 
 @pytest.mark.parametrize(
@@ -109,53 +91,94 @@ def test_a_node_follows_the_login_nodes_choice(two_gpus):
     assert not choose_cuda("auto")
 
 
-def test_a_snakemake_that_cannot_run_the_workflow_is_refused_by_name(monkeypatch):
-    requirements.check_snakemake("9.0.1")
-    for version in ("8.30.0", "10.0.0"):
-        with pytest.raises(InputError, match=f"needs Snakemake 9, and this is {version}"):
-            requirements.check_snakemake(version)
-    monkeypatch.setattr(requirements, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match="pip install 'pydantic"):
-        requirements.check_snakemake("9.16.0")
+PAPER = {"bert": "transformers", "elmo": "elmo", "glove": "word_vectors"}
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
+@pytest.fixture
+def be_on(monkeypatch):
+    def pretend(system, processor, libc="glibc"):
+        monkeypatch.setattr(platform, "system", lambda: system)
+        monkeypatch.setattr(platform, "machine", lambda: processor)
+        monkeypatch.setattr(platform, "libc_ver", lambda: (libc, ""))
+
+    return pretend
+
+
 @pytest.mark.parametrize(
-    ("arguments", "cores", "gpus"),
-    [(["-j", "1"], 1, 1), (["--cores", "999", "--resources", "gpu=3"], available_cores(), 3)],
+    ("machine", "name"),
+    [
+        (("Windows", "AMD64"), "Windows"),
+        (("Darwin", "x86_64"), "Intel Mac"),
+        (("Linux", "ppc64le"), "Linux ppc64le"),
+        (("Linux", "x86_64", ""), "without glibc"),
+    ],
 )
-def test_the_limits_of_one_machine(tmp_path, arguments, cores, gpus):
-    (tmp_path / "Snakefile").write_text(OBSERVER.format(snakefile=str(ROOT / "Snakefile")))
-    variables = {key: value for key, value in os.environ.items() if key != "SNAKEMAKE_CONDA_PREFIX"}
-    command = ["snakemake", "observed", "--workflow-profile", ROOT / "profiles/default", *arguments]
-    subprocess.run(command, cwd=tmp_path, env=variables | {"NEIGHBORPROBE_CACHE": str(tmp_path)}, check=True)
-    assert (tmp_path / "observed").read_text().split() == [str(cores), str(gpus), "None", f"{tmp_path}/envs"]
+def test_a_machine_without_packages_is_refused_before_any_download(be_on, tmp_path, monkeypatch, machine, name):
+    monkeypatch.setenv("NEIGHBORPROBE_TOOLS", str(tmp_path / "tools"))
+    be_on(*machine)
+    with pytest.raises(InputError, match=name):
+        ensure_tools(tmp_path / "tools")
+    assert not list(tmp_path.iterdir())
 
 
-def test_the_docs_give_a_reason_for_each_use_of_snakemakes_internals():
-    used = {name for rules in ROOT.glob("rules/*.smk") for name in re.findall(r"\bworkflow\.(\w+)", rules.read_text())}
-    explained = set(re.findall(r"`workflow\.(\w+)", (ROOT / "docs/development.md").read_text()))
-    assert used - {"current_basedir"} == explained
+def test_the_command_loads_without_what_windows_lacks():
+    code = "import sys; sys.modules['fcntl'] = None; import neighborprobe.cli"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "workflow/scripts", check=True)
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
-def test_as_a_module_it_leaves_the_parent_alone_and_still_has_the_last_word(tmp_path):
-    (tmp_path / "mine.csv").write_text("sentence,label\nOne word.,\n")
-    settings = {"tasks": ["mine"], "datasets": {"mine": {"file": "mine.csv", "positions": {"word": 1}}}}
-    (tmp_path / "Snakefile").write_text(
-        f"module probing:\n    snakefile: {str(ROOT / 'Snakefile')!r}\n    config: {settings}\n"
-        "use rule * from probing as probe_*\n"
-        "print('prefix', workflow.deployment_settings.conda_prefix)\n"
-        "onerror:\n    print('the parent has its say')\n"
-    )
+@pytest.mark.parametrize(
+    ("machine", "cuda", "file"),
+    [
+        (("Linux", "x86_64"), False, "torch.yaml"),
+        (("Linux", "x86_64"), True, "torch-cuda.yaml"),
+        (("Linux", "aarch64"), True, "torch-arm.yaml"),
+        (("Darwin", "arm64"), False, "torch-arm.yaml"),
+    ],
+)
+def test_each_machine_takes_its_own_build_of_torch(be_on, machine, cuda, file):
+    be_on(*machine)
+    assert environment_path("torch", cuda) == ROOT / "envs" / file
+    assert environment_path("tables", cuda) == ROOT / "envs/tables.yaml"
 
-    def run(*arguments, variables=os.environ):
-        command = ["snakemake", "results/sentences/mine.tsv", "-c1", *arguments]
-        return subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
 
-    without_prefix = {key: value for key, value in os.environ.items() if key != "SNAKEMAKE_CONDA_PREFIX"}
-    assert "prefix None" in run("-n", variables=without_prefix).stdout
-    failed = run("--use-conda")
-    assert "the parent has its say" in failed.stdout and "the label is empty" in failed.stderr.split("=" * 79)[-2]
+def test_arm_has_no_cuda_and_a_mac_no_elmo(be_on):
+    be_on("Linux", "aarch64")
+    check_platform("auto", PAPER)
+    with pytest.raises(InputError, match="`device: cuda` needs Linux on x86-64"):
+        check_platform("cuda", PAPER)
+    be_on("Darwin", "arm64")
+    check_platform("auto", {"bert": "transformers"})
+    with pytest.raises(InputError, match=r"(?s)ELMo cannot run on a Mac.*'encoders=\[bert,glove\]'"):
+        check_platform("auto", PAPER)
+
+
+def test_a_gpu_too_old_for_elmo_is_refused_by_name(be_on, tmp_path, monkeypatch):
+    def check(listing, kinds=PAPER, uses_own_gpu=True):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+        check_platform("auto", kinds, uses_own_gpu)
+
+    be_on("Linux", "x86_64")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    with pytest.raises(InputError, match=r"Tesla P100 has 6\.0"):
+        check("Tesla P100, 6.0")
+    check("Tesla P100, 6.0", kinds={"bert": "transformers"})
+    check("Tesla P100, 6.0", uses_own_gpu=False)
+    check("Tesla P100, 6.0\nNVIDIA B200, 10.0")
+    check('Field "compute_cap" is not a valid field to query.')
+
+
+def pins(name):
+    listed = yaml.safe_load((ROOT / f"envs/{name}.yaml").read_text())["dependencies"]
+    return {pin for entry in listed for pin in ([entry] if isinstance(entry, str) else entry["pip"])}
+
+
+def test_the_environments_agree():
+    assert pins("torch") <= pins("interventions")
+    assert pins("tables") | pins("interventions") <= pins("test")
+    for name in ("torch", "elmo", "interventions"):
+        assert all("torch" in pin or "accelerate" in pin for pin in pins(name) ^ pins(f"{name}-cuda"))
+    for path in (ROOT / "envs").glob("*.yaml"):
+        assert all("=" in pin for pin in pins(path.stem))
+        if any("cpu_mkl" in pin for pin in pins(path.stem)):
+            assert pins(f"{path.stem}-arm") == {pin.replace("cpu_mkl", "cpu_generic") for pin in pins(path.stem)}

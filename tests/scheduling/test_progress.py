@@ -1,72 +1,149 @@
-"""The time left, on runs whose timing is known."""
+"""The status line, on a pseudo-terminal, under the real launcher and Snakemake but with rules that take no time."""
 
 import re
+import shutil
+import signal
+import sys
+from pathlib import Path
 
 import pytest
+
+from neighborprobe.storage.files import PACKAGE
+from pseudo_terminal import OnTerminal
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test"),
+]
+
+SNAKEFILE = """
+import atexit
+from pathlib import Path
+from types import SimpleNamespace
+
+from neighborprobe.scheduling.progress import print_outcome
+
+@atexit.register
+def finish():
+    folder = SimpleNamespace(
+        path=Path("results"), plan=SimpleNamespace(logs_of_checks=[]), written_logs=list(Path().glob("results/logs/*")),
+        warnings=[], has_begun=True, has_unfinished_job=False, is_up_to_date=lambda path: False,
+    )
+    print_outcome(folder)
+
+rule write_report:
+    input: "results/bert.h5"
+    output: touch("results/done")
+
+rule embed_sentences:
+    output: "results/{encoder}.h5"
+    log: "results/logs/{encoder}.log"
+    shell: "{config[python]} job.py {log} {output}"
+"""
+JOB = """
+import logging, os, signal, sys, time
 from tqdm import tqdm
+from neighborprobe.errors import InputError
+from neighborprobe.scheduling.job import running
 
-from neighborprobe.formats.places import ROOT
-from neighborprobe.scheduling import bars
-from neighborprobe.scheduling.bars import Bar
-from neighborprobe.scheduling.closing import shortened
-from neighborprobe.scheduling.progress import STAGES, Job, Progress, clock, roughly
+def wait_for(name):
+    while not os.path.exists(name):
+        time.sleep(0.05)
 
-
-def test_the_stages_name_real_rules():
-    text = "".join(path.read_text() for path in ROOT.glob("rules/*.smk"))
-    assert set().union(*STAGES.values()) <= set(re.findall(r"(?:rule| as) (\w+)(?: with)?:", text))
-
-
-@pytest.mark.parametrize("at_once", [1, 2, 5])
-def test_the_time_left_allows_for_jobs_that_run_together(at_once):
-    progress = Progress({"train_probes": 20})
-    for start in (0, 60):
-        for number in list(progress.running):
-            assert progress.finish(number, start) is None
-        for number in range(at_once):
-            progress.start(start + number, Job("train_probes", {"encoder": "bert"}), start)
-        assert (progress.time_left() is None) == (start == 0)
-    progress.advance(75)
-    assert progress.time_left() == (pytest.approx(60 * 20 / at_once - 75), [])
+{before}
+with running(dict(outdir="results", settings=dict(), code="", outputs=[]), sys.argv[1]):
+    print("chatter of a library")
+    {work}
+    open(sys.argv[2], "w").close()
+"""
+WAITS = 'bar = tqdm(total=4, desc="bert nouns"); time.sleep(0.6); bar.update(); wait_for("go"); bar.close()'
+LAUNCHER = "import sys, pathlib; from neighborprobe.scheduling.launch import run_snakemake; " + (
+    "run_snakemake(pathlib.Path(sys.argv[1]), pathlib.Path('Snakefile'), sys.argv[2:])"
+)
 
 
-def test_bars_time_the_first_job_and_an_untimed_stage_is_named():
-    progress = Progress({"embed_sentences": 3, "train_probes": 9})
-    job = Job("embed_sentences", {"encoder": "bert", "batch": "fig1"}, parts=3)
-    progress.start(1, job, 0)
-    assert progress.line(10) == "Embedding [..........] 0/12, 0:10: bert fig1"
-    # Half of the work took 90 s, after 10 s of loading. So 90 s are left, and then two jobs of 190 s.
-    job.bars = {"Loading weights": Bar(1, 10), "bert nouns": Bar(1, 60), "bert verbs": Bar(0.5, 30)}
-    assert progress.line(100) == "Embedding [..........] 0/12, 1:40, about 8 min left plus probing: bert verbs 50%"
-    assert progress.time_left() == (470, ["Probing"])
+@pytest.fixture
+def start(tmp_path):
+    def start(*arguments, work="pass", before="", **options):
+        (tmp_path / "Snakefile").write_text(SNAKEFILE)
+        (tmp_path / "job.py").write_text(JOB.format(work=work, before=before))
+        tools = Path(shutil.which("snakemake")).parents[2]
+        command = [sys.executable, "-S", "-c", LAUNCHER, tools, *arguments, "-c1", "-C", f"python={sys.executable}"]
+        return OnTerminal(command, tmp_path, {"PYTHONPATH": str(PACKAGE.parent)}, **options)
+
+    yield start
+    (tmp_path / "go").touch()
 
 
-def test_short_jobs_say_nothing_of_long_ones():
-    progress = Progress({"generate_sentences": 2, "embed_sentences": 1})
-    for number in (0, 1):
-        progress.start(number, Job("generate_sentences", {}), number)
-        assert progress.finish(number, number + 1) == [None, "Sentences and checks"][number]
-    assert progress.line(2) == "Embedding [######....] 2/3, 0:02"
+def test_one_line_with_a_jobs_progress_replaces_snakemakes_text(start, tmp_path):
+    run = start(work=f'{WAITS}; logging.getLogger("neighborprobe").warning("Two words look alike.")', columns=90)
+    run.wait_for("bert nouns 1/4")
+    assert re.search(r"^0/2 steps, \d:\d\d, embed_sentences: bert nouns 1/4, \d\d:\d\d left$", run.screen)
+    (tmp_path / "go").touch()
+    assert run.wait() == 0
+    (log,) = tmp_path.glob(".snakemake/log/*")
+    assert run.screen == f"WARNING: Two words look alike.\n\nLog: {log.relative_to(tmp_path)}\nResults: results"
+    logged = log.read_text()
+    assert logged.count("rule embed_sentences:") == 1 and "chatter of a library" in logged and "2 of 2 steps" in logged
+    assert "\x1b" not in logged + run.sent and "bert nouns" not in logged
+    assert not list(tmp_path.rglob("*.progress"))
 
 
-def test_times_read_well():
-    assert [clock(seconds) for seconds in (5.9, 605, 3725)] == ["0:05", "10:05", "1:02:05"]
-    assert [roughly(seconds) for seconds in (0, 31, 55, 1000, 9000)] == ["10 s", "40 s", "1 min", "17 min", "2.5 h"]
+def test_each_failed_job_shows_its_cause_in_a_line(start):
+    work = """
+    if "killed" in sys.argv[1]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    raise InputError("nouns.tsv, row 3: no label.")"""
+    targets = [f"results/{name}.h5" for name in ("bert", "broken", "killed")]
+    run = start(*targets, "--keep-going", before='if "broken" in sys.argv[1]: import absent', work=work, columns=200)
+    assert run.wait() == 1
+    *errors, ending, log = run.screen.splitlines()
+    broken, killed, mistaken = sorted(errors)
+    assert broken == "ERROR: The step embed_sentences broken failed: ModuleNotFoundError: No module named 'absent'"
+    assert killed.startswith("ERROR: The step embed_sentences killed ended without a message. If memory ran out")
+    assert mistaken == "ERROR: nouns.tsv, row 3: no label."
+    assert ending.startswith("Failed after") and log.startswith("Log: ")
 
 
-def test_a_job_passes_on_its_bars_and_nothing_else(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv(bars.STATUS_LINE, "1")
-    monkeypatch.setattr(bars, "SECONDS_BETWEEN_WRITES", -1)
-    with bars.recorded_bars(tmp_path / "job.log"):
-        list(tqdm(range(3), desc="bert layer 1 nouns"))
-        with tqdm(total=3000, desc="bert layer 2 nouns", mininterval=0) as bar:
-            bar.update(1000)
-        tqdm(total=4e8, initial=1e8, desc="model.bin", unit_scale=True).close()
-        print("A library warns.", file=bars.sys.stderr)
-        shares = {title: bar.share for title, bar in bars.read_bars(tmp_path / "job.log").items()}
-    assert shares == {"bert layer 1 nouns": 1, "bert layer 2 nouns": 1 / 3, "model.bin": 0.25}
-    assert capsys.readouterr().err == "A library warns.\n" and not any(tmp_path.iterdir())
+def test_a_full_disk_is_the_last_line(start):
+    run = start(work='open("/dev/full", "wb", buffering=0).write(b"x")', columns=200)
+    assert run.wait() == 1 and run.screen.splitlines()[-1].startswith("ERROR: The disk is full.")
 
 
-def test_a_long_error_keeps_both_ends():
-    assert shortened("\n\n".join("abcdefghij")).split() == ["a", "b", "...", "h", "i", "j"]
+def test_an_error_of_snakemake_shows_too(start):
+    run = start("results/figure.pdf")
+    assert run.wait() == 1
+    assert "No rule to produce results/figure.pdf" in run.screen and len(run.screen.splitlines()) < 8
+
+
+def test_a_failure_that_a_retry_mends_is_none(start):
+    run = start("--retries=1", work='os.path.exists("tried") or (os.mkdir("tried"), sys.exit(1))')
+    assert run.wait() == 0 and run.screen.endswith("Results: results")
+
+
+def test_control_c_ends_the_jobs_and_blames_none(start, tmp_path):
+    run = start(work=WAITS, columns=50)
+    run.wait_for("bert n")
+    assert max(map(len, re.split("[\r\n]", run.sent))) < 50
+    run.press_control_c()
+    assert run.wait() == 1
+    assert "Interrupted after" in run.screen and "ERROR" not in run.screen
+    assert not (tmp_path / "results/bert.h5").exists()
+
+
+def test_kill_lets_the_running_job_finish(start, tmp_path):
+    run = start(work=WAITS)
+    run.wait_for("1/4")
+    run.process.send_signal(signal.SIGTERM)
+    run.wait_for("Waiting for the running steps")
+    (tmp_path / "go").touch()
+    assert run.wait() == 1 and "Stopped after" in run.screen
+    assert (tmp_path / "results/bert.h5").exists() and not (tmp_path / "results/done").exists()
+
+
+@pytest.mark.parametrize(
+    ("argument", "text"), [("-n", "This was a dry-run"), ("--dag", "digraph"), ("-p", "Shell command")]
+)
+def test_modes_that_run_no_job_or_ask_for_it_keep_snakemakes_text(start, argument, text):
+    run = start(argument)
+    assert run.wait() == 0 and text in run.sent and "Building DAG" in run.sent and "Log: " not in run.sent

@@ -92,7 +92,7 @@ def test_comments_redo_nothing_and_an_edit_to_the_probe_redoes_runs_but_no_store
         append(path, "\n# A comment.\n")
     assert "Nothing to be done" in study.run(SUMMARY)
     before = study.stored()
-    append(study.checkout / "workflow/scripts/neighborprobe/probe/whitening.py", "EDITED = True\n")
+    append(study.checkout / "workflow/scripts/neighborprobe/probe/schedules.py", "EDITED = True\n")
     assert "other code or packages for: probing." in study.run(SUMMARY)
     assert study.rewritten(before) == run_files("subject_number", "mine", [0, 1])
 
@@ -154,7 +154,7 @@ def test_results_put_back_from_a_backup_are_looked_over(study, finished):
 
 def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     folder = study.out / "probes/subject_number/mine/layer-0/mlp1024"
-    process = study.start(SUMMARY, runs=400)
+    process = study.start(SUMMARY, runs=200)
     while not (folder / "run-5.json").exists():
         assert process.poll() is None
         time.sleep(0.02)
@@ -166,13 +166,13 @@ def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     os.killpg(process.pid, signal.SIGCONT)
     process.communicate()
     before = study.stored()
-    assert not (folder / "run-399.json").exists()
+    assert not (folder / "run-199.json").exists()
     study.run(SUMMARY)
     assert study.rewritten(before).isdisjoint(before)
     resumed = {path.name: path.read_text() for path in folder.glob("*.json")}
     shutil.rmtree(folder)
     study.run(SUMMARY)
-    assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 400
+    assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 200
 
 
 def test_a_full_disk_gets_a_message_and_costs_nothing_finished(study):

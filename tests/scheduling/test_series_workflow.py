@@ -5,21 +5,19 @@ import shutil
 import pytest
 import torch
 import transformers
+from huggingface_hub import constants
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from loopback import serve_with
 from loopback_hub import commit_of, hub_handler
 from neighborprobe import api
 from neighborprobe.config import load_config
-from neighborprobe.encoders import disk, downloads
+from neighborprobe.encoders import disk
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import file_digest
-from neighborprobe.formats.manifest import Entry, Manifest
-from neighborprobe.formats.runs import read_run
-from neighborprobe.report.preview import task_sentences
-from neighborprobe.scheduling.drawings import Drawings
-from neighborprobe.scheduling.plan import Plan
-from neighborprobe.scheduling.provenance import Provenance
+from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.storage.files import file_digest
+from neighborprobe.storage.manifest import Entry, Manifest
+from neighborprobe.storage.runs import read_run
 from study import Study, write_vectors
 
 TASK, STEPS = "use_subject_number", (0, 8, 300)
@@ -141,32 +139,20 @@ def test_members_with_the_same_weights_are_named_until_one_is_replaced(tmp_path,
     assert study.rewritten(before) == {name for name in before if "/tiny@1/" in name}
 
 
-@pytest.mark.parametrize("script", ["train_probes", "take_measure"])
-def test_the_readers_of_stores_that_have_gone_know_what_those_were_made_from(script):
-    def seal(encoder, **changes):
-        settings = {"tasks": ["verb_tense"], "keep_embeddings": False, "encoder_definitions": {"bert": changes}}
-        plan = Plan(load_config(settings | {"analysis": {"baselines": ["random_weights"]}}))
-        return Provenance(plan, Drawings(plan)).seal(script, {"encoder": encoder, "measure": "selectivity"})
-
-    for changes in ({"pooling": "mean"}, {"layers": [3]}, {"revision": "other"}):
-        assert seal("bert", **changes) != seal("bert") and seal("bert+random", **changes) != seal("bert+random")
-    assert seal("bert", title="Mine") == seal("bert") and seal("gpt", pooling="mean") == seal("gpt")
-
-
 def test_weights_that_do_not_fit_are_refused_before_any_is_downloaded(tmp_path, checkpoints, monkeypatch):
     fetched, models = [], {revision: ("lab/tiny", revision) for revision in checkpoints}
     size = sum(path.stat().st_size for path in checkpoints["step0"].iterdir())
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: shutil._ntuple_diskusage(0, 0, 1.5 * size))
-    monkeypatch.setattr(downloads.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     with serve_with(hub_handler("lab/tiny", checkpoints, fetched)) as address:
-        monkeypatch.setattr(downloads.constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(downloads.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         with pytest.raises(InputError, match=r"The weights to download take .* `keep_weights: false`"):
-            disk.check_room_for_weights(models, [], tmp_path, at_once=1)
+            disk.check_space_for_weights(models, [], tmp_path, at_once=1)
         with pytest.raises(InputError, match="The weights in use at once take"):
-            disk.check_room_for_weights(models, list(models), tmp_path, at_once=2)
-        assert disk.check_room_for_weights(models, list(models), tmp_path, 1)["step8"] == pytest.approx(size, rel=0.01)
+            disk.check_space_for_weights(models, list(models), tmp_path, at_once=2)
+        assert disk.check_space_for_weights(models, list(models), tmp_path, 1)["step8"] == pytest.approx(size, rel=0.01)
     assert fetched == []
 
 

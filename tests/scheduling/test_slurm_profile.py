@@ -5,13 +5,13 @@ import re
 import pytest
 import yaml
 
-from neighborprobe.formats.places import PACKAGE, ROOT
-from neighborprobe.scheduling.fingerprints import job_modules
+from neighborprobe.scheduling.code_digests import job_modules
+from neighborprobe.storage.files import PACKAGE, ROOT
 from study import Study
 
 PROFILE = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
 # A script that can import one of these can load a model.
-LOADERS = {PACKAGE / "encoders/opening.py", PACKAGE / "encoders/pretrained.py"}
+LOADERS = {PACKAGE / f"encoders/{name}.py" for name in ("loading", "embed", "input_checks")}
 
 
 def scripts_of_rules():

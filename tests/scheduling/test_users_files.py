@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT
 from study import Study, write_vectors
 
 pytestmark = pytest.mark.slow
@@ -59,6 +59,10 @@ def test_foreign_files_scattered_through_the_results_stay_as_they_are(tmp_path):
         study.out.mkdir()
         (study.out / "temporary").symlink_to(tmp_path / "scratch")
         (study.out / "checks").symlink_to(other_disk)
+        # Another is left empty once its stores have gone.
+        (tmp_path / "empty").mkdir()
+        (study.out / "temporary/embeddings").mkdir()
+        (study.out / "temporary/embeddings/mine").symlink_to(tmp_path / "empty")
         scatter(LOOK_ALIKES)
         for changes in ({}, {"seed": 1, "runs": 2, "keep_embeddings": False}):
             study.run(SUMMARY, **changes)
@@ -120,6 +124,17 @@ def test_as_a_module_it_refuses_and_keeps_every_edit(tmp_path):
     assert "Your version is now results/outdated/sentences/verb_tense.tsv" in run(0).stderr
     assert run(1).returncode == 0 and len(table.read_text().splitlines()) == 11
     assert (tmp_path / "results/outdated/sentences/verb_tense.tsv").read_text() == "my edit"
+
+
+def test_a_module_with_a_prefix_is_refused_before_it_touches_a_file(tmp_path):
+    table = put(tmp_path / "mine/results/sentences/verb_tense.tsv")
+    (tmp_path / "Snakefile").write_text(
+        f"module probing:\n    snakefile: {str(ROOT / 'Snakefile')!r}\n    config: {{'tasks': ['verb_tense']}}\n"
+        "    prefix: 'mine'\nuse rule * from probing as probe_*\n"
+    )
+    command = ["snakemake", table.relative_to(tmp_path), "--force", "-c1"]
+    assert "no `prefix`" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert table.read_bytes() == b"mine"
 
 
 def test_a_full_disk_is_the_last_line(tmp_path):

@@ -14,8 +14,7 @@ import pytest
 
 from loopback import serve
 from neighborprobe import api
-from neighborprobe.formats.files import file_digest
-from neighborprobe.formats.places import ROOT
+from neighborprobe.storage.files import ROOT, file_digest
 from study import Study, write_vectors
 
 pytestmark = pytest.mark.slow
@@ -27,12 +26,36 @@ def planned_jobs(output):
 
 
 def test_the_paper_is_planned_without_weights(tmp_path):
-    study = Study(tmp_path)
+    study = Study(tmp_path, sentences={"train": 4000, "test": 1000})
     jobs = planned_jobs(study.run("-n"))
     assert (jobs["generate_sentences"], jobs["train_probes"], jobs["draw_figure"]) == (21, 84, 9)
     # Snakemake keeps a cache of its own.
     assert {path.name for path in tmp_path.iterdir()} <= {"study.yaml", ".snakemake"}
     assert not any(tmp_path.glob(".snakemake/neighborprobe*"))
+
+
+def test_a_small_study_shares_its_jobs_unless_a_target_or_a_cluster_is_named(tmp_path):
+    study = Study(tmp_path, tasks=["subject_number", "subject_gender", "verb_tense"], encoders=["bert", "gpt"])
+    jobs = planned_jobs(study.run("-n"))
+    assert [jobs[rule] for rule in ("generate_all_sentences", "embed_sentences", "train_all_probes")] == [1, 2, 2]
+    for arguments, counts in ((["results/fig3.pdf"], [1, 2, 2]), (["--workflow-profile", "slurm"], [3, 4, 6])):
+        jobs = planned_jobs(study.run(*arguments, "-n"))
+        assert [jobs[rule] for rule in ("generate_sentences", "embed_sentences", "train_probes")] == counts
+
+
+def test_shared_jobs_and_single_ones_take_up_each_others_work(tmp_path):
+    definitions = {"mine": write_vectors(tmp_path / "mine.txt")}
+    tasks = ["subject_number", "verb_tense"]
+    study = Study(tmp_path, tasks=tasks, encoders=["mine"], encoder_definitions=definitions, classifiers=["linear"])
+    study.run("results/fig3.pdf")
+    before = study.stored()
+    study.run()
+    assert study.rewritten(before) == {name for name in study.stored() if "subject_number" in name}
+    assert "Nothing to be done" in study.run("results/fig1.pdf")
+    before = study.stored()
+    study.run("results/fig1.pdf", runs=3)
+    assert study.rewritten(before) == {"probes/subject_number/mine/layer-0/linear/run-2.json"}
+    assert set(api.load_results(study.out, "fig1").runs) == {3}
 
 
 def test_on_slurm_every_job_asks_for_memory_time_and_a_gpu(tmp_path):
@@ -56,7 +79,8 @@ def test_real_bert_and_gpt_after_a_kill_during_embedding(tmp_path):
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     assert not any(study.out.glob("embeddings/bert/*/*.h5"))
-    study.run("--cores", "8", "--use-conda")
+    # The README's command, with the real conda.
+    study.run("--cores", "8", "--use-conda", variables={"PATH": os.environ["PATH"]})
     assert not any(study.out.glob("embeddings/**/.*.partial"))
     accuracy = study.summary().set_index(["encoder", "position"]).accuracy
     assert accuracy["gpt", "det1"] == 50

@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.config.fields import MAX_LABELS
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.datasets import load_dataset
@@ -20,9 +21,11 @@ def table(header, row="The {form} slept {place}.,{label}"):
 
 @pytest.fixture
 def load(tmp_path):
-    def load(content, **settings):
+    def load(content, seed=0, **settings):
         (tmp_path / "own.csv").write_text(content, encoding="utf-8")
-        return load_dataset(file=str(tmp_path / "own.csv"), **{"positions": {"noun": 1}, "target": "noun"} | settings)
+        return load_dataset(
+            Dataset(file=str(tmp_path / "own.csv"), **{"positions": {"noun": 1}, "target": "noun"} | settings), seed
+        )
 
     return load
 
@@ -136,10 +139,12 @@ def test_too_many_labels(load):
 def test_a_treebank_export_is_read_with_its_quotes(shared):
     paths = {split: shared / f"morphology-probes/tense_verb-English-{split}.tsv" for split in ("train", "test")}
     sentences = load_dataset(
-        **{split: str(path) for split, path in paths.items()},
-        columns=["sentence", "word", "at", "label"],
-        positions={"verb": "at"},
-        target="verb",
+        Dataset(
+            **{split: str(path) for split, path in paths.items()},
+            columns=["sentence", "word", "at", "label"],
+            positions={"verb": "at"},
+            target="verb",
+        )
     )
     lines = [line for path in paths.values() for line in path.read_text(encoding="utf-8").splitlines()]
     rows = list(csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))

@@ -10,9 +10,9 @@ import pytest
 
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import read_sentences, write_sentences
-from neighborprobe.report.preview import preview, task_sentences
-from neighborprobe.stimuli.files import has_expected_words
+from neighborprobe.report.preview import preview
+from neighborprobe.stimuli.sources import task_sentences, task_source
+from neighborprobe.storage.sentences import read_sentences, write_sentences
 
 ROWS = {
     "sentence": ['The "owl" slept.', "Those cafés, sadly, closed.", "A poet left.", "Two cooks sang."],
@@ -211,19 +211,41 @@ def test_workbooks_with_notes_titles_merged_cells_and_several_sheets(tmp_path):
         load(path)
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([["A b", "sg"], ["sentence", "label"], ["A c", "pl"]], "row 1: this looks like data"),
+        ([["sentence", "label"], [], ["A b", "sg", "x"]], "row 3: expected 2 cells .* found 3"),
+        ([["sentence", "label"], ["A b", "sg"], ["Sentence", "Label"]], "row 3: the header is repeated"),
+        ([["text", "class"], ["A b", "sg"], ["A c", "pl"]], "row 1: .* look like a header"),
+        ([["A b", "sg", "x"]], "found neither a header"),
+    ],
+)
+def test_a_sheet_is_checked_like_a_delimited_table(tmp_path, rows, message):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "own.xlsx")
+    with pytest.raises(InputError, match=message):
+        load(tmp_path / "own.xlsx", positions={"noun": 1})
+
+
 def test_the_plan_knows_of_expected_words(path):
     save(path, sentence=[f"The {noun} ___." for noun in NOUNS], expected=["a", "b"] * 2, foil=["b", "a"] * 2)
     if path.suffix == ".XLSX":
         with pytest.raises(InputError, match="say so with `expected: expected`"):
             load(path)
     config = configured(path, **({"expected": "expected"} if path.suffix == ".XLSX" else {}))
-    assert has_expected_words(config, "mine") and task_sentences(config, "mine").columns["foil"] == ["b", "a"] * 2
+    assert (
+        task_source(config, "mine").has_expected_words
+        and task_sentences(config, "mine").columns["foil"] == ["b", "a"] * 2
+    )
 
 
 def test_blimp_is_tested_whole_and_not_probed(shared, tmp_path, caplog):
     path = shared / "blimp-anaphor_gender_agreement.first200.jsonl"
     config = configured(path, positions={}, target=None, condition="UID", **BLIMP)
-    assert has_expected_words(config, "mine") and not config.probed_tasks and not config.figures
+    assert task_source(config, "mine").has_expected_words and not config.probed_tasks and not config.figures
     write_sentences(task_sentences(config, "mine"), tmp_path / "task.tsv")
     table = read_sentences(tmp_path / "task.tsv")
     assert set(table.columns["split"]) == {"test"} and table.indices.shape == (200, 0) and not caplog.text

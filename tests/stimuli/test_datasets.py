@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.task import Task
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import read_sentences, write_sentences
 from neighborprobe.stimuli.datasets import load_dataset
+from neighborprobe.storage.sentences import read_sentences, write_sentences
 
 RELEASE = Path(__file__).resolve().parents[3] / "shared/data/release/data"
 PAIR = "The Lawyer left.,sg\nThe judges left.,pl\n"
@@ -26,7 +27,7 @@ def load(tmp_path_factory):
             (folder / f"{name}.csv").write_text(content, encoding="utf-8")
         paths = {name: str(folder / f"{name}.csv") for name in contents}
         positions = {"subject": 1, "verb": 2} if positions is None else positions
-        return load_dataset(positions=positions, target=target, seed=seed, **paths)
+        return load_dataset(Dataset(positions=positions, target=target, **paths), seed)
 
     return load
 
@@ -155,7 +156,7 @@ def test_the_authors_files_load_whole():
     for folder in folders:
         train, test = folder / "train.csv", folder / "test.csv"
         last = 10 if folder.parent.name == "distance" else 4
-        sentences = load_dataset(positions={"object": last}, target="object", train=str(train), test=str(test))
+        sentences = load_dataset(Dataset(positions={"object": last}, target="object", train=str(train), test=str(test)))
         rows = [line.split(",") for path in (train, test) for line in path.read_text().splitlines()]
         assert sentences.columns["label"] == [label for _, label in rows]
         assert sentences.texts == [" ".join(sentence.split()) for sentence, _ in rows]
@@ -169,7 +170,9 @@ def test_a_single_file_keeps_matched_pairs_on_one_side(tmp_path, row):
     (tmp_path / "pairs.csv").write_text("\n".join(["sentence,label,target_lemma", *rows]))
     revealing = ["det"] if row.startswith("D") else []
     sentences = load_dataset(
-        file=str(tmp_path / "pairs.csv"), positions={"det": 0, "noun": 1}, target="noun", reveals_label=revealing
+        Dataset(
+            file=str(tmp_path / "pairs.csv"), positions={"det": 0, "noun": 1}, target="noun", reveals_label=revealing
+        )
     )
     splits, contexts = sentences.columns["split"], Task(sentences, ["noun", *revealing]).contexts
     assert splits[::2] == splits[1::2] and splits.count("test") == 36

@@ -9,8 +9,7 @@ from conllu_files import SUBJECTS, both_numbers
 
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
-from neighborprobe.report.preview import task_sentences
-from neighborprobe.stimuli.files import has_expected_words
+from neighborprobe.stimuli.sources import task_sentences, task_source
 
 NOUNS = ["café", "œuf", "señor", "naïf", "éclair", "bête", "fête", "crêpe", "rôle", "côte"]
 ROWS = [(f"The {noun}{end}, “sadly”, left.", label) for noun in NOUNS for end, label in (("", "sg"), ("s", "pl"))]
@@ -79,7 +78,7 @@ def test_the_row_of_a_foreign_byte_far_down_a_file(tmp_path):
 @pytest.mark.parametrize(("saved_as", "settings"), [("utf-16", {}), ("cp1252", {"encoding": "cp1252"})])
 def test_a_dry_run_reads_the_header_in_the_same_way(tmp_path, saved_as, settings):
     (tmp_path / "own.csv").write_bytes("sentence,expected,foil\nThe café,is,are\n".encode(saved_as))
-    assert has_expected_words(configured(tmp_path / "own.csv", **settings), "own")
+    assert task_source(configured(tmp_path / "own.csv", **settings), "own").has_expected_words
 
 
 @pytest.mark.parametrize("name", ["ansi", "base64"])

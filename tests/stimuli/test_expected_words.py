@@ -8,14 +8,13 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.task import Task
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.sentences import read_sentences, write_sentences
-from neighborprobe.report.preview import task_sentences
-from neighborprobe.stimuli.files import has_expected_words
-from neighborprobe.stimuli.frames import read_frame
+from neighborprobe.stimuli.datasets import read_frame
+from neighborprobe.stimuli.sources import task_sentences, task_source
+from neighborprobe.storage.files import ROOT
+from neighborprobe.storage.sentences import read_sentences, write_sentences
 
 AGREEMENT = {"singular": ["is", "was", "has been"], "plural": ["are", "were", "have been"]}
 HEADER = "sentence,label,expected,foil,pair\n"
@@ -51,7 +50,7 @@ def dataset(tmp_path):
 
 def test_expected_words_change_no_sentence_and_are_spread_evenly(tmp_path):
     config, plain = generated(), generated(positions=["noun"], predicts={})
-    assert has_expected_words(config, "own") and not has_expected_words(plain, "own")
+    assert task_source(config, "own").has_expected_words and not task_source(plain, "own").has_expected_words
     write_sentences(task_sentences(config, "own"), tmp_path / "own.tsv")
     sentences, without = read_sentences(tmp_path / "own.tsv"), task_sentences(plain, "own")
     assert sentences.texts == without.texts and without.columns.items() < sentences.columns.items()
@@ -101,7 +100,7 @@ def test_mistakes_in_a_task_stop_the_config(changes, message):
 def test_each_file_may_number_its_own_pairs(dataset):
     config = dataset(train=HEADER + PAIR + "The cat _____.,sg,is,are,\n", test=HEADER + PAIR)
     sentences = task_sentences(config, "own")
-    assert has_expected_words(config, "own")
+    assert task_source(config, "own").has_expected_words
     assert sentences.source_rows() == [1, 0, None, 4, 3]
     assert sentences.texts[2] == "The cat ___." and sentences.probed_words(2) == ["cat", "___"]
 
@@ -122,6 +121,18 @@ def test_a_frames_labels_are_checked_like_a_files(label, message):
         read_frame(pd.DataFrame({"sentence": "The key ___", **columns}), {"noun": 1}, "noun")
 
 
+def test_a_frame_gives_the_table_of_its_file(dataset):
+    frame = pd.DataFrame({"sentence": ['The "key",\nalas, ___', None, "The keys ___"], "At": [1.0, None, 1.0]})
+    frame = frame.assign(expected=["is", None, "are"], foil=["are", None, "is"], note=[None, None, True])
+    sentences = read_frame(frame.set_axis(["x", "y", "x"]), {"noun": "at"}, "noun")
+    file = frame.to_csv(index=False)
+    stored = task_sentences(dataset({"positions": {"noun": "at"}, "target": "noun"}, train=file, test=file), "own")
+    assert (sentences.texts, sentences.columns) == (stored.texts[2:], stored.take([2, 3]).columns)
+    assert sentences.probed_words(0) == ["key"] and sentences.columns["note"] == ["", "True"]
+    with pytest.raises(InputError, match="row 4: the foil is empty"):
+        read_frame(frame.assign(foil=["are", None, None]), {}, None)
+
+
 def test_without_labels_the_expected_word_is_the_label(dataset):
     file = "sentence,expected,foil\nThe king saw,himself,herself\nThe queen saw,herself,himself\n"
     columns = task_sentences(dataset(train=file, test=file), "own").columns
@@ -139,7 +150,7 @@ def test_a_dataset_without_expected_words_is_read_literally(dataset, tmp_path):
     config = dataset({"positions": {"pair": 3, "foil": "foil", "expected": "expected"}}, train=file, test=file)
     write_sentences(task_sentences(config, "own"), tmp_path / "own.tsv")
     sentences = read_sentences(tmp_path / "own.tsv")
-    assert not has_expected_words(config, "own")
+    assert not task_source(config, "own").has_expected_words
     assert sentences.probed_words(0) == ["____.", "___", "A"]
     assert list(sentences.columns) == ["split", "label", "target_lemma"]
 
@@ -184,7 +195,7 @@ def test_causalgym_keeps_its_text_and_repeated_rows(dataset):
     config = dataset({"format": "causalgym", "where": {"task": "comma"}}, train=rows, test=rows)
     sentences = task_sentences(config, "own")
     assert config.positions("own") == sentences.positions == [f"region{i}" for i in range(5)]
-    assert config.telling_positions("own") == ["region3"] and has_expected_words(config, "own")
+    assert config.revealing_positions("own") == ["region3"] and task_source(config, "own").has_expected_words
     assert sentences.texts[0] == "<s>While the cook ate, the  pie"
     assert sentences.probed_words(0) == ["<s>", "While", "the cook ate", ",", "the  pie"]
     assert sentences.probed_spans(2)[3] == (21, 21)
@@ -214,9 +225,10 @@ def test_a_dry_run_learns_of_expected_words_and_regions_without_numpy(dataset):
     entries = {"table": dataset(file=HEADER + PAIR), "gym": dataset({"format": "causalgym"}, train=rows, test=rows)}
     settings = {"datasets": {name: config.datasets["own"].model_dump() for name, config in entries.items()}}
     code = (
-        "import sys; from neighborprobe.config import load_config; from neighborprobe.stimuli import files\n"
+        "import sys; from neighborprobe.config import load_config; from neighborprobe.stimuli import sources\n"
         f"config = load_config({settings})\n"
-        "print(files.has_expected_words(config, 'table'), config.target('gym'), 'numpy' in sys.modules)"
+        "print(sources.task_source(config, 'table').has_expected_words, config.target('gym'), "
+        "'numpy' in sys.modules)"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "workflow/scripts") == b"True region3 False\n"
@@ -229,11 +241,11 @@ def test_every_published_row_has_its_own_source(shared):
     entry = {split: str(path) for split, path in paths.items()} | {"format": "causalgym"}
     names = list(Counter(row["task"] for row in rows))
     config = load_config({"tasks": names, "datasets": {name: entry | {"where": {"task": name}} for name in names}})
-    assert config.telling_positions("gss_subord") == ["region1", "region2"]
+    assert config.revealing_positions("gss_subord") == ["region1", "region2"]
     for name in names:
         sentences, own = task_sentences(config, name), [row for row in rows if row["task"] == name]
         assert sentences.texts == ["".join(row["base"]) for row in own]
         sources = [sentences.probed_words(row) for row in sentences.source_rows()]
         assert sources == [[region.strip() for region in row["src"]] for row in own]
         assert sentences.columns["foil"] == [row["src_label"] for row in own]
-        assert Task(sentences, config.telling_positions(name)).is_identity == (not name.startswith("agr"))
+        assert Task(sentences, config.revealing_positions(name)).is_identity == (not name.startswith("agr"))

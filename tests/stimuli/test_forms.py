@@ -8,10 +8,11 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.units import Task
-from neighborprobe.formats.sentences import read_sentences, write_sentences
+from neighborprobe.analysis.task import Task
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.stimuli.datasets import load_dataset
-from neighborprobe.stimuli.forms import look_alikes, words_of_forms
+from neighborprobe.stimuli.families import look_alikes, words_of_forms
+from neighborprobe.storage.sentences import read_sentences, write_sentences
 
 SYLLABLES = list(map("".join, product("bdfgklmnprtv", "aeiou")))
 # No two begin with the same three letters.
@@ -20,10 +21,12 @@ NOUNS = [start + "".join(np.random.default_rng(n).choice(SYLLABLES, 2)) for n, s
 LABELS = dict(zip(NOUNS, "ab" * 50, strict=True))
 
 
-def load(tmp_path, rows, header="sentence,label", **options):
+def load(tmp_path, rows, header="sentence,label", seed=0, **options):
     """Through the sentence table, as in a run."""
     (tmp_path / "own.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
-    sentences = load_dataset(file=str(tmp_path / "own.csv"), positions={"noun": 1}, target="noun", **options)
+    sentences = load_dataset(
+        Dataset(file=str(tmp_path / "own.csv"), positions={"noun": 1}, target="noun", **options), seed
+    )
     write_sentences(sentences, tmp_path / "task.tsv")
     return Task(read_sentences(tmp_path / "task.tsv"), ["noun"])
 

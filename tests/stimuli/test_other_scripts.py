@@ -10,10 +10,10 @@ from conllu_files import NOUNS, both_numbers, clause, sentence, treebank
 from neighborprobe.config import load_config
 from neighborprobe.encoders.word_vectors import WordVectorEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.formats.letter_case import fold_case
-from neighborprobe.report.preview import task_sentences
-from neighborprobe.stimuli.treebanks import Search
-from neighborprobe.stimuli.trees import read_trees
+from neighborprobe.stimuli.conllu import read_trees
+from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.stimuli.treebanks import TreebankSearch
+from neighborprobe.storage.spelling import fold_case
 
 WITHHELD = sentence("___ ____ _____", "_ _ DET _ 2 det", "_ _ NOUN Number=Plur 3 nsubj", "_ _ VERB _ 0 root")
 
@@ -60,14 +60,14 @@ def test_lower_case(text, lower):
 def test_a_pattern_ignores_case_but_not_the_dot(tmp_path, key, wish, found):
     content = said(["İki", "İKİ", "iki", "Irmak", "ırmak", "kır", "kir"]) + clause("owl", True)
     words = {"subject": {key: [wish, "owl", "owls"]}}
-    search = Search(treebank(tmp_path, {"words": words}, file=content))
+    search = TreebankSearch(treebank(tmp_path, {"words": words}, file=content))
     assert [match.text.split()[1] for match in search.matches] == [*found, "owls"]
 
 
 @pytest.mark.parametrize("labels", [None, ["İri", "ırmak", "kır", "kir"]])
 def test_a_word_is_one_label_in_any_case(tmp_path, labels):
     content = said(["İri", "iri", "Irmak", "ırmak", "kır", "Kır", "kir", "Kir"], times=5)
-    search = Search(treebank(tmp_path, {"label": "form", "labels": labels}, file=content))
+    search = TreebankSearch(treebank(tmp_path, {"label": "form", "labels": labels}, file=content))
     assert Counter(match.label for match in search.matches) == dict.fromkeys(["iri", "ırmak", "kır", "kir"], 10)
 
 
@@ -110,7 +110,7 @@ def test_withheld_words_are_dropped_and_counted(tmp_path, text):
     partly = clause("poet", True, "_")
     underscore = sentence("_ owl ran", "_ _ SYM _ 3 dep", "owl owl NOUN Number=Sing 3 nsubj", "ran ran VERB _ 0 root")
     content = both_numbers() + WITHHELD.replace("___ ____ _____", text) * 3 + partly + underscore
-    search = Search(treebank(tmp_path, file=content))
+    search = TreebankSearch(treebank(tmp_path, file=content))
     assert search.tally.counts["dropped", "the words of its sentence are withheld"] == 4
     assert len(search.matches) == 2 * len(NOUNS) + 1 and search.matches[-1].text == "_ owl ran"
 
@@ -118,9 +118,9 @@ def test_withheld_words_are_dropped_and_counted(tmp_path, text):
 @pytest.mark.parametrize("changes", [{}, {"words": {"subject": {"lemma": "owl"}}}])
 def test_a_treebank_without_any_words_is_refused(tmp_path, changes):
     with pytest.raises(InputError, match="the words of 5 of the 5 sentences are withheld"):
-        Search(treebank(tmp_path, changes, file=WITHHELD * 5))
+        TreebankSearch(treebank(tmp_path, changes, file=WITHHELD * 5))
 
 
 def test_a_few_withheld_sentences_are_not_blamed_for_a_mistyped_pattern(tmp_path):
     with pytest.raises(InputError, match="Did you mean 'NOUN'"):
-        Search(treebank(tmp_path, {"words": {"subject": {"upos": "NOUNS"}}}, file=both_numbers() + WITHHELD))
+        TreebankSearch(treebank(tmp_path, {"words": {"subject": {"upos": "NOUNS"}}}, file=both_numbers() + WITHHELD))

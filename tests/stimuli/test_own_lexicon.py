@@ -5,8 +5,8 @@ import pytest
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
 from neighborprobe.report import preview
-from neighborprobe.report.preview import task_sentences
-from neighborprobe.stimuli import progress
+from neighborprobe.stimuli import tallies
+from neighborprobe.stimuli.sources import task_sentences
 
 NOUNS = "lemma,singular,plural,class\n" + "".join(f"n{i}x,n{i}x,n{i}xs,person\n" for i in range(30))
 
@@ -102,7 +102,7 @@ def test_a_slow_task_shows_its_progress(study, monkeypatch, capsys):
     config = study({"nouns.csv": NOUNS, "others.csv": OTHERS})
     lemmas(config)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(tallies, "QUIET_SECONDS", 0)
     lemmas(config)
     assert "200/200" in capsys.readouterr().err
 

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.task import Task
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.datasets import load_dataset
 from neighborprobe.stimuli.lexicon import _read_words
@@ -15,7 +16,7 @@ def load(tmp_path):
     def load(header, rows, **options):
         (tmp_path / "own.csv").write_text("\n".join([f"sentence,label{header}", *rows]))
         options = {"positions": {"noun": 1}, "target": "noun"} | options
-        return load_dataset(file=str(tmp_path / "own.csv"), **options)
+        return load_dataset(Dataset(file=str(tmp_path / "own.csv"), **options))
 
     return load
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from neighborprobe.analysis.audit import audit
 from neighborprobe.analysis.measures import assign_folds
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.task import Task
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
-from neighborprobe.formats.places import ROOT
-from neighborprobe.formats.sentences import read_sentences, words_of, write_sentences
-from neighborprobe.stimuli.generation import generate_sentences
 from neighborprobe.stimuli.lexicon import load_lexicon
+from neighborprobe.stimuli.templates import generate_sentences
+from neighborprobe.storage.files import ROOT
+from neighborprobe.storage.sentences import read_sentences, words_of, write_sentences
 
 PAPER = load_config()
 IDENTITY = [task for task in PAPER.tasks if task.startswith("identity")]
@@ -123,7 +123,7 @@ def test_aspect_and_causativity_do_not_stand_in_for_each_other():
 
 @pytest.mark.parametrize("task", PAPER.tasks)
 def test_the_audit_passes(task):
-    findings = audit(task, Task(paper_sentences(task), PAPER.telling_positions(task)), {})
+    findings = audit(task, Task(paper_sentences(task), PAPER.revealing_positions(task)), {})
     assert findings[findings.severity != "ok"].check.tolist() == ["target words"] * (task in BINARY)
     assert "serious" not in set(findings.severity)
 

@@ -10,21 +10,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neighborprobe.errors import InputError
-from neighborprobe.stimuli import tables
-from neighborprobe.stimuli.tables import read_table
+from neighborprobe.stimuli import delimited, readers
+from neighborprobe.stimuli.delimited import parse_table, read_lines
+from neighborprobe.stimuli.readers import text_table
 
 CLEAN = "sentence,label\nThe café closed.,null\nNA,true\n"
 CELLS = {"sentence": ["The café closed.", "NA"], "label": ["null", "true"]}
 BODY = CLEAN.split("\n", 1)[1]
 
 
+def read_table(path, required, **settings):
+    return text_table(path, parse_table(path, read_lines(path, "utf-8"), required, **settings), [])
+
+
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "my table.csv"
 
-    def read(content, required=("sentence", "label"), headerless=False, **settings):
+    def read(content, required=("sentence", "label"), **settings):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, required, headerless=headerless, **settings)
+        return read_table(path, required, **settings)
 
     return read
 
@@ -50,7 +55,7 @@ FORMS = {
 @pytest.mark.parametrize("text", [CLEAN, BODY], ids=["header", "no header"])
 @pytest.mark.parametrize("form", FORMS)
 def test_saved_forms_give_the_clean_cells(read, form, text):
-    table = read(FORMS[form](text), headerless=True)
+    table = read(FORMS[form](text))
     assert table.to_dict("list") == CELLS
     assert table.attrs["has_header"] == (text == CLEAN)
 
@@ -82,7 +87,7 @@ def test_the_index_is_the_line_in_the_file(read):
 
 
 def test_commas_in_the_sentences_of_a_tab_separated_file(read):
-    table = read("Well, yes\tx\nWell, no\ty\n", headerless=True)
+    table = read("Well, yes\tx\nWell, no\ty\n")
     assert list(table["sentence"]) == ["Well, yes", "Well, no"]
 
 
@@ -110,12 +115,12 @@ def test_commas_in_the_sentences_of_a_tab_separated_file(read):
 )
 def test_doubtful_files_are_refused_with_the_cause(read, content, message):
     with pytest.raises(InputError, match=f"my table.csv.*{message}"):
-        read(content, headerless=True)
+        read(content)
 
 
-def test_a_header_is_needed_unless_the_caller_says_otherwise(read):
-    with pytest.raises(InputError, match="header with the columns sentence, label"):
-        read(BODY)
+def test_a_header_is_needed_for_other_columns_than_sentence_and_label(read):
+    with pytest.raises(InputError, match="header with the columns lemma, number"):
+        read(BODY, required=("lemma", "number"))
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -125,7 +130,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_MEGABYTES", 1e-5), ("MAX_LINES", 2), ("MAX_COLUMNS", 1)])
 def test_limits(read, monkeypatch, limit, value):
-    monkeypatch.setattr(tables, limit, value)
+    monkeypatch.setattr(readers if limit == "MAX_COLUMNS" else delimited, limit, value)
     with pytest.raises(InputError, match="the limit of"):
         read(CLEAN)
 
@@ -183,13 +188,13 @@ TSV = "sentence\tlabel\n{}\tx\n{}\ty\n"
     ],
 )
 def test_quotes_between_tabs_are_read_as_their_writer_meant(read, cells, texts, header):
-    table = read(TSV.format(*cells).split("\n", header)[-1], headerless=True)
+    table = read(TSV.format(*cells).split("\n", header)[-1])
     assert table.to_dict("list") == {"sentence": texts or cells, "label": ["x", "y"]}
 
 
 @pytest.mark.parametrize("header", ['"sentence"\t"label"\n', ""])
 def test_r_puts_a_backslash_before_a_quote(read, header):
-    table = read(header + '"\\" Yes \\" twice"\t"x"\n" A b "\t"y"\n', headerless=True)
+    table = read(header + '"\\" Yes \\" twice"\t"x"\n" A b "\t"y"\n')
     assert list(table.sentence) == ['" Yes " twice', "A b"]
 
 
@@ -227,8 +232,8 @@ WRITERS = {
 def test_tabs_give_the_written_text_or_name_the_setting(read, texts, writer, has_header):
     rows = [["sentence", "label"]] * has_header + [[text, "x"] for text in texts]
     content = WRITERS[writer](rows)
-    assert list(read(content, headerless=True, quoted=writer != "as it is").sentence) == texts
+    assert list(read(content, quoted=writer != "as it is").sentence) == texts
     try:
-        assert list(read(content, headerless=True).sentence) == texts
+        assert list(read(content).sentence) == texts
     except InputError as error:
         assert writer == "as it is" and "`quoted: false`" in str(error)

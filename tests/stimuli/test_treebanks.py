@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 from neighborprobe.config import load_config
 from neighborprobe.config.treebanks import Treebank
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import read_sentences, write_sentences
 from neighborprobe.report.preview import preview
-from neighborprobe.stimuli.patterns import Pattern
-from neighborprobe.stimuli.sides import Item, choose_sides
-from neighborprobe.stimuli.treebanks import Search
-from neighborprobe.stimuli.trees import read_trees
+from neighborprobe.stimuli.conllu import read_trees
+from neighborprobe.stimuli.treebank_splits import Candidate, choose_sides
+from neighborprobe.stimuli.treebanks import Pattern, TreebankSearch
+from neighborprobe.storage.sentences import read_sentences, write_sentences
 
 KEYS = sentence(
     "The keys to the world's doors rust.",
@@ -121,14 +120,16 @@ def test_patterns(tmp_path, words, found):
 )
 def test_a_pattern_that_cannot_work_says_why(tmp_path, changes, message):
     with pytest.raises(InputError, match=f"file.conllu: .*{message}"):
-        Search(treebank(tmp_path, changes, file=both_numbers())).choose(0)
+        TreebankSearch(treebank(tmp_path, changes, file=both_numbers())).choose(0)
 
 
 def test_every_match_is_kept_or_counted(tmp_path):
     fused = sentence("Im", "1-2 Im", "in in NOUN Number=Sing 2 nsubj", "dem dem VERB _ 0 root")
     odd = "".join(clause("cat", False).replace("Number=Sing", feats) for feats in ("_", "Number=Plur,Sing"))
     train = both_numbers(NOUNS[:4]) + clause("tailor", False) + clause("tailor", True, "ran") + fused + odd
-    search = Search(treebank(tmp_path, train=train, test=both_numbers(NOUNS[4:6]) + clause("baker", True, "sat")))
+    search = TreebankSearch(
+        treebank(tmp_path, train=train, test=both_numbers(NOUNS[4:6]) + clause("baker", True, "sat"))
+    )
     sentences = search.choose(0)
     assert counts(search) == {
         "sentences": 18,
@@ -148,16 +149,16 @@ def test_every_match_is_kept_or_counted(tmp_path):
 def test_a_test_word_is_not_trained_on_under_another_lemma(tmp_path):
     train = both_numbers(NOUNS[:4]) + clause("owl", False) + clause("owl", True).replace("\towl\t", "\towls\t")
     train = train.replace("\towl\towl\t", "\towl\towle\t")
-    search = Search(treebank(tmp_path, train=train, test=both_numbers(["owl", "poet"]).replace("slept", "sat")))
+    search = TreebankSearch(treebank(tmp_path, train=train, test=both_numbers(["owl", "poet"]).replace("slept", "sat")))
     sentences = search.choose(0)
     assert sides(sentences, sentences.columns["target_lemma"]) == [set(NOUNS[:4]), {"owl", "poet"}]
     assert counts(search)["its target is a test word, under another lemma"] == 2
 
 
 def test_words_without_lemmas_get_a_warning(tmp_path, caplog):
-    Search(treebank(tmp_path, file=both_numbers().replace("\tslept\tVERB", "\t_\tVERB")))
+    TreebankSearch(treebank(tmp_path, file=both_numbers().replace("\tslept\tVERB", "\t_\tVERB")))
     assert not caplog.text
-    Search(treebank(tmp_path, file=both_numbers().replace("\tbaker\tNOUN", "\t_\tNOUN")))
+    TreebankSearch(treebank(tmp_path, file=both_numbers().replace("\tbaker\tNOUN", "\t_\tNOUN")))
     assert "file.conllu, line 13: a word to keep apart has no lemma, as in 2 matches" in caplog.text
 
 
@@ -166,7 +167,7 @@ def test_forms_without_lemmas_stay_on_one_side(tmp_path):
     for noun in NOUNS:
         text = text.replace(f"\t{noun}\tNOUN", "\t_\tNOUN")
     for seed in range(5):
-        sentences = Search(treebank(tmp_path, file=text)).choose(seed)
+        sentences = TreebankSearch(treebank(tmp_path, file=text)).choose(seed)
         train, test = sides(sentences, [lemma.removesuffix("s") for lemma in sentences.columns["target_lemma"]])
         assert train | test == set(NOUNS) and not train & test
 
@@ -174,17 +175,17 @@ def test_forms_without_lemmas_stay_on_one_side(tmp_path):
 def test_a_tokenized_copy_is_the_same_sentence(tmp_path):
     both = clause("owl", True, other="poet")
     copy = both.replace("The owls slept, poets slept.", "The  owls slept , poets slept .")
-    assert counts(Search(treebank(tmp_path, file=both_numbers() + both + copy)))["it repeats another row"] == 2
+    assert counts(TreebankSearch(treebank(tmp_path, file=both_numbers() + both + copy)))["it repeats another row"] == 2
     # Each file has a target of its own in that sentence.
     train = both_numbers(NOUNS[:3]) + both.replace("poet\tNOUN", "poet\tX")
     test = both_numbers(NOUNS[3:5]) + copy.replace("owl\tNOUN", "owl\tX")
-    search = Search(treebank(tmp_path, {"balance": False}, train=train, test=test))
+    search = TreebankSearch(treebank(tmp_path, {"balance": False}, train=train, test=test))
     assert sum("poets" in text for text in search.choose(0).texts) == 1
 
 
 def test_words_as_labels_have_any_letter_case(tmp_path):
     content = "".join(clause(noun, False, f"v{n}") for noun in NOUNS for n in range(5))
-    search = Search(treebank(tmp_path, {"label": "lemma", "labels": ["Owl", "POET"]}, file=content))
+    search = TreebankSearch(treebank(tmp_path, {"label": "lemma", "labels": ["Owl", "POET"]}, file=content))
     assert Counter(search.choose(0).columns["label"]) == {"owl": 5, "poet": 5}
 
 
@@ -197,7 +198,7 @@ def test_a_word_that_yaml_takes_for_a_truth_value(text):
 def test_a_shared_lemma_goes_to_the_side_that_gains_most(tmp_path):
     often = "".join(clause("owl", plural, verb) for plural in (False, True) for verb in ("ran", "sat", "ate"))
     files = {"train": both_numbers([*NOUNS[:4], "owl"]), "test": both_numbers(["poet"]) + often}
-    sentences = Search(treebank(tmp_path, **files)).choose(0)
+    sentences = TreebankSearch(treebank(tmp_path, **files)).choose(0)
     assert Counter(sentences.columns["split"]) == {"train": 8, "test": 8}
 
 
@@ -210,7 +211,7 @@ def test_splits_share_no_sentence_and_no_lemma(tmp_path_factory, random, is_pool
         return "".join(clause(f"n{n}x", pl, f"v{v}", (o := random.choice(others)) and f"n{o}x") for n, pl, v in draws)
 
     files = {"file": some()} if is_pooled else {"train": some(), "test": some()}
-    search = Search(treebank(tmp_path_factory.mktemp("own"), {"disjoint": ["verb"] * verbs_too}, **files))
+    search = TreebankSearch(treebank(tmp_path_factory.mktemp("own"), {"disjoint": ["verb"] * verbs_too}, **files))
     sentences = search.choose(0)
     verbs = [sentences.probed_words(row)[1] for row in range(len(sentences))]
     for values in [sentences.texts, sentences.columns["target_lemma"], *[verbs] * verbs_too]:
@@ -235,7 +236,7 @@ def test_the_search_keeps_as_many_rows_as_trying_every_split(random):
         return sum(2 * min(sizes[split, "a"], sizes[split, "b"]) for split in splits)
 
     chosen = choose_sides(
-        [Item(label, (lemma,), str(n), split) for n, (label, lemma, split) in enumerate(rows)], True, 0
+        [Candidate(label, (lemma,), str(n), split) for n, (label, lemma, split) in enumerate(rows)], True, 0
     )
     best = max(kept(dict(zip("012345678", each, strict=True))) for each in itertools.product(splits, repeat=9))
     assert kept({row[1]: own.lemmas[0] for row, own in zip(rows, chosen, strict=True)}) == best
@@ -243,7 +244,7 @@ def test_the_search_keeps_as_many_rows_as_trying_every_split(random):
 
 def test_neighbours_that_a_sentence_lacks_are_missing(tmp_path):
     content = both_numbers() + "".join(clause(noun, False, "ran", noun) for noun in NOUNS)
-    sentences = Search(treebank(tmp_path, {"reach": 3, "balance": False}, file=content)).choose(0)
+    sentences = TreebankSearch(treebank(tmp_path, {"reach": 3, "balance": False}, file=content)).choose(0)
     write_sentences(sentences, tmp_path / "task.tsv")
     table = read_sentences(tmp_path / "task.tsv")
     assert table.positions == ["subject", "verb", "before3", "before2", "before1", "after1", "after2", "after3"]
@@ -275,7 +276,7 @@ def test_public_treebanks_against_the_conllu_librarys_own_reading(shared, files,
     import conllu
 
     paths = {key: shared / "treebanks" / name for key, name in files.items()}
-    search = Search(Treebank.model_validate(SUBJECTS | {key: str(path) for key, path in paths.items()} | task))
+    search = TreebankSearch(Treebank.model_validate(SUBJECTS | {key: str(path) for key, path in paths.items()} | task))
     assert matched in (None, len(search.matches) + counts(search).get("it repeats another row", 0))
     sentences, known = search.choose(0), {}
     for path in paths.values():

@@ -9,17 +9,15 @@ import transformers
 from conllu_files import NOUNS, both_numbers, clause, sentence, treebank
 
 from neighborprobe.config import load_config
-from neighborprobe.encoders.missing import filled
-from neighborprobe.encoders.screening import screen, unreadable_rows
+from neighborprobe.encoders.base import fill_missing_words
+from neighborprobe.encoders.input_checks import screen_rows, unreadable_rows
 from neighborprobe.encoders.transformer import TransformerEncoder
 from neighborprobe.errors import InputError
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.formats.unreadable import Unreadable
-from neighborprobe.scheduling.drawings import Drawings
 from neighborprobe.scheduling.plan import Plan
-from neighborprobe.scheduling.provenance import Provenance
-from neighborprobe.stimuli.readable import readable_part
-from neighborprobe.stimuli.treebanks import Search
+from neighborprobe.scheduling.stages import job_fingerprint
+from neighborprobe.stimuli.tallies import readable_part
+from neighborprobe.stimuli.treebanks import TreebankSearch
+from neighborprobe.storage.sentences import Sentences, Unreadable
 from study import Study
 from tiny_models import save_model
 
@@ -64,7 +62,7 @@ def test_the_sentences_depend_on_the_encoders_that_try_them(tmp_path, added, ski
     plans = [
         Plan(load_config(settings | {"skip_unreadable": skip, "encoders": e})) for e in (["bert"], ["bert", added])
     ]
-    first, second = (Provenance(plan, Drawings(plan)).seal("search_treebank", {"task": "mine"}) for plan in plans)
+    first, second = (job_fingerprint(plan, "search_treebank", task="mine") for plan in plans)
     assert (first != second) == differs
 
 
@@ -83,7 +81,7 @@ def test_a_series_without_kept_weights_is_tried_by_its_first_member(tmp_path):
     settings = {"tasks": ["mine"], "treebanks": {"mine": treebank(tmp_path, file=both_numbers()).source}}
     plan = Plan(load_config(settings | {"encoders": ["steps"], "encoder_definitions": {"steps": series}}))
     first, second = plan.config.encoders
-    assert plan.screening_encoders("mine") == [first] and plan.passing_encoders == [second]
+    assert plan.screening_encoders("mine") == [first] and plan.temporary_encoders == [second]
 
 
 def unspaced(noun, number, particle, verb):
@@ -110,10 +108,10 @@ UNSPACED = "".join(
 def test_text_without_spaces_is_read_as_written(tmp_path, skip):
     save_joining_model(tmp_path / "model")
     encoder = TransformerEncoder(str(tmp_path / "model"), device="cpu")
-    search = Search(treebank(tmp_path, {"reach": 1, "balance": False}, file=UNSPACED))
-    sentences = search.choose(0, screen("tiny", encoder, search.candidates(), skip))
+    search = TreebankSearch(treebank(tmp_path, {"reach": 1, "balance": False}, file=UNSPACED))
+    sentences = search.choose(0, screen_rows("tiny", encoder, search.candidates(), skip))
     assert len(sentences) == 29 and "その猫が走る" not in sentences.texts
-    for row, each in enumerate(encoder.tokenize(filled(sentences))):
+    for row, each in enumerate(encoder.tokenize(fill_missing_words(sentences))):
         text = sentences.texts[row]
         assert list(each.ids) == encoder.tokenizer(text).input_ids
         words = dict(zip(sentences.positions, sentences.probed_words(row), strict=True))

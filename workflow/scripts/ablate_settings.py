@@ -1,6 +1,7 @@
-from neighborprobe.formats.results import write_table
-from neighborprobe.replication.comparison import ablate
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.analysis.results import Results
+from neighborprobe.replication.comparison import ablation_table
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.tables import write_table
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    write_table(ablate(snakemake.params.plan), snakemake.output.table)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    write_table(ablation_table(Results(job.outdir), snakemake.input.most_changed_cells), snakemake.output.table)

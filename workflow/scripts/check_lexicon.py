@@ -1,9 +1,9 @@
 from neighborprobe.config import SentenceRecipe
-from neighborprobe.formats.results import write_table
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.scheduling.job import running
 from neighborprobe.stimuli.lexicon import lexicon_forms, load_lexicon
+from neighborprobe.storage.tables import write_table
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    recipes = [SentenceRecipe.model_validate(recipe) for recipe in snakemake.params.recipes]
-    lexicon = load_lexicon(snakemake.params.lexicon, recipes)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    recipes = [SentenceRecipe.model_validate(recipe) for recipe in job.settings["recipes"]]
+    lexicon = load_lexicon(job.settings["lexicon"], recipes)
     write_table(lexicon_forms(lexicon, recipes), snakemake.output.forms)

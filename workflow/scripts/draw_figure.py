@@ -1,6 +1,6 @@
-from neighborprobe.figures.publishing import publish
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.analysis.results import Results
+from neighborprobe.figures.figure import write_figure
+from neighborprobe.scheduling.job import running
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params = snakemake.params
-    publish(params.kind, params.subject, params.seal["outdir"], dict(snakemake.output.items()))
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    write_figure(Results(job.outdir), snakemake.wildcards.drawing)

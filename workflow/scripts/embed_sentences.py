@@ -1,13 +1,14 @@
-from neighborprobe.encoders.embedding import Embedder
-from neighborprobe.formats.receipts import read_receipt, write_receipt
-from neighborprobe.scheduling.jobs import job
+from pathlib import Path
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params, wildcards = snakemake.params, snakemake.wildcards
-    definition = params.definition | ({"layers": [int(wildcards.layer)]} if wildcards.get("layer") else {})
-    weights = read_receipt(snakemake.input.weights)
-    embedder = Embedder(wildcards.encoder, definition, weights, snakemake.resources.torch_device, params.seal["code"])
-    passing = snakemake.output.get("folder")
-    stores = embedder.update_stores(list(snakemake.input.sentences), passing or params.folder)
-    if receipt := passing or snakemake.output.get("receipt"):
+from neighborprobe.encoders.embed import Embedder
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.manifest import read_receipt, write_receipt
+
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    name, weights = snakemake.wildcards.encoder, read_receipt(snakemake.input.weights)
+    embedder = Embedder(name, job.settings["definition"], weights, snakemake.resources.torch_device, job.code)
+    temporary = snakemake.output.get("folder")
+    folder = Path(temporary) if temporary else job.outdir / "embeddings" / name
+    stores = embedder.update_stores(job.manifest, list(map(Path, snakemake.input.sentences)), folder)
+    if receipt := temporary or snakemake.output.get("receipt"):
         write_receipt(receipt, stores)

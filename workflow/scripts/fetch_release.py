@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from neighborprobe.encoders.downloads import fetch_file
-from neighborprobe.formats.places import cache_folder
-from neighborprobe.replication.published import unpack_release
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.encoders.download import fetch_file
+from neighborprobe.replication.protocols import unpack_release
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.files import cache_folder
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    archive = fetch_file(snakemake.params.address, None, cache_folder() / "downloads")
-    unpack_release(archive, Path(snakemake.params.folder))
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    archive = fetch_file(job.settings["address"], None, cache_folder() / "downloads")
+    unpack_release(archive, Path(job.settings["folder"]))

@@ -1,19 +1,15 @@
 from pathlib import Path
 
-from neighborprobe.encoders.weights import fetch_all_weights, fetch_weights
-from neighborprobe.errors import InputError
-from neighborprobe.formats.receipts import write_receipt
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.encoders.download import fetch_weights
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.manifest import write_receipt
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal) as manifest:
-    name, params = snakemake.wildcards.encoder, snakemake.params
-    if folder := snakemake.output.get("folder"):
-        download = manifest.new_scratch_folder(Path(folder)).absolute()
-        files, weights = fetch_weights(name, params.definition, [], download)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    name, definition = snakemake.wildcards.encoder, job.settings["definition"]
+    if temporary := snakemake.output.get("folder"):
+        weights = fetch_weights(name, definition, cache=job.manifest.new_scratch_folder(Path(temporary)).absolute())
     else:
-        try:
-            files, weights = fetch_weights(name, params.definition, [])
-        except InputError:
-            # Its error names every encoder that cannot be had, so that the command that it advises works.
-            files, weights = fetch_all_weights(params.selected)[name]
-    write_receipt(snakemake.output[0], files, **weights)
+        weights = fetch_weights(name, definition, job.settings["selected"])
+    write_receipt(
+        snakemake.output[0], weights.files, paths=weights.paths, model=weights.model, revision=weights.revision
+    )

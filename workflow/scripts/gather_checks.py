@@ -1,8 +1,8 @@
 import pandas as pd
 
-from neighborprobe.formats.results import read_results, write_table
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.tables import read_results, write_table
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
+with running(snakemake.params.job, snakemake.log[0]):
     tables = [read_results(path) for path in snakemake.input]
     write_table(pd.concat([table for table in tables if len(table)] or tables), snakemake.output.table)

@@ -1,10 +1,11 @@
 from neighborprobe.config import SentenceRecipe
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.scheduling.jobs import job
-from neighborprobe.stimuli.generation import generate_sentences
+from neighborprobe.scheduling.job import running
 from neighborprobe.stimuli.lexicon import load_lexicon
+from neighborprobe.stimuli.templates import generate_sentences
+from neighborprobe.storage.sentences import write_sentences
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    recipe = SentenceRecipe.model_validate(snakemake.params.recipe)
-    lexicon = load_lexicon(snakemake.params.lexicon, [recipe])
-    write_sentences(generate_sentences(recipe, lexicon), snakemake.output.sentences)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    for settings, table in zip(job.settings["recipes"], snakemake.output, strict=True):
+        recipe = SentenceRecipe.model_validate(settings)
+        lexicon = load_lexicon(job.settings["lexicon"], [recipe])
+        write_sentences(generate_sentences(recipe, lexicon), table)

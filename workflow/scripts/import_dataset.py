@@ -1,13 +1,14 @@
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.formats.unreadable import read_unreadable
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.config.datasets import Dataset
+from neighborprobe.scheduling.job import running
 from neighborprobe.stimuli.datasets import load_dataset
-from neighborprobe.stimuli.readable import readable_part
+from neighborprobe.stimuli.tallies import readable_part
+from neighborprobe.storage.sentences import read_unreadable, write_sentences
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    task, sentences = snakemake.wildcards.task, load_dataset(**snakemake.params.dataset, seed=snakemake.params.seed)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    task, dataset = snakemake.wildcards.task, Dataset.model_validate(job.settings["dataset"])
+    sentences = load_dataset(dataset, job.settings["seed"])
     if snakemake.output.tally:
         unreadable = read_unreadable(snakemake.input.unreadable)
-        sentences, tally = readable_part(task, sentences, snakemake.params.dataset["target"], unreadable)
+        sentences, tally = readable_part(task, sentences, dataset.target, unreadable)
         tally.write(task, snakemake.output.tally)
     write_sentences(sentences, snakemake.output.sentences)

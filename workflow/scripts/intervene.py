@@ -1,12 +1,14 @@
 from pathlib import Path
 
-from neighborprobe.formats.receipts import read_receipt, write_receipt
-from neighborprobe.interventions.intervener import Intervener
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.config.interventions import Interventions
+from neighborprobe.interventions.intervene import Intervener
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.manifest import read_receipt, write_receipt
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params, weights, table = snakemake.params, read_receipt(snakemake.input.weights), snakemake.input.sentences
-    name, device = snakemake.wildcards.encoder, snakemake.resources.torch_device
-    worker = Intervener(name, params.definition, weights, device, params.seal["code"], params.seed, params.settings)
-    controls = worker.update_controls(table, Path(params.folder, "controls.npz"))
-    write_receipt(snakemake.output.receipt, [controls, *worker.update_effects(table, params.folder)])
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    name, weights = snakemake.wildcards.encoder, read_receipt(snakemake.input.weights)
+    device, table = snakemake.resources.torch_device, Path(snakemake.input.sentences)
+    settings, seed = Interventions(**job.settings["interventions"]), job.settings["seed"]
+    intervener = Intervener(name, job.settings["definition"], weights, device, job.code, table, settings, seed)
+    folder = job.outdir / "effects" / snakemake.wildcards.task / name
+    write_receipt(snakemake.output.receipt, intervener.update_effects(job.manifest, folder))

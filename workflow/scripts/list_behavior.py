@@ -1,9 +1,8 @@
-from neighborprobe.analysis.behavior import list_behavior
-from neighborprobe.formats.examinations import load_behavior
-from neighborprobe.formats.results import write_table
-from neighborprobe.formats.sentences import read_sentences
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.analysis.intervention_tables import list_behavior
+from neighborprobe.analysis.results import Results
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.tables import write_table
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    table = list_behavior(read_sentences(snakemake.input.sentences), load_behavior(snakemake.input.receipt))
-    write_table(table, snakemake.output.table)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    results, task, encoder = Results(job.outdir), snakemake.wildcards.task, snakemake.wildcards.encoder
+    write_table(list_behavior(results.sentences(task), results.behavior(task, encoder)), snakemake.output.table)

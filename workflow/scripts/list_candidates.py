@@ -1,13 +1,13 @@
+from neighborprobe.config.datasets import Dataset
 from neighborprobe.config.treebanks import Treebank
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.scheduling.job import running
 from neighborprobe.stimuli.datasets import load_dataset
-from neighborprobe.stimuli.treebanks import Search
+from neighborprobe.stimuli.treebanks import TreebankSearch
+from neighborprobe.storage.sentences import write_sentences
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params = snakemake.params
-    if params.is_treebank:
-        sentences = Search(Treebank.model_validate(params.source)).candidates()
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    if "treebank" in job.settings:
+        sentences = TreebankSearch(Treebank.model_validate(job.settings["treebank"])).candidates()
     else:
-        sentences = load_dataset(**params.source, seed=params.seed)
+        sentences = load_dataset(Dataset.model_validate(job.settings["dataset"]), job.settings["seed"])
     write_sentences(sentences, snakemake.output.candidates)

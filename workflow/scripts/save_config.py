@@ -1,5 +1,5 @@
-from neighborprobe.formats.files import write_json
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.files import write_json
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    write_json(snakemake.output.config, {"format_version": 1, **snakemake.params.record})
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    write_json(snakemake.output.config, job.settings)

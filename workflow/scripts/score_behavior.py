@@ -1,12 +1,12 @@
 from pathlib import Path
 
-from neighborprobe.formats.receipts import read_receipt, write_receipt
-from neighborprobe.interventions.intervener import Intervener
-from neighborprobe.scheduling.jobs import job
+from neighborprobe.interventions.intervene import Intervener
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.manifest import read_receipt, write_receipt
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params, weights = snakemake.params, read_receipt(snakemake.input.weights)
-    name, device = snakemake.wildcards.encoder, snakemake.resources.torch_device
-    worker = Intervener(name, params.definition, weights, device, params.seal["code"], 0, {"methods": []})
-    behavior = worker.update_behavior(snakemake.input.sentences, Path(params.folder, "behavior.npz"))
-    write_receipt(snakemake.output.receipt, [behavior])
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    name, weights = snakemake.wildcards.encoder, read_receipt(snakemake.input.weights)
+    device, table = snakemake.resources.torch_device, Path(snakemake.input.sentences)
+    intervener = Intervener(name, job.settings["definition"], weights, device, job.code, table)
+    folder = job.outdir / "effects" / snakemake.wildcards.task / name
+    write_receipt(snakemake.output.receipt, intervener.update_behavior(job.manifest, folder))

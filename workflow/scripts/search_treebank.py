@@ -1,11 +1,10 @@
 from neighborprobe.config.treebanks import Treebank
-from neighborprobe.formats.sentences import write_sentences
-from neighborprobe.formats.unreadable import read_unreadable
-from neighborprobe.scheduling.jobs import job
-from neighborprobe.stimuli.treebanks import Search
+from neighborprobe.scheduling.job import running
+from neighborprobe.stimuli.treebanks import TreebankSearch
+from neighborprobe.storage.sentences import read_unreadable, write_sentences
 
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    search = Search(Treebank.model_validate(snakemake.params.treebank))
-    sentences = search.choose(snakemake.params.seed, read_unreadable(snakemake.input.unreadable))
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    search = TreebankSearch(Treebank.model_validate(job.settings["treebank"]))
+    sentences = search.choose(job.settings["seed"], read_unreadable(snakemake.input.unreadable))
     write_sentences(sentences, snakemake.output.sentences)
     search.tally.write(snakemake.wildcards.task, snakemake.output.tally)

@@ -1,10 +1,7 @@
-from pathlib import Path
+from neighborprobe.encoders.disk import check_space_for_weights
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.files import write_json
 
-from neighborprobe.encoders.disk import check_room_for_weights
-from neighborprobe.formats.files import write_json
-from neighborprobe.scheduling.jobs import job
-
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params = snakemake.params
-    sizes = check_room_for_weights(params.models, params.dropped, Path(params.seal["outdir"]), snakemake.threads)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    sizes = check_space_for_weights(job.settings["models"], job.settings["temporary"], job.outdir, snakemake.threads)
     write_json(snakemake.output.sizes, sizes)

@@ -1,21 +1,14 @@
-from pathlib import Path
+from neighborprobe.analysis.measures import update_measures
+from neighborprobe.analysis.task import as_task
+from neighborprobe.probe.run_files import Prober
+from neighborprobe.scheduling.job import running
+from neighborprobe.storage.manifest import receipt_files, write_receipt
+from neighborprobe.storage.sentences import read_sentences
 
-from neighborprobe.analysis.measuring import update_measure
-from neighborprobe.analysis.units import as_task
-from neighborprobe.formats.receipts import receipt_files, write_receipt
-from neighborprobe.formats.sentences import read_sentences
-from neighborprobe.probe.prober import Prober
-from neighborprobe.scheduling.jobs import job
-
-with job(snakemake.log[0], snakemake.output, snakemake.params.seal):
-    params, classifier = snakemake.params, snakemake.wildcards.classifier
-    task = as_task(read_sentences(snakemake.input.sentences), params.telling, params.real_text)
-    prober = Prober(classifier, params.training, params.seed, snakemake.resources.torch_device, params.seal["code"])
-    files = [
-        update_measure(
-            params.settings, prober, task, store, Path(params.folder, store.parent.name, f"{classifier}.json")
-        )
-        for store in receipt_files(snakemake.input.stores)
-        if store.stem == snakemake.wildcards.task
-    ]
-    write_receipt(snakemake.output.receipt, files)
+with running(snakemake.params.job, snakemake.log[0]) as job:
+    settings, wildcards = job.settings, snakemake.wildcards
+    task = as_task(read_sentences(snakemake.input.sentences), settings["revealing_positions"], settings["real_text"])
+    device = snakemake.resources.torch_device
+    prober = Prober(wildcards.classifier, settings["training"], settings["seed"], device, job.code)
+    stores = [store for store in receipt_files(snakemake.input.stores) if store.stem == wildcards.task]
+    write_receipt(snakemake.output.receipt, update_measures(job.manifest, settings["measure"], prober, task, stores))

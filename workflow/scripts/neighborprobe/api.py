@@ -10,27 +10,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neighborprobe.analysis.behavior import list_behavior
-from neighborprobe.analysis.effects import list_effects, tabulate_controls, tabulate_effects
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.intervention_tables import list_behavior, list_effects, tabulate_controls, tabulate_effects
+from neighborprobe.analysis.results import Results
+from neighborprobe.analysis.saved_probes import SavedProbes
+from neighborprobe.analysis.task import Task
 from neighborprobe.config import Config, load_config
-from neighborprobe.encoders.base import width_of
-from neighborprobe.encoders.opening import open_encoder, select_layers
-from neighborprobe.encoders.preflight import warn_of_merged_words
+from neighborprobe.encoders.base import open_encoder, select_layers, width_of
+from neighborprobe.encoders.input_checks import warn_of_merged_words
 from neighborprobe.errors import InputError
-from neighborprobe.formats import examinations, store
-from neighborprobe.formats.results import read_results
-from neighborprobe.formats.sentences import Sentences, read_sentences, words_of
-from neighborprobe.probe import arrays
-from neighborprobe.probe.finished import FinishedTask
-from neighborprobe.probe.fitted import FittedProbe
-from neighborprobe.report.preview import task_sentences
-from neighborprobe.scheduling.notebook import run_study
-from neighborprobe.stimuli.frames import read_frame
-from neighborprobe.stimuli.tables import clean_text
+from neighborprobe.probe.fitted import FittedProbe, fit_one_probe, probe_accuracies
+from neighborprobe.scheduling.launch import run_study
+from neighborprobe.stimuli.datasets import read_frame
+from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.storage.effects import Effects, read_record
+from neighborprobe.storage.embeddings import read_attributes, read_positions, read_vectors
+from neighborprobe.storage.sentences import Sentences, words_of
+from neighborprobe.storage.spelling import clean_text
 
 if TYPE_CHECKING:
-    from neighborprobe.figures.publishing import Figure
+    from matplotlib.figure import Figure
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +69,7 @@ def embed(
     for text, row in zip(texts, indices, strict=True):
         if not 0 <= row.min() <= row.max() < len(words_of(text)):
             raise InputError(f"{text!r} has the words 0 to {len(words_of(text)) - 1}, so not all of {row.tolist()}.")
-    (name,), definition = config.encoders, _fetched(config)
+    (name,), definition = config.encoders, _local_definition(config)
     model = open_encoder(definition, device)
     layers = select_layers(model, definition["layers"], name)
     warn_of_merged_words(name, model, (word for text in texts for word in words_of(text)))
@@ -86,9 +84,7 @@ def embed(
 
 def open_store(path: str | Path) -> Store:
     """Read one `embeddings/{encoder}/layer-{L}/{task}.h5` whole."""
-    return Store(
-        {name: store.read_vectors(path, name) for name in store.read_positions(path)}, store.read_attributes(path)
-    )
+    return Store({name: read_vectors(path, name) for name in read_positions(path)}, read_attributes(path))
 
 
 def probe(
@@ -105,7 +101,7 @@ def probe(
 ) -> NDArray[np.float64]:
     """Train `runs` probes, and return each one's test accuracy in percent."""
     config = _training(classifier, schedule, runs, device)
-    return arrays.accuracies(config, seed, (train_vectors, train_labels), (test_vectors, test_labels))
+    return probe_accuracies(config, seed, (train_vectors, train_labels), (test_vectors, test_labels))
 
 
 def fit_probe(
@@ -118,7 +114,7 @@ def fit_probe(
     device: str = "auto",
 ) -> FittedProbe:
     """Train one probe: the first of those that `probe` trains."""
-    return arrays.fit_one(_training(classifier, schedule, 1, device), seed, vectors, labels)
+    return fit_one_probe(_training(classifier, schedule, 1, device), seed, vectors, labels)
 
 
 def load_probe(
@@ -136,7 +132,7 @@ def load_probe(
     Unless the study had `keep_probes`, it is trained again from its seed, with a warning if it then answers otherwise.
     """
     wanted = {"encoder": encoder, "layer": layer, "classifier": classifier, "position": position, "run": run}
-    return FinishedTask(outdir, task).probe(wanted)
+    return SavedProbes(Results(outdir), task).probe(wanted)
 
 
 def load_predictions(
@@ -154,7 +150,7 @@ def load_predictions(
     What is left out is not narrowed down. The mean of `correct` in a cell is its accuracy in summary.tsv, over 100.
     """
     wanted = {"encoder": encoder, "layer": layer, "classifier": classifier, "position": position, "run": run}
-    return FinishedTask(outdir, task).predictions(wanted)
+    return SavedProbes(Results(outdir), task).predictions(wanted)
 
 
 def behavior(
@@ -169,12 +165,13 @@ def behavior(
     `task` is a table with the columns sentence, expected and foil, or the name of a task. `settings` holds keys of
     the config, such as `sentences` or `datasets`.
     """
-    from neighborprobe.interventions.examiner import Examiner
+    from neighborprobe.interventions.intervene import Experiment
+    from neighborprobe.interventions.language_model import LanguageModel
 
     config = _configure(encoder, device, settings, task)
-    sentences = _asked(config, task, {}, None).sentences
-    examiner = Examiner(_fetched(config), device, config.encoders[0])
-    found = examiner.task(sentences, {"methods": []}, config.seed).behavior()
+    sentences = _task(config, task, {}, None).sentences
+    model = LanguageModel(_local_definition(config), device, config.encoders[0])
+    found = Experiment(model, sentences, config.interventions, config.seed).behavior()
     for note in found.notes:
         logger.warning(note)
     return list_behavior(sentences, found)
@@ -196,38 +193,38 @@ def intervene(
 
     A table is read like a dataset. It needs `positions` and, for swaps, the column pair.
     """
-    from neighborprobe.interventions.examiner import Examiner
+    from neighborprobe.interventions.intervene import Experiment
+    from neighborprobe.interventions.language_model import LanguageModel
 
     settings = dict(settings or {})
     settings["interventions"] = {**settings.get("interventions", {}), "methods": methods}
     config = _configure(encoder, device, settings, task, layers)
     if not config.interventions.methods or not (isinstance(task, str) or positions):
         raise InputError("Intervening needs at least one method and, for a table, `positions`.")
-    asked, (name,) = _asked(config, task, positions or {}, target), config.encoders
-    examiner = Examiner(_fetched(config), device, name)
-    examined = examiner.task(asked.sentences, config.interventions.model_dump(), config.seed)
-    effects = list(examined.effects(config.interventions.methods, examiner.selected_layers))
+    own, (name,) = _task(config, task, positions or {}, target), config.encoders
+    model = LanguageModel(_local_definition(config), device, name)
+    experiment = Experiment(model, own.sentences, config.interventions, config.seed)
+    effects = list(experiment.effects(config.interventions.methods, model.selected_layers))
     title = task if isinstance(task, str) else "table"
-    tabulate_controls(title, name, [examined.controls(), *effects])
-    table = tabulate_effects(title, asked, name, effects)
-    return list_effects(asked.sentences, effects) if per_sentence else table
+    tabulate_controls(title, name, [experiment.controls(), *effects])
+    table = tabulate_effects(title, own, name, effects)
+    return list_effects(own.sentences, effects) if per_sentence else table
 
 
 def load_effects(outdir: str | Path, task: str, encoder: str) -> pd.DataFrame:
     """Each test sentence's effects in a finished run, as `intervene` gives them with `per_sentence`."""
+    results = Results(outdir)
+    return list_effects(results.sentences(task), results.effects(task, encoder))
 
-    receipt = Path(outdir, f"receipts/intervene/{task}/{encoder}.json")
-    if not receipt.is_file():
-        raise InputError(f"{outdir} has no effects for {task} and {encoder}. Run it with `interventions` first.")
-    return list_effects(read_sentences(Path(outdir, f"sentences/{task}.tsv")), examinations.load_effects(receipt))
+
+def open_effects(path: str | Path) -> Effects:
+    """Read one `effects/{task}/{encoder}/{method}/layer-{L}.npz` whole, with what was fitted."""
+    return read_record(path, Effects)
 
 
 def load_results(outdir: str | Path, table: str = "summary") -> pd.DataFrame:
     """Read a table under `outdir`, such as "summary", "checks/audit" or "sentences/verb_tense"."""
-    path = Path(outdir, f"{table}.tsv")
-    if not path.is_file():
-        raise InputError(f"There is no {path}. Run the workflow first, or check `outdir`.")
-    return read_results(path)
+    return Results(outdir).table(table)
 
 
 def figure(outdir: str | Path, name: str, *, title: str | None = None, **settings: Any) -> "Figure":
@@ -235,9 +232,9 @@ def figure(outdir: str | Path, name: str, *, title: str | None = None, **setting
 
     `settings` are keys of `figure_settings`. A built-in figure has its numbers as `data`, and a `caption`.
     """
-    from neighborprobe.figures.publishing import redraw
+    from neighborprobe.figures.figure import redraw_figure
 
-    return redraw(outdir, name, title, settings)
+    return redraw_figure(outdir, name, title, settings)
 
 
 def _word_indices(position: str, given: Any, sentences: int) -> NDArray[np.int64]:
@@ -264,7 +261,7 @@ def _configure(
     task: str | pd.DataFrame | None = None,
     layers: Sequence[int] | str | None = None,
 ) -> Config:
-    """The config that selects just this encoder, and the task if it has a name."""
+    """Return the config that selects just this encoder, and the task if it has a name."""
     settings = dict(settings or {})
     name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", dict(encoder))
     definitions = dict(settings.get("encoder_definitions", {}))
@@ -279,16 +276,16 @@ def _configure(
     return config
 
 
-def _fetched(config: Config) -> dict[str, Any]:
-    """The selected encoder's definition, with local paths."""
-    from neighborprobe.encoders.weights import fetch_weights
+def _local_definition(config: Config) -> dict[str, Any]:
+    """Download the selected encoder if need be, and return its definition with local paths."""
+    from neighborprobe.encoders.download import fetch_weights
 
     (name,) = config.encoders
     definition = config.encoder_definitions[name].model_dump()
-    return definition | fetch_weights(name, definition, [])[1]["paths"]
+    return definition | fetch_weights(name, definition).paths
 
 
-def _asked(config: Config, task: str | pd.DataFrame, positions: Mapping[str, int | str], target: str | None) -> Task:
+def _task(config: Config, task: str | pd.DataFrame, positions: Mapping[str, int | str], target: str | None) -> Task:
     if isinstance(task, str):
-        return Task(task_sentences(config, task), config.telling_positions(task))
+        return Task(task_sentences(config, task), config.revealing_positions(task))
     return Task(read_frame(pd.DataFrame(task), positions, target), [target] if target else [])

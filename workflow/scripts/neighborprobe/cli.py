@@ -10,8 +10,8 @@ from pathlib import Path
 from neighborprobe import __version__
 from neighborprobe.config import read_config
 from neighborprobe.errors import InputError
-from neighborprobe.formats.places import ROOT, cache_folder
-from neighborprobe.scheduling.bootstrap import SHOW_JOBS, config_files, run_snakemake
+from neighborprobe.scheduling.launch import SHOW_JOBS, config_files, run_snakemake
+from neighborprobe.storage.files import ROOT, cache_folder
 
 STUDY = "study.yaml"
 SCHEMA = "config.schema.json"  # the study's first line links to it, for editors

@@ -2,24 +2,27 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from neighborprobe.analysis.stats import chance_range, majority_share
-from neighborprobe.analysis.units import Task, UndefinedError
-from neighborprobe.formats.letter_case import fold_case
-from neighborprobe.formats.sentences import BLANK, words_of
-from neighborprobe.stimuli.families import codes
-from neighborprobe.stimuli.forms import look_alikes
+from neighborprobe.analysis.chance import chance_range, majority_share
+from neighborprobe.analysis.results import Results
+from neighborprobe.analysis.task import Task
+from neighborprobe.reasons import Reason
+from neighborprobe.stimuli.families import codes, look_alikes
+from neighborprobe.storage.blanks import BLANK
+from neighborprobe.storage.sentences import words_of
+from neighborprobe.storage.spelling import fold_case
 
 logger = logging.getLogger(__name__)
 
 Severity = Literal["ok", "note", "serious"]
-Finding = tuple[str, Severity, str]
+# The name of a check, how bad its result is, and that result in words.
+AuditRow = tuple[str, Severity, str]
 # Shares of the sentences.
 SERIOUS_IMBALANCE = 0.1
 SERIOUS_SHARE = 0.05
@@ -34,8 +37,20 @@ USUAL_IN_REAL_TEXT = USUAL_IF_UNMATCHED | dict.fromkeys(("non-words", "unknown w
 AFFIXES = {"ending": [slice(-n, None) for n in (1, 2, 3)], "beginning": [slice(n) for n in (1, 2, 3)]}
 
 
+def audit_table(results: Results, tasks: Iterable[str]) -> pd.DataFrame:
+    """Audit some tasks of a study, with what the check of each encoder found out about their words."""
+    pieces = {}
+    for encoder in results.config.encoders:
+        words = results.table(f"checks/lexicon/{encoder}")
+        pieces[encoder] = dict(zip(words.form, words.pieces, strict=True))
+    return pd.concat([audit(name, results.task(name), pieces) for name in tasks])
+
+
 def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.DataFrame:
-    """A row for each check. `pieces` gives, for each encoder, the number of tokens of each word."""
+    """Return a row for each check, and warn of serious findings.
+
+    `pieces` gives, for each encoder, the number of tokens of each word.
+    """
     sentences = task.sentences
     words = [words_of(text) for text in sentences.texts]
     by_row = [sentences.probed_words(row) for row in range(len(sentences))]
@@ -63,7 +78,14 @@ def audit(name: str, task: Task, pieces: Mapping[str, Mapping[str, int]]) -> pd.
     return pd.DataFrame([(name, *each) for each in findings], columns=["task", "check", "severity", "finding"])
 
 
-def _excused(finding: Finding, usual: Mapping[str, str]) -> Finding:
+def revealing_words(findings: Iterable[str]) -> list[str]:
+    """Return, from those of these findings that are about one other word, how well that word predicts the label."""
+    found = map(Reason.WORD_PREDICTS_LABEL.details, findings)
+    return [details["prediction"] for details in found if details]
+
+
+def _excused(finding: AuditRow, usual: Mapping[str, str]) -> AuditRow:
+    """Turn a serious finding into a note, if `usual` has an excuse for its check."""
     check, severity, detail = finding
     if severity != "serious" or check not in usual:
         return finding
@@ -71,10 +93,12 @@ def _excused(finding: Finding, usual: Mapping[str, str]) -> Finding:
 
 
 def _grade(share: float) -> Severity:
-    return "serious" if share > SERIOUS_SHARE else "note" if share else "ok"
+    if share > SERIOUS_SHARE:
+        return "serious"
+    return "note" if share else "ok"
 
 
-def _balance(task: Task) -> Iterator[Finding]:
+def _balance(task: Task) -> Iterator[AuditRow]:
     for split, rows in (("training", ~task.in_test), ("test", task.in_test)):
         counts = np.bincount(task.labels[rows], minlength=len(task.label_names))
         shares = counts / counts.sum()
@@ -87,24 +111,36 @@ def _balance(task: Task) -> Iterator[Finding]:
             yield "label balance", "note" if np.ptp(counts) > 1 else "ok", detail
 
 
-def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
-    try:
-        if task.is_identity:
-            # Identity tasks may number their words. With two labels, it is more likely a feature with too few words.
-            rows = zip(task.sentences.columns["label"], task.sentences.columns["target_lemma"], words, strict=True)
-            named = all(fold_case(label) in map(fold_case, [lemma, *sentence]) for label, lemma, sentence in rows)
-            detail = f"each of the {len(task.label_names)} labels has one target word, so this tests word identity"
-            yield "target words", "ok" if named else "note" if len(task.label_names) > 2 else "serious", detail
-            return
-    except UndefinedError as reason:
-        yield "target words", "note", f"not checked: {reason}"
-        return
+def _target_words(task: Task, words: list[list[str]]) -> Iterator[AuditRow]:
+    if not task.has_targets:
+        yield "target words", "note", f"not checked: {Reason.NO_TARGET.note()}"
+    elif task.is_identity:
+        yield _identity(task, words)
+    else:
+        yield _number_of_words(task)
+        yield from _overlap(task)
+
+
+def _identity(task: Task, words: list[list[str]]) -> AuditRow:
+    detail = f"each of the {len(task.label_names)} labels has one target word, so this tests word identity"
+    rows = zip(task.sentences.columns["label"], task.sentences.columns["target_lemma"], words, strict=True)
+    if all(fold_case(label) in map(fold_case, [lemma, *sentence]) for label, lemma, sentence in rows):
+        return "target words", "ok", detail
+    # Identity tasks may number their words. With two labels, it is more likely a feature with too few words.
+    return "target words", "note" if len(task.label_names) > 2 else "serious", detail
+
+
+def _number_of_words(task: Task) -> AuditRow:
     tested = len(set(task.words[task.in_test]))
     pairs = set(zip(task.labels[task.in_test], task.words[task.in_test], strict=True))
     fewest = min(Counter(label for label, _ in pairs).values())
-    too_few = tested < TOO_FEW_TEST_WORDS or fewest < TOO_FEW_FOR_A_LABEL
     detail = f"the test set has {tested} target words, of {len(set(task.words))} in all, and at least {fewest} a label"
-    yield "target words", "serious" if too_few else "note" if tested < FEW_TEST_WORDS else "ok", detail
+    if tested < TOO_FEW_TEST_WORDS or fewest < TOO_FEW_FOR_A_LABEL:
+        return "target words", "serious", detail
+    return "target words", "note" if tested < FEW_TEST_WORDS else "ok", detail
+
+
+def _overlap(task: Task) -> Iterator[AuditRow]:
     lemmas = task.sentences.column("target_lemma")
     if shared := sorted(set(lemmas[task.in_test]) & set(lemmas[~task.in_test])):
         share = np.isin(lemmas[task.in_test], shared).mean()
@@ -115,8 +151,8 @@ def _target_words(task: Task, words: list[list[str]]) -> Iterator[Finding]:
         yield "overlap", "ok", "no test target occurs as a target in training"
 
 
-def _look_alikes(task: Task) -> Iterator[Finding]:
-    """Test targets that are not in training themselves, but share their group with one that is."""
+def _look_alikes(task: Task) -> Iterator[AuditRow]:
+    """Find the test targets that are not in training themselves, but share their group with one that is."""
     lemmas, groups = task.sentences.column("target_lemma"), task.units
     train, test = ~task.in_test, task.in_test
     rows = test & np.isin(groups, groups[train]) & ~np.isin(lemmas, lemmas[train])
@@ -136,7 +172,7 @@ def _look_alikes(task: Task) -> Iterator[Finding]:
     )
 
 
-def _duplicates(task: Task) -> Iterator[Finding]:
+def _duplicates(task: Task) -> Iterator[AuditRow]:
     texts = np.array(list(map(fold_case, task.sentences.texts)))
     # A real sentence may give a row for each of several targets.
     # Without spaces, all its words have one index, and only their spans differ.
@@ -144,66 +180,63 @@ def _duplicates(task: Task) -> Iterator[Finding]:
     keys = codes(texts, *task.sentences.indices.T, *spans) if task.real_text else texts
     for split, rows in (("training", keys[~task.in_test]), ("test", keys[task.in_test])):
         distinct = len(set(rows))
-        yield (
-            "duplicates",
-            _grade(1 - distinct / len(rows)),
-            f"{distinct:,} of {len(rows):,} {split} sentences are distinct",
-        )
+        detail = f"{distinct:,} of {len(rows):,} {split} sentences are distinct"
+        yield "duplicates", _grade(1 - distinct / len(rows)), detail
     trained = set(texts[~task.in_test])
     seen = sum(text in trained for text in texts[task.in_test])
     yield "duplicates", _grade(seen / task.in_test.sum()), f"{seen:,} test sentences also occur in training"
 
 
-def _non_words(probed: Mapping[str, Sequence[str]], task: Task) -> Finding:
-    """Real text has amounts and dates. The fault is a bare number at a probed position that is meant for words."""
+def _non_words(probed: Mapping[str, Sequence[str]], task: Task) -> AuditRow:
+    """Find bare numbers at a probed position that is meant for words. Elsewhere, real text has amounts and dates."""
     numbers: list[list[str]] = [[] for _ in task.sentences.texts]
     for position, words in probed.items():
         if not (all(map(str.isdecimal, words)) and len(set(words)) > 2):
             for own, word in zip(compress(numbers, task.has(position)), words, strict=True):
-                own += [word] * word.isdecimal()
+                if word.isdecimal():
+                    own.append(word)
     share, examples = _spread(set().union(*numbers), numbers)
     return "non-words", _grade(share), f"{share:.0%} of sentences have a number in place of a word{examples}"
 
 
-def _missing_words(task: Task) -> Iterator[Finding]:
+def _missing_words(task: Task) -> Iterator[AuditRow]:
     for position in task.sentences.positions:
-        if (part := task.at(position)) is not task:
-            counts = f"{(~part.in_test).sum():,} training and {part.in_test.sum():,} test sentences"
-            detail = (
-                f"only {counts} have a word at '{position}', where chance is {majority_share(part.test_labels):.1f}%"
-            )
-            has_all = all(
-                len(set(part.labels[rows])) == len(task.label_names) for rows in (part.in_test, ~part.in_test)
-            )
-            yield (
-                "missing words",
-                "note" if has_all else "serious",
-                detail + ", and a split lacks a label" * (not has_all),
-            )
+        part = task.at(position)
+        if part is task:
+            continue
+        counts = f"{(~part.in_test).sum():,} training and {part.in_test.sum():,} test sentences"
+        detail = f"only {counts} have a word at '{position}', where chance is {majority_share(part.test_labels):.1f}%"
+        if all(len(set(part.labels[rows])) == len(task.label_names) for rows in (part.in_test, ~part.in_test)):
+            yield "missing words", "note", detail
+        else:
+            yield "missing words", "serious", f"{detail}, and a split lacks a label"
 
 
 def _neighbours(task: Task, probed: Mapping[str, Sequence[str]], words: list[list[str]]) -> dict[str, list[str]]:
-    """The word in each sentence, for every place that should say nothing of the label."""
+    """Return the word in each sentence, for every place that should say nothing of the label."""
     places, indices = dict(probed), task.sentences.indices
     has_spans = any(f"{position}_span" in task.sentences.columns for position in probed)
     # Where all sentences have one shape, the words that are not probed can be lined up too.
     if not has_spans and len(set(map(len, words))) == 1 and (indices == indices[0]).all():
         unnamed = set(range(len(words[0]))) - set(indices[0])
         places |= {f"word {i}": [sentence[i] for sentence in words] for i in sorted(unnamed)}
-    return {place: [fold_case(word) for word in found] for place, found in places.items() if place not in task.telling}
+    return {
+        place: [fold_case(word) for word in found]
+        for place, found in places.items()
+        if place not in task.revealing_positions
+    }
 
 
-def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Finding]:
-    """A word that was never seen in training can still give the label away by its ending, as a verb's -s does."""
-    if not task.telling:
-        yield "other words", "note", "not checked: the task names no target word"
+def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[AuditRow]:
+    """Check that no other word predicts the label. One that training lacks may do so by its ending, as -s does."""
+    if not task.revealing_positions:
+        yield "other words", "note", f"not checked: {Reason.NO_TARGET.note()}"
         return
     for place, words in neighbours.items():
         own = task.at(place) if place in task.sentences.positions else task
         if own.in_test.all() or not own.in_test.any():
             continue
         lowest, highest = chance_range(own.test_labels, len(own.label_names))
-        chance = f"chance: {majority_share(own.test_labels):.1f}%; guessing gives {lowest:.1f} to {highest:.1f}%"
         train, test = (
             Counter(zip(compress(words, rows), own.labels[rows].tolist(), strict=True))
             for rows in (~own.in_test, own.in_test)
@@ -213,12 +246,14 @@ def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Fi
         best, affix = max(affixes, key=lambda found: found[0])
         if best > max(accuracy, highest) + 1e-9:
             clue, accuracy = f"the {affix} of the word", best
-        detail = f"{clue} at '{place}' alone predicts {accuracy:.1f}% of test labels ({chance})"
+        prediction = f"{clue} at '{place}' alone predicts {accuracy:.1f}% of test labels"
+        chance = majority_share(own.test_labels)
+        detail = Reason.WORD_PREDICTS_LABEL.note(prediction=prediction, chance=chance, low=lowest, high=highest)
         yield "other words", "ok" if lowest - 1e-9 <= accuracy <= highest + 1e-9 else "serious", detail
 
 
 def _guessed(train: Counter[tuple[str, int]], test: Counter[tuple[str, int]], part: slice) -> float:
-    """The accuracy of giving each word the label that this part of it had most often in training."""
+    """Return the accuracy of giving each word the label that this part of it had most often in training."""
     pairs: Counter[tuple[str, int]] = Counter()
     labels: Counter[int] = Counter()
     for (word, label), count in train.items():
@@ -226,12 +261,11 @@ def _guessed(train: Counter[tuple[str, int]], test: Counter[tuple[str, int]], pa
         labels[label] += count
     guesses = {piece: label for (piece, label), _ in reversed(pairs.most_common())}
     fallback = max(sorted(labels), key=labels.__getitem__)
-    return (
-        100 * sum(n for (word, label), n in test.items() if guesses.get(word[part], fallback) == label) / test.total()
-    )
+    right = sum(count for (word, label), count in test.items() if guesses.get(word[part], fallback) == label)
+    return 100 * right / test.total()
 
 
-def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Iterator[Finding]:
+def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Iterator[AuditRow]:
     vocabulary = set().union(*words) - {BLANK}
     split = {word for word in vocabulary if counts.get(word, 1) > 1}
     share, examples = _spread(split, words)
@@ -245,7 +279,7 @@ def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> 
 
 
 def _spread(odd: set[str], words: Sequence[Sequence[str]]) -> tuple[float, str]:
-    """The share of the sentences that have one of the `odd` words, and a few of them in brackets."""
+    """Return the share of the sentences that have one of the `odd` words, and a few of them in brackets."""
     share = float(np.mean([not odd.isdisjoint(sentence) for sentence in words]))
     return share, f" ({_some(sorted(odd))})" if odd else ""
 

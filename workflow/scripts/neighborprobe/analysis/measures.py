@@ -1,40 +1,114 @@
-"""Measures that train probes on other splits or labels of a store: folds, selectivity, description length.
+"""Measures that train probes on other splits or labels of a store: folds, selectivity and description length.
 
-Each takes a task, the vectors of one position, a function that trains, and a random generator.
+A measure takes a task, the vectors of one position, a function that trains probes, and a random generator. It returns
+the columns of its row. `update_measures` runs any measure that `registry.MEASURES` lists.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import entropy
+from scipy import special
+from tqdm import tqdm
 
-from neighborprobe.analysis.units import Task, UndefinedError
+from neighborprobe.analysis.task import Mask, Task, UndefinedError
+from neighborprobe.probe.run_files import Prober
+from neighborprobe.reasons import Reason
+from neighborprobe.registry import MEASURES, load
 from neighborprobe.stimuli.families import Codes, codes
+from neighborprobe.storage.embeddings import read_attributes, read_vectors
+from neighborprobe.storage.files import derive_seed, fingerprint
+from neighborprobe.storage.manifest import Manifest
+from neighborprobe.storage.runs import write_run
 
-Vectors = NDArray[np.float32]
-Mask = NDArray[np.bool_]
+VectorMatrix = NDArray[np.float32]
 # From training vectors, their labels and test vectors to log probabilities (runs, test rows, classes).
-Fit = Callable[[Vectors, Codes, Vectors], NDArray[Any]]
+Fit = Callable[[VectorMatrix, Codes, VectorMatrix], NDArray[Any]]
 
 HELD_OUT_SHARE = 0.2
 # The first block of the online code has at least this share of the families.
 FIRST_BLOCK = 1 / 128
 
 
-def _accuracy(fit: Fit, vectors: Vectors, labels: Codes, train: Mask, test: Mask) -> float:
+def update_measures(
+    manifest: Manifest, settings: dict[str, Any], prober: Prober, task: Task, stores: Iterable[Path]
+) -> list[Path]:
+    """Bring one measure's file for each of a task's stores up to date, and return those files.
+
+    `settings` names the `measure` and gives its number of `runs`. Any other is an argument of the measure.
+    """
+    inputs = settings, task.revealing_positions, task.real_text, prober.training, prober.seed, prober.code
+    store_of, digests = {}, {}
+    for store in stores:
+        source = read_attributes(store)
+        folder = f"measures/{settings['measure']}/{store.stem}/{source['encoder']}/layer-{source['layer']}"
+        path = manifest.outdir / folder / f"{prober.classifier}.json"
+        store_of[path], digests[path] = store, fingerprint(source["fingerprint"], *inputs)
+
+    def measure(stale: list[Path]) -> None:
+        for path in stale:
+            rows = _measure_store(settings, prober, task, store_of[path])
+            write_run(path, {"fingerprint": digests[path], "settings": settings, "rows": rows})
+
+    return manifest.refresh(digests, measure)
+
+
+def _measure_store(settings: dict[str, Any], prober: Prober, task: Task, store: Path) -> list[dict[str, Any]]:
+    """Return the measure's row for each position."""
+    name, cell = settings["measure"], prober.cell(store.stem, read_attributes(store))
+    options = {key: value for key, value in settings.items() if key not in ("measure", "runs")}
+    measure = partial(load(MEASURES[name]), **options)
+    rows = []
+    title = f"{name} {cell['encoder']} layer {cell['layer']} {store.stem}"
+    for position in tqdm(task.sentences.positions, desc=title, unit="position"):
+        seeds = [derive_seed(prober.seed, cell, name, position, run) for run in range(settings["runs"])]
+        part, vectors = task.at(position), read_vectors(store, position)[task.has(position)]
+        # Every cell of a task gets the same folds, control labels and blocks.
+        rng = np.random.default_rng(derive_seed(prober.seed, store.stem, name))
+        try:
+            found = measure(part, vectors, fit_with_one_recipe(prober, part, vectors, seeds), rng)
+        except UndefinedError as reason:
+            found = {"note": f"not defined: {reason}"}
+        if part is not task:
+            share = Reason.SOME_SENTENCES.note(present=len(vectors), total=len(task.sentences))
+            found["note"] = "; ".join(filter(None, [found.get("note"), share]))
+        rows.append(cell | {"position": position, "runs": len(seeds)} | found)
+    return rows
+
+
+def fit_with_one_recipe(prober: Prober, task: Task, vectors: VectorMatrix, seeds: list[int]) -> Fit:
+    """Return a function that trains a probe for each seed.
+
+    The pilot runs once, on the task's training split, so that the parts of a measure differ only in their data.
+    """
+    classes = len(task.label_names)
+
+    @cache
+    def recipe() -> Any:
+        held_out, train = hold_out_pairs(task, np.random.default_rng(0)), ~task.in_test
+        return prober.choose_recipe(vectors[train], task.labels[train], held_out, classes)
+
+    def fit(train: VectorMatrix, labels: Codes, test: VectorMatrix) -> Any:
+        return prober.fit(train, labels, classes, seeds, recipe()).log_probabilities(test)
+
+    return fit
+
+
+def _accuracy(fit: Fit, vectors: VectorMatrix, labels: Codes, train: Mask, test: Mask) -> float:
     return 100 * float((fit(vectors[train], labels[train], vectors[test]).argmax(-1) == labels[test]).mean())
 
 
 def _shuffled(units: Codes, rng: np.random.Generator) -> Codes:
-    """The units numbered from zero in a random order."""
+    """Number the units from zero, in a random order."""
     numbers = codes(units)
     return rng.permutation(numbers.max() + 1)[numbers]
 
 
 def hold_out_pairs(task: Task, rng: np.random.Generator) -> Mask:
-    """A share of the training sentences, in whole contexts and pairs.
+    """Mark a share of the training sentences, in whole contexts and pairs.
 
     A probe that has learnt one sentence of a pair tends to get the other wrong.
     """
@@ -43,13 +117,13 @@ def hold_out_pairs(task: Task, rng: np.random.Generator) -> Mask:
 
 
 def assign_folds(task: Task, count: int, rng: np.random.Generator) -> Codes:
-    """A fold for every sentence, of either split."""
+    """Give every sentence, of either split, one of `count` folds. No family of target words is divided."""
     conditions = np.array(task.sentences.columns.get("condition", [""] * len(task.labels)))
     if set(conditions[task.in_test]) != set(conditions[~task.in_test]):
-        raise UndefinedError("training and test have different conditions, which folds would mix")
+        raise UndefinedError(Reason.MIXED_CONDITIONS.note())
     families = _shuffled(task.families, rng)
     if families.max() + 1 < count:
-        raise UndefinedError(f"the target words form only {families.max() + 1} sets that share no matched pair")
+        raise UndefinedError(Reason.TOO_FEW_FAMILIES.note(families=families.max() + 1))
     sizes, loads = np.bincount(families), np.zeros((count, len(task.label_names)))
     shares = np.zeros((len(sizes), loads.shape[1]))
     np.add.at(shares, (families, task.labels), 1)
@@ -61,32 +135,33 @@ def assign_folds(task: Task, count: int, rng: np.random.Generator) -> Codes:
     return folds[families]
 
 
-def cross_validate(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator, count: int) -> dict[str, Any]:
+def cross_validate(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Generator, count: int) -> dict[str, Any]:
+    """Test every target word once, with probes that are trained on the other folds."""
     folds = assign_folds(task, count, rng)
     scores = [_accuracy(fit, vectors, task.labels, folds != fold, folds == fold) for fold in range(count)]
     accuracy = float(np.average(scores, weights=np.bincount(folds)))
     return {"accuracy": accuracy, "worst_fold": min(scores), "best_fold": max(scores), **task.caveat}
 
 
-def selectivity(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
-    """Hewitt and Liang's control task, on a split of the training sentences that shares their target words.
+def selectivity(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
+    """Run Hewitt and Liang's control task, on a split of the training sentences that shares their target words.
 
     On the task's own split no test word was seen, so random labels would be at chance for any probe.
     """
     if task.is_identity:
-        raise UndefinedError("a random label for each word is the identity task itself")
+        raise UndefinedError(Reason.CONTROL_IS_IDENTITY.note())
     kept = ~task.in_test
     vectors, labels, words = vectors[kept], task.labels[kept], codes(task.words[kept])
     held_out = hold_out_pairs(task, rng)
     if not np.isin(words[held_out], words[~held_out]).mean() >= 0.5:
-        raise UndefinedError("most target words occur in one context, so there is nothing to memorise")
+        raise UndefinedError(Reason.NOTHING_TO_MEMORISE.note())
     control_labels = control_task(words, labels, rng)
     real, control = (_accuracy(fit, vectors, each, ~held_out, held_out) for each in (labels, control_labels))
     return {"task_accuracy": real, "control_accuracy": control, "selectivity": real - control}
 
 
 def control_task(words: Codes, labels: Codes, rng: np.random.Generator) -> Codes:
-    """A random label for each word, dealt evenly within each real label so that the real feature is no help."""
+    """Give each word a random label, dealt evenly within each real label so that the real feature is no help."""
     real = labels[np.unique(words, return_index=True)[1]]
     dealt = np.empty_like(real)
     for label in np.unique(real):
@@ -95,13 +170,13 @@ def control_task(words: Codes, labels: Codes, rng: np.random.Generator) -> Codes
     return dealt[words]
 
 
-def description_length(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
-    """Voita and Titov's online code for the training labels. Every block brings new target words only."""
+def description_length(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
+    """Measure Voita and Titov's online code for the training labels. Every block brings new target words only."""
     kept = ~task.in_test
     vectors, labels, classes = vectors[kept], task.labels[kept], len(task.label_names)
     order = _shuffled(task.families[kept], rng)
     if order.max() < 1:
-        raise UndefinedError("the training words form only one block")
+        raise UndefinedError(Reason.ONE_BLOCK.note())
     sent = max(1, int(FIRST_BLOCK * (order.max() + 1)))
     bits = (order < sent).sum() * np.log2(classes)
     while sent <= order.max():
@@ -112,9 +187,10 @@ def description_length(task: Task, vectors: Vectors, fit: Fit, rng: np.random.Ge
         bits -= np.log2((1 - share) * chances + share / classes).sum(axis=1).mean()
         sent *= 2
     uniform = len(labels) * np.log2(classes)
+    entropy = special.entr(np.bincount(labels) / len(labels)).sum()
     return {
         "kilobits": float(bits) / 1000,
         "compression": float(uniform / bits),
-        "prior_compression": float(np.log(classes) / entropy(np.bincount(labels))),
+        "prior_compression": float(np.log(classes) / entropy),
         **task.caveat,
     }

@@ -1,182 +1,214 @@
 """The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from neighborprobe.analysis.contrasts import Contrasts
-from neighborprobe.analysis.gain import Baselines, settle_baselines, summary_with_gains
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.analysis.summary import CELL, Cell
-from neighborprobe.analysis.units import Task
+from neighborprobe.analysis.comparisons import contrast
+from neighborprobe.analysis.probe_tables import summary_with_gains
+from neighborprobe.analysis.results import CELL, Baselines, Cell, ProbeResults, Results, Run
+from neighborprobe.analysis.task import Mask, Task
+from neighborprobe.config.design import TransferPair
 from neighborprobe.errors import InputError
-from neighborprobe.formats import store
-from neighborprobe.formats.letter_case import fold_case
-from neighborprobe.formats.runs import NO_ANSWER, read_run, with_answers
-from neighborprobe.formats.weights import read_weights
-from neighborprobe.stimuli.families import Codes
-from neighborprobe.stimuli.forms import words_of_forms
-from neighborprobe.stimuli.spelling import wording
+from neighborprobe.reasons import Reason
+from neighborprobe.stimuli.families import words_of_forms
+from neighborprobe.storage.embeddings import read_attributes, read_vectors
+from neighborprobe.storage.manifest import receipt_files
+from neighborprobe.storage.runs import NO_ANSWER, read_run, read_weights, run_files, with_answers
+from neighborprobe.storage.spelling import fold_case, sentence_key
 
-# The store of each task, encoder and layer.
-Stores = Mapping[tuple[str, str, int], Path]
 # Sets the target's own probes apart from the transferred ones. No classifier's name has a space.
 OWN = "own "
 
 
-@dataclass(frozen=True)
-class Transfer:
-    """The fields of a `config.transfer.Route`, and the tasks by name."""
+def transfer_sentences_table(results: Results) -> pd.DataFrame:
+    """Count the test sentences that each transfer keeps, and refuse one that cannot work."""
+    return pd.DataFrame([transfer.describe() for transfer in _transfers(results)])
 
-    source: str
-    target: str
-    labels: Mapping[str, str]
-    positions: list[str]
-    tasks: dict[str, Task]
 
-    @cached_property
-    def label_numbers(self) -> Codes:
-        """The target's number for each label of the source."""
-        ours, theirs = (self.tasks[name].label_names.tolist() for name in (self.source, self.target))
-        renamed = [self.labels.get(label, label) for label in ours]
-        if sorted(renamed) != theirs or not set(self.labels) <= set(ours):
+def transfer_table(results: Results, store_receipts: Iterable[str | Path]) -> pd.DataFrame:
+    """Tabulate all transfers. The stores of their targets may be temporary, so the job names their receipts."""
+    design = results.design
+    stores = [store for receipt in store_receipts for store in receipt_files(receipt)]
+    # The gain's columns are there if any task of the study may have one. Other tasks' sentences need not exist yet.
+    others = {task: own for task, own in design.gain_baselines.items() if task not in design.transfer_tasks}
+    baselines = {**others, **results.gain_baselines(design.transfer_tasks)}
+    tables = []
+    for transfer in _transfers(results):
+        own_runs = results.probes([transfer.test_task], design.with_gain_baselines).runs
+        encoders = list(dict.fromkeys(run["encoder"] for run in own_runs))
+        source_files = run_files(design.probe_receipts([transfer.train_task], encoders=encoders))
+        tables.append(transfer.tabulate(source_files, own_runs, stores, baselines))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _transfers(results: Results) -> list["TransferredProbes"]:
+    tasks = results.tasks(results.design.transfer_tasks)
+    return [TransferredProbes(pair, tasks) for pair in results.design.transfers]
+
+
+class TransferredProbes:
+    """The probes of `train_task` (the source), tested on `test_task` (the target).
+
+    A transfer that cannot work is refused at once.
+
+    Attributes:
+        label_numbers: The target's number for each label of the source.
+        kept: Which of the target's test sentences count.
+    """
+
+    def __init__(self, pair: TransferPair, tasks: dict[str, Task]) -> None:
+        self.train_task, self.test_task, self.positions, self.tasks = (
+            pair.train_task,
+            pair.test_task,
+            pair.positions,
+            tasks,
+        )
+        ours, theirs = (tasks[name].label_names.tolist() for name in (self.train_task, self.test_task))
+        renamed = [pair.labels.get(label, label) for label in ours]
+        if sorted(renamed) != theirs or not set(pair.labels) <= set(ours):
             raise InputError(
-                f"Config: analysis.transfer: {self.source} has the labels {_some(ours)}, and {self.target} has "
-                f"{_some(theirs)}. Pair them one to one under `labels`, with those of {self.source} as keys."
+                f"Config: analysis.transfer: {self.train_task} has the labels {_some(ours)}, and {self.test_task} has "
+                f"{_some(theirs)}. Pair them one to one under `labels`, with those of {self.train_task} as keys."
             )
-        return np.searchsorted(theirs, renamed)
+        self.label_numbers = np.searchsorted(theirs, renamed)
+        self._labels = ", ".join(f"{old} = {new}" for old, new in zip(ours, renamed, strict=True))
 
-    @cached_property
-    def _words(self) -> dict[str, list[tuple[str, str]]]:
-        return {name: _target_words(self.tasks[name]) for name in (self.source, self.target)}
-
-    @cached_property
-    def _word_of(self) -> dict[str, str]:
-        """For each lemma, one that stands for its word. A task without lemmas may have new forms of known words."""
-        lemmas, forms = zip(*(word for words in self._words.values() for word in words), strict=True)
-        if not any(all(lemma == form for lemma, form in words) for words in self._words.values()):
-            return {}
-        return dict(zip(lemmas, words_of_forms(lemmas, forms), strict=True))
-
-    def _names(self, task: str, row: int) -> set[str]:
-        """The target's lemma, its form and its group of near-duplicates."""
-        lemma, form = self._words[task][row]
-        groups = self.tasks[task].sentences.columns.get("target_group")
-        group = groups[row] if groups else ""
-        # Each task may number its groups from one.
-        return {self._word_of.get(lemma, lemma), form, f"{task} {group}" if group.isdecimal() else group} - {""}
-
-    @cached_property
-    def _seen(self) -> dict[str, NDArray[np.bool_]]:
-        """For each reason: the target's test sentences that the source's training gives away."""
-        source, target = self.tasks[self.source], self.tasks[self.target]
-        trained, tested = np.flatnonzero(~source.in_test).tolist(), np.flatnonzero(target.in_test).tolist()
-        texts = {wording(source.sentences.texts[row]) for row in trained}
-        # In an identity task the word is the label.
-        is_label = source.has_targets and source.is_identity
-        words = set().union(*(self._names(self.source, row) for row in trained if not is_label))
-        # Only the target task may know that a trained word has near-duplicates.
-        names = [self._names(self.target, row) for row in range(len(target.sentences))]
-        words = words.union(*(own for own in names if not words.isdisjoint(own)))
-        by_word = np.array([not words.isdisjoint(names[row]) for row in tested])
-        by_text = np.array([wording(target.sentences.texts[row]) in texts for row in tested])
-        # A matched pair goes whole, or the labels that are left would be unequal.
-        sets = target.matched_sets[target.in_test]
-        by_word, by_text = np.isin(sets, sets[by_word]), np.isin(sets, sets[by_text])
-        return {"seen_lemma": by_word, "seen_sentence": by_text & ~by_word}
-
-    @cached_property
-    def kept(self) -> NDArray[np.bool_]:
-        """Which of the target's test sentences count."""
-        kept = ~np.any(list(self._seen.values()), axis=0)
-        labels = self.tasks[self.target].test_labels
-        if lost := sorted(set(labels) - set(labels[kept])):
-            which = f" with the label '{lost[0]}'" if kept.any() else ""
+        self._seen_lemma, self._seen_sentence = _seen_in_training(tasks[self.train_task], tasks[self.test_task])
+        self.kept = ~(self._seen_lemma | self._seen_sentence)
+        labels = tasks[self.test_task].test_labels
+        if lost := sorted(set(labels) - set(labels[self.kept])):
+            which = f" with the label '{lost[0]}'" if self.kept.any() else ""
             raise InputError(
-                f"Config: analysis.transfer: each test sentence of {self.target}{which}, or its target word, or "
-                f"its matched partner's, is in the training set of {self.source}. Give the two tasks different words."
+                f"Config: analysis.transfer: each test sentence of {self.test_task}{which}, or its target word, or "
+                f"its matched partner's, is in the training set of {self.train_task}. "
+                "Give the two tasks different words."
             )
-        return np.asarray(kept)
+        unnamed = [name for name in (self.train_task, self.test_task) if not tasks[name].has_targets]
+        self._caveat = Reason.LEMMAS_MAY_BE_SEEN.note(task=unnamed[0]) if unnamed else None
 
-    def check(self) -> dict[str, Any]:
-        """Refuse what cannot work, or give the row of checks/transfer.tsv."""
-        target = self.tasks[self.target]
-        pairs = zip(self.tasks[self.source].label_names, target.label_names[self.label_numbers], strict=True)
+    def describe(self) -> dict[str, Any]:
+        """Return the row of checks/transfer.tsv."""
         return {
-            "trained_on": self.source,
-            "task": self.target,
+            "trained_on": self.train_task,
+            "task": self.test_task,
             "positions": ", ".join(self.positions),
-            "labels": ", ".join(f"{ours} = {theirs}" for ours, theirs in pairs),
+            "labels": self._labels,
             "test_sentences": len(self.kept),
-            **{reason: int(rows.sum()) for reason, rows in self._seen.items()},
+            "seen_lemma": int(self._seen_lemma.sum()),
+            "seen_sentence": int((self._seen_sentence & ~self._seen_lemma).sum()),
             "kept": int(self.kept.sum()),
             "note": self._caveat,
         }
 
-    @property
-    def _caveat(self) -> str | None:
-        unnamed = [name for name in (self.source, self.target) if not self.tasks[name].has_targets]
-        return f"{unnamed[0]} names no target word, so test lemmas may have been seen" if unnamed else None
-
     def tabulate(
-        self, runs: Mapping[Path, dict[str, Any]], stores: Stores, baselines: Baselines, undecided: Collection[str] = ()
+        self, source_files: Iterable[Path], own_runs: list[Run], stores: Iterable[Path], baselines: Baselines
     ) -> pd.DataFrame:
-        """`runs` has those of both tasks by file, with the runs of the target's baselines on both."""
-        target = self.tasks[self.target]
-        needed, baselines = settle_baselines(runs.values(), self.tasks, baselines, undecided)
-        probed = {run["encoder"] for run in needed if run["task"] == self.target}
-        sources = {path: run for path, run in runs.items() if run["task"] == self.source and run["encoder"] in probed}
-        moved = self._answered(sources, stores)
-        own = [run | {"classifier": OWN + run["classifier"]} for run in needed if run["task"] == self.target]
-        at_home = Evidence(sources.values(), self.tasks)
-        alone, beside = (Evidence(each, self.tasks).within(self.target, self.kept) for each in (moved, moved + own))
-        alone.counts_sentences = True
-        table = summary_with_gains(alone, baselines)
-        rows, contrasts = [], Contrasts()
+        """Return the rows of transfer.tsv.
+
+        Args:
+            source_files: The run files of the source, beside which their probes' weights are saved.
+            own_runs: The target's own runs, with the same encoders.
+            stores: The target's store for each encoder and layer. Those of other tasks are ignored.
+            baselines: The context-free baselines, which are transferred too.
+        """
+        source_runs = {path: read_run(path) for path in source_files}
+        moved = self._answer_target(source_runs, stores)
+        renamed = [run | {"classifier": OWN + run["classifier"]} for run in own_runs]
+        on_source = ProbeResults(source_runs.values(), self.tasks)
+        on_target = ProbeResults(moved, self.tasks).within(self.test_task, self.kept)
+        on_target.counts_sentences = True
+        with_own = ProbeResults(moved + renamed, self.tasks).within(self.test_task, self.kept)
+
+        table = summary_with_gains(on_target, baselines)
+        target, rows = self.tasks[self.test_task], []
         for cell in map(Cell._make, table[CELL].itertuples(index=False)):
-            source = cell._replace(task=self.source)
-            before, after = at_home.sample(source, at_home.scored(source)), alone.sample(cell, alone.scored(cell))
-            drop = contrasts(before, replace(after, probes=source))
-            gap = beside.difference(cell._replace(classifier=OWN + cell.classifier), cell)
+            before, after = on_source.sample(cell._replace(task=self.train_task)), on_target.sample(cell)
+            drop = contrast(before, after, same_runs=True)
+            gap = contrast(with_own.sample(cell._replace(classifier=OWN + cell.classifier)), with_own.sample(cell))
             rows.append(
-                {"left_out": int((target.has(cell.position)[target.in_test] & ~self.kept).sum())}
-                | {"source_accuracy": before.mean}
-                | {"drop": drop.difference, "drop_ci_low": drop.low, "drop_ci_high": drop.high}
-                | {"own_accuracy": after.mean + gap.points}
-                | {"gap": gap.points, "gap_ci_low": gap.low, "gap_ci_high": gap.high}
-                | {"note": "; ".join(filter(None, [self._caveat, gap.note or drop.note])) or None}
+                {
+                    "left_out": int((target.has(cell.position)[target.in_test] & ~self.kept).sum()),
+                    "source_accuracy": before.mean,
+                    "drop": drop.difference,
+                    "drop_ci_low": drop.low,
+                    "drop_ci_high": drop.high,
+                    "own_accuracy": after.mean + gap.difference,
+                    "gap": gap.difference,
+                    "gap_ci_low": gap.low,
+                    "gap_ci_high": gap.high,
+                    "note": "; ".join(filter(None, [self._caveat, gap.note or drop.note])) or None,
+                }
             )
-        table.insert(0, "trained_on", self.source)
+        table.insert(0, "trained_on", self.train_task)
         return table.join(pd.DataFrame(rows))
 
-    def _answered(self, runs: Mapping[Path, dict[str, Any]], stores: Stores) -> list[dict[str, Any]]:
-        """The source's runs, as if they were the target's."""
-        target = self.tasks[self.target]
-        layers: dict[Path, list[Path]] = {}
+    def _answer_target(self, runs: Mapping[Path, Run], stores: Iterable[Path]) -> list[Run]:
+        """Let the source's probes answer the target's test sentences, and return them as runs of the target."""
+        target = self.tasks[self.test_task]
+        attributes = {store: read_attributes(store) for store in stores if store.stem == self.test_task}
+        store_of = {(own["encoder"], own["layer"]): store for store, own in attributes.items()}
+
+        # The runs of one store come together.
+        @lru_cache(maxsize=len(self.positions))
+        def tested_vectors(store: Path, position: str) -> np.ndarray:
+            return read_vectors(store, position)[target.in_test & target.has(position)]
+
+        moved = []
         for path, run in runs.items():
-            layers.setdefault(stores[self.target, run["encoder"], run["layer"]], []).append(path)
-        answers = {path: {name: np.full(len(self.kept), NO_ANSWER) for name in self.positions} for path in runs}
-        for vectors, paths in layers.items():
+            store, answers = store_of[run["encoder"], run["layer"]], {}
             for position in self.positions:
-                rows = target.has(position)[target.in_test]
-                inputs = store.read_vectors(vectors, position)[target.in_test][rows]
-                for path in paths:
-                    guesses = read_weights(path, runs[path], position).predict(inputs)
-                    answers[path][position][rows] = self.label_numbers[guesses]
-        labels = target.labels[target.in_test]
-        return [with_answers(run | {"task": self.target}, answers[path], labels) for path, run in runs.items()]
+                guesses = read_weights(path, run, position).predict(tested_vectors(store, position))
+                answers[position] = np.full(len(self.kept), NO_ANSWER)
+                answers[position][target.has(position)[target.in_test]] = self.label_numbers[guesses]
+            moved.append(with_answers(run | {"task": self.test_task}, answers, target.labels[target.in_test]))
+        return moved
+
+
+def _seen_in_training(source: Task, target: Task) -> tuple[Mask, Mask]:
+    """Mark the target's test sentences that the source's training gives away: by their word, and by their text."""
+    trained, tested = np.flatnonzero(~source.in_test).tolist(), np.flatnonzero(target.in_test).tolist()
+    source_names, target_names = _names_of_targets(source, target)
+    # In an identity task the word is the label.
+    words: set[str] = set()
+    if not (source.has_targets and source.is_identity):
+        words = words.union(*(source_names[row] for row in trained))
+    # Only the target task may know that a trained word has near-duplicates.
+    words = words.union(*(names for names in target_names if not words.isdisjoint(names)))
+    texts = {sentence_key(source.sentences.texts[row]) for row in trained}
+    by_word = np.array([not words.isdisjoint(target_names[row]) for row in tested])
+    by_text = np.array([sentence_key(target.sentences.texts[row]) in texts for row in tested])
+    # A matched pair goes whole, or the labels that are left would be unequal.
+    sets = target.matched_sets[target.in_test]
+    return np.isin(sets, sets[by_word]), np.isin(sets, sets[by_text])
+
+
+def _names_of_targets(*tasks: Task) -> Iterator[list[set[str]]]:
+    """Yield, for each task's sentences, what their target goes by: its lemma, form and group of near-duplicates."""
+    words = list(map(_target_words, tasks))
+    # A task without lemmas may have new forms of known words. Then one lemma stands for all forms of a word.
+    word_of = {}
+    if any(all(lemma == form for lemma, form in own) for own in words):
+        lemmas, forms = zip(*chain(*words), strict=True)
+        word_of = dict(zip(lemmas, words_of_forms(lemmas, forms), strict=True))
+    for task, own in zip(tasks, words, strict=True):
+        names = []
+        for (lemma, form), group in zip(own, task.sentences.columns.get("target_group", repeat("")), strict=False):
+            # Each task may number its groups from one.
+            own_group = f"{tasks.index(task)} {group}" if group.isdecimal() else group
+            names.append({word_of.get(lemma, lemma), form, own_group} - {""})
+        yield names
 
 
 def _target_words(task: Task) -> list[tuple[str, str]]:
-    """Each row's lemma and form."""
+    """Return the lemma and the form of each sentence's target."""
     table = task.sentences
-    at = table.positions.index(task.telling[0]) if task.telling else None
+    at = table.positions.index(task.revealing_positions[0]) if task.revealing_positions else None
     return [
         (lemma.casefold(), "" if at is None else fold_case(table.probed_words(row)[at]).casefold())
         for row, lemma in enumerate(table.columns["target_lemma"])
@@ -184,18 +216,5 @@ def _target_words(task: Task) -> list[tuple[str, str]]:
 
 
 def _some(labels: list[str]) -> str:
-    return ", ".join(labels[:6]) + f" and {len(labels) - 6} more" * (len(labels) > 6)
-
-
-def tabulate_transfers(
-    transfers: Iterable[Transfer],
-    run_files: Iterable[Path],
-    store_files: Iterable[Path],
-    baselines: Baselines,
-    undecided: Collection[str] = (),
-) -> pd.DataFrame:
-    runs = {path: read_run(path) for path in run_files}
-    attributes = {path: store.read_attributes(path) for path in store_files}
-    stores = {(path.stem, own["encoder"], own["layer"]): path for path, own in attributes.items()}
-    tables = [transfer.tabulate(runs, stores, baselines, undecided) for transfer in transfers]
-    return pd.concat(tables, ignore_index=True)
+    more = f" and {len(labels) - 6} more" if len(labels) > 6 else ""
+    return ", ".join(labels[:6]) + more

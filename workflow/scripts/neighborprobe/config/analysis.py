@@ -2,35 +2,28 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, create_model, model_validator
+from pydantic import Field, create_model, model_validator
 
-from neighborprobe.config.fields import Count, Index, Item, Name, Section, Selection
-from neighborprobe.extensions import MEASURES
-
-# The first side's value and the second's, or one for both.
-Sides = Annotated[
-    tuple[Item, ...],
-    Field(min_length=1, max_length=2),
-    BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value),
-]
+from neighborprobe.config.fields import Count, Index, Name, OneOrTwo, Section, Selection
+from neighborprobe.registry import MEASURES
 
 
 class Comparison(Section):
     """A key takes two values, the first side's and the second's, or one value, which keeps the comparison to it."""
 
-    task: Sides[Name] | None = None
+    task: OneOrTwo[Name] | None = None
     """Selected tasks."""
-    condition: Sides[str] | None = None
+    condition: OneOrTwo[str] | None = None
     """Templates of a task, or values of its `condition` column."""
-    encoder: Sides[Name] | None = None
+    encoder: OneOrTwo[Name] | None = None
     """Encoders or baselines. Without `layer`, two are each taken at the deepest layer probed."""
-    layer: Sides[Index] | None = None
+    layer: OneOrTwo[Index] | None = None
     """Layers. Behavior has none, and passes over this key."""
-    classifier: Sides[Name] | None = None
+    classifier: OneOrTwo[Name] | None = None
     """Classifiers. The comparison is then of probes only."""
-    position: Sides[Name] | None = None
+    position: OneOrTwo[Name] | None = None
     """Positions. Behavior has none, and passes over this key."""
-    method: Sides[Name] | None = None
+    method: OneOrTwo[Name] | None = None
     """Methods of intervention. The comparison is then of effects only."""
 
     @model_validator(mode="after")
@@ -42,11 +35,6 @@ class Comparison(Section):
     @property
     def levels(self) -> dict[str, list[Any]]:
         return {key: list(values) for key, values in self.model_dump(exclude_none=True).items()}
-
-    @property
-    def terms(self) -> tuple[str, Any, Any]:
-        """The first key that has two values, and those."""
-        return next((key, values[0], values[1]) for key, values in self.levels.items() if len(values) == 2)
 
 
 class Transfer(Section):

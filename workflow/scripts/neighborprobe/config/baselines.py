@@ -1,19 +1,22 @@
-"""Baselines are encoders like any other, derived from the selected ones and kept out of the paper's figures."""
+"""Which baselines a study runs, and on which tasks.
+
+Baselines are encoders like any other, derived from the selected ones and kept out of the paper's figures.
+"""
 
 from neighborprobe.config.encoders import EncoderDefinition, InputEmbeddings, Transformer
-from neighborprobe.config.experiment import Config
-from neighborprobe.extensions import ENCODER_KINDS
+from neighborprobe.config.study import Config
+from neighborprobe.registry import ENCODER_KINDS
 
 
 def plan_baselines(config: Config) -> dict[str, dict[str, dict[str, str]]]:
-    """For each baseline and selected encoder: the `encoder` that plays the baseline, or the `reason` why none does."""
+    """Return, for each baseline and selected encoder, the `encoder` that serves as it or the `reason` why none does."""
     return {
-        baseline: {name: _plan(baseline, name, config) for name in config.encoders if baseline != "majority"}
+        baseline: {name: _choose_baseline(baseline, name, config) for name in config.encoders if baseline != "majority"}
         for baseline in config.analysis.baselines
     }
 
 
-def _plan(baseline: str, name: str, config: Config) -> dict[str, str]:
+def _choose_baseline(baseline: str, name: str, config: Config) -> dict[str, str]:
     definition = config.encoder_definitions[name]
     if baseline == "random_weights":
         if not hasattr(definition, "random_seed"):
@@ -29,16 +32,16 @@ def _plan(baseline: str, name: str, config: Config) -> dict[str, str]:
 
 
 def gain_baselines(config: Config) -> dict[str, dict[str, str]]:
-    """For each task that may be judged by its gain: the context-free baseline of each encoder that sees context."""
-    planned = {name: _plan("context_free", name, config) for name in config.encoders}
-    players = {name: plan["encoder"] for name, plan in planned.items() if "encoder" in plan}
+    """Return, for each task that may be judged by its gain, the baseline of each encoder that sees context."""
+    planned = {name: _choose_baseline("context_free", name, config) for name in config.encoders}
+    baselines = {name: plan["encoder"] for name, plan in planned.items() if "encoder" in plan}
     everywhere = "context_free" in config.analysis.baselines
     tasks = [task for task in config.probed_tasks if everywhere or config.is_real_text(task) is not False]
-    return dict.fromkeys(tasks, players) if players else {}
+    return dict.fromkeys(tasks, baselines) if baselines else {}
 
 
-def undecided_tasks(config: Config) -> list[str]:
-    """The datasets that get the context-free baseline only in case they turn out to have no matched pairs.
+def tentative_gain_tasks(config: Config) -> list[str]:
+    """Return the datasets that get the context-free baseline only in case they turn out to have no matched pairs.
 
     Jobs are planned before any dataset is read, so the analysis has the last word.
     """
@@ -47,25 +50,27 @@ def undecided_tasks(config: Config) -> list[str]:
     return [task for task in gain_baselines(config) if config.is_real_text(task) is None]
 
 
-def limited_encoders(config: Config) -> dict[str, list[str]]:
-    """The baselines that run only where a gain needs them, each with those tasks."""
+def gain_only_baselines(config: Config) -> dict[str, list[str]]:
+    """Return the baselines that run only where a gain needs them, each with those tasks."""
     judged = gain_baselines(config)
     sources = {entry.train for entry in config.analysis.transfer if judged.keys() & entry.test}
     tasks = [task for task in config.probed_tasks if task in judged or task in sources]
     asked = {plan.get("encoder") for plans in plan_baselines(config).values() for plan in plans.values()}
-    players = (player for own in judged.values() for player in own.values())
-    return {player: tasks for player in players if player not in asked and player not in config.encoders}
+    baselines = (name for own in judged.values() for name in own.values())
+    return {name: tasks for name in baselines if name not in asked and name not in config.encoders}
 
 
 def encoders_to_run(config: Config) -> dict[str, EncoderDefinition]:
-    """Each selected encoder, followed by its baselines."""
-    wanted = {*config.analysis.baselines, *["context_free"] * bool(gain_baselines(config))}
+    """Return each selected encoder, followed by its baselines."""
+    wanted = set(config.analysis.baselines)
+    if gain_baselines(config):
+        wanted.add("context_free")
     encoders = {}
     for name, title in config.encoder_titles.items():
         encoders[name] = config.encoder_definitions[name].model_copy(update={"title": title})
         for baseline in sorted(wanted - {"majority"}, reverse=True):
-            if (player := _plan(baseline, name, config).get("encoder", name)) != name:
-                encoders[player] = _derive(baseline, encoders[name], config.seed)
+            if (derived := _choose_baseline(baseline, name, config).get("encoder", name)) != name:
+                encoders[derived] = _derive(baseline, encoders[name], config.seed)
     return encoders
 
 
@@ -80,8 +85,8 @@ def _derive(baseline: str, definition: EncoderDefinition, seed: int) -> EncoderD
     return definition.model_copy(update={"layers": [0], "title": f"{definition.title}, layer 0"})
 
 
-def mapped_encoders(config: Config) -> dict[str, str]:
-    """The titles of the encoders that have several layers to draw."""
+def multilayer_encoders(config: Config) -> dict[str, str]:
+    """Return the titles of the encoders that have several layers to draw."""
     return {
         name: str(definition.title)
         for name, definition in encoders_to_run(config).items()

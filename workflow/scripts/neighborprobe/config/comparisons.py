@@ -1,24 +1,28 @@
-"""Checks the entries of `analysis.comparisons`, and deals them to the tables that they apply to."""
+"""Check the entries of `analysis.comparisons`, and decide in which tables each is made."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from neighborprobe.config.baselines import encoders_to_run
-from neighborprobe.config.experiment import Config
-from neighborprobe.config.fields import unknown
+from neighborprobe.config.fields import check_known
+from neighborprobe.config.interventions import with_controls
+from neighborprobe.config.study import Config
 from neighborprobe.errors import InputError
 
+# For each key of a comparison, its one or two values.
 Levels = dict[str, list[Any]]
 
 
-class Table(NamedTuple):
+class _ComparedTable(NamedTuple):
+    """The tasks and encoders that one table of comparisons covers."""
+
     tasks: Collection[str]
     encoders: Collection[str]
     foreign: set[str]  # keys that rule a comparison out
     ignored: set[str]  # keys that mean nothing here, and are passed over
 
     def view(self, levels: Levels) -> Levels | None:
-        """The comparison as this table makes it, if it does."""
+        """Return the comparison as this table makes it, or None if it does not."""
         own = {key: values for key, values in levels.items() if key not in self.ignored}
         has_cells = all(
             known and set(own.get(key, ())) <= set(known)
@@ -28,43 +32,38 @@ class Table(NamedTuple):
 
 
 def check_comparisons(config: Config) -> None:
+    """Raise a `ValueError` for a comparison that names something which the study does not have."""
     methods = config.interventions.methods
     known: Levels = {
         "task": config.tasks,
         "encoder": list(encoders_to_run(config)),
         "classifier": config.classifiers,
-        "position": sorted({position for task in config.probed_tasks for position in config.positions(task)}),
-        "method": [*methods, *["das_control"] * ("das" in methods)],
+        "position": config.all_positions,
+        "method": with_controls(methods),
     }
     for levels in (comparison.levels for comparison in config.analysis.comparisons):
         if "method" in levels and not methods:
-            raise InputError("Config: analysis.comparisons: a `method` is named, but `interventions.methods` is empty.")
-        _refuse_unknown(levels, known)
+            raise ValueError("a `method` is named, but `interventions.methods` is empty.")
+        for key in known:
+            check_known(key, levels.get(key, ()), known[key])
         # The conditions of other tasks are known only once their files are read.
         if set(tasks := levels.get("task", config.tasks)) <= set(config.generated_tasks):
             recipes = list(map(config.recipe, tasks))
             names = [name for each in recipes for name in (each.test_templates if len(each.templates) > 1 else ["all"])]
-            _refuse_unknown(levels, {"condition": list(dict.fromkeys(names))})
-
-
-def _refuse_unknown(levels: Levels, known: Levels) -> None:
-    for key in filter(known.__contains__, levels):
-        for level in levels[key]:
-            if level not in known[key]:
-                raise InputError(f"Config: analysis.comparisons: {unknown(key, level, known[key])}")
+            check_known("condition", levels.get("condition", ()), dict.fromkeys(names))
 
 
 def plan_comparisons(
     config: Config, predicting_tasks: Collection[str], language_models: Collection[str]
 ) -> dict[str, list[Levels]]:
-    """The comparisons of each table that has any."""
+    """Return the comparisons of each table that has any."""
     intervened = [task for task in predicting_tasks if task in config.probed_tasks and config.interventions.methods]
     tables = {
-        "comparisons": Table(config.probed_tasks, encoders_to_run(config), {"method"}, set()),
-        "behavior_comparisons": Table(
+        "comparisons": _ComparedTable(config.probed_tasks, encoders_to_run(config), {"method"}, set()),
+        "behavior_comparisons": _ComparedTable(
             predicting_tasks, language_models, {"method", "classifier"}, {"layer", "position"}
         ),
-        "intervention_comparisons": Table(intervened, language_models, {"classifier"}, set()),
+        "intervention_comparisons": _ComparedTable(intervened, language_models, {"classifier"}, set()),
     }
     planned: dict[str, list[Levels]] = {}
     for number, comparison in enumerate(config.analysis.comparisons, 1):

@@ -1,24 +1,39 @@
-"""The entries of `datasets`: files of ready-made sentences."""
+"""The entries of `datasets`: files of ready-made sentences.
 
+CausalGym's files (Arora, Jurafsky and Potts 2024) are read here, since a task's positions follow from them.
+"""
+
+import json
 import os
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from neighborprobe.config.fields import (
     Count,
-    Encoding,
     Index,
     Name,
+    Phrase,
     Section,
     Selection,
     Subset,
+    TextEncoding,
+    check_known,
     one_whole_number,
-    unknown,
 )
-from neighborprobe.config.tasks import Phrase, check_position_names
-from neighborprobe.formats.causalgym import find_layout, read_examples
-from neighborprobe.formats.layout import Layout, Reading, neighbours
+from neighborprobe.config.tasks import Layout, check_position_names, neighbours
+from neighborprobe.errors import InputError
+from neighborprobe.registry import INPUT_FORMATS
+from neighborprobe.storage.decoding import text_lines
+from neighborprobe.storage.spelling import column_name
+
+if TYPE_CHECKING:
+    Format = str
+else:
+    Format = Literal[(*INPUT_FORMATS, "causalgym")]
 
 IndexOrColumn = Annotated[
     Index
@@ -31,6 +46,13 @@ COLUMN_KEYS = (
     *("sentence", "label", "condition", "target_lemma", "word"),
     *("target_group", "split", "expected", "foil", "pair"),
 )
+# The keys that every registered format understands.
+TABLE_KEYS = ("index_from", "optional", "reach", *COLUMN_KEYS)
+
+
+def essential_columns(has_expected_words: bool) -> list[str]:
+    """Return our names for the columns in which no cell may be empty."""
+    return ["sentence", "expected", "foil"] if has_expected_words else ["sentence", "label"]
 
 
 class Dataset(Section):
@@ -41,10 +63,10 @@ class Dataset(Section):
     file: str | None = None
     """One file in place of `train` and `test`. It follows its `split` column, or else is split about 80:20 by target
     word. Near-duplicates, pairs and the rows of one sentence stay together."""
-    format: Literal["table", "jsonl", "xlsx", "causalgym"] | None = None
+    format: Format | None = None
     """By default `jsonl` or `xlsx` for a file with that suffix, and otherwise `table`. `causalgym` reads that
     benchmark's JSON files, and needs neither `positions` nor `target`."""
-    encoding: Encoding = "utf-8"
+    encoding: TextEncoding = "utf-8"
     """The encoding of text files without a byte-order mark, such as `windows-1252` for Excel's plain CSV."""
     sheet: str | None = None
     """The sheet of a workbook, if several could be meant."""
@@ -101,45 +123,89 @@ class Dataset(Section):
     """A figure to share with tasks of the same positions."""
 
     @property
+    def files_by_split(self) -> dict[str | None, str]:
+        """The path of each split's file. A single `file` has the split None."""
+        paths = {"train": self.train, "test": self.test, None: self.file}
+        return {split: os.path.expanduser(path) for split, path in paths.items() if path}
+
+    @property
     def files(self) -> list[str]:
-        return [path for path in (self.train, self.test, self.file) if path]
+        return list(self.files_by_split.values())
+
+    def format_of(self, path: str) -> str:
+        """Return the format that the config gives, or else the one that is registered for the file's suffix."""
+        suffix = Path(path).suffix.lower()
+        return self.format or next((name for name, each in INPUT_FORMATS.items() if suffix in each.suffixes), "table")
 
     @property
     def is_probed(self) -> bool:
         return bool(self.positions) or self.format == "causalgym"
 
     @property
-    def reading(self) -> Reading:
-        names = {key: name for key in COLUMN_KEYS if (name := getattr(self, key))}
-        return Reading(self.format, self.columns, self.quoted, self.sheet, names, self.encoding)
+    def is_real_text(self) -> bool | None:
+        if self.real_text is None and (self.format == "causalgym" or not self.is_probed):
+            return False
+        return self.real_text
+
+    @property
+    def own_names(self) -> dict[str, str]:
+        """The file's own name, in plain form, for each column that the config names."""
+        return {key: column_name(name) for key in COLUMN_KEYS if (name := getattr(self, key))}
+
+    @property
+    def index_columns(self) -> list[str]:
+        """The columns that hold an index or a span, as `positions` says."""
+        return list(dict.fromkeys(column_name(each) for each in self.positions.values() if isinstance(each, str)))
+
+    def required_columns(self, has_expected_words: bool) -> list[str]:
+        """Return the file's names for the columns that it must have. The first is the sentence."""
+        essential = [self.own_names.get(name, name) for name in essential_columns(has_expected_words)]
+        return list(dict.fromkeys([*essential, *self.own_names.values(), *self.index_columns]))
 
     @property
     def source(self) -> dict[str, Any]:
-        """The arguments of `load_dataset`."""
-        paths = {key: os.path.expanduser(path) for key in ("train", "test", "file") if (path := getattr(self, key))}
-        others = self.model_dump(exclude={"train", "test", "file", "real_text", "feature", "figure", *COLUMN_KEYS})
-        return paths | others | {"names": self.reading.names}
+        """All the keys that decide the sentences, as plain values for a job."""
+        return self.model_dump(exclude={"real_text", "feature", "figure"})
 
     @property
     def layout(self) -> Layout:
         """The positions and the target. CausalGym's follow from its files."""
-        given = Layout(self.positions, self.target, self.reveals_label, self.optional, self.reach)
-        if self.format != "causalgym":
-            return given
-        paths = map(os.path.expanduser, self.files)
-        examples = [example for path in paths for example in read_examples(path, self.where, self.encoding)]
-        return find_layout(examples, given)
+        own = self.with_regions() if self.format == "causalgym" else self
+        return Layout(list(own.positions), own.target, own.reveals_label, own.reach)
+
+    def with_regions(self) -> "Dataset":
+        """Return a CausalGym dataset with what the config leaves open filled in from its files.
+
+        All regions are probed, the first that differs within pairs is the target, and any others reveal the label.
+        """
+        examples = [example for path in self.files for example in read_examples(path, self.where, self.encoding)]
+        differing, place, count = _differing_regions(examples), examples[0].place, len(examples[0].base.regions)
+        positions = self.positions or {f"region{i}": i for i in range(count)}
+        for name, region in positions.items():
+            if region not in range(count):
+                raise InputError(f"{place}: position {name!r} must be a region from 0 to {count - 1}.")
+        for name in filter(None, [self.target, *self.reveals_label]):
+            if name not in positions:
+                raise InputError(f"{place}: there is no position {name!r}. Choose from: {', '.join(positions)}.")
+        if unnamed := set(differing) - set(positions.values()):
+            raise InputError(f"{place}: region {min(unnamed)} differs within pairs. List it in `positions`.")
+        revealing = [name for region in differing for name in positions if positions[name] == region]
+        target = self.target or revealing[0]
+        others = [name for name in dict.fromkeys(revealing + self.reveals_label) if name != target]
+        return self.model_copy(update={"positions": positions, "target": target, "reveals_label": others})
 
     @model_validator(mode="after")
     def check_files(self) -> "Dataset":
-        if self.files not in ([self.train, self.test], [self.file], *[[self.test]] * (not self.is_probed)):
+        given = list(self.files_by_split)
+        if given not in (["train", "test"], [None]) and (given != ["test"] or self.is_probed):
             raise ValueError("give both `train` and `test`, or one `file`")
-        formats = {self.reading.format_of(path) for path in self.files}
-        tables = ("table", "jsonl", "xlsx")
-        suited = {"where": ["causalgym"], "sheet": ["xlsx"], "columns": ["table", "xlsx"], "quoted": ["table"]}
-        for key, own in (suited | dict.fromkeys(("index_from", "optional", "reach", *COLUMN_KEYS), tables)).items():
-            if getattr(self, key) != type(self).model_fields[key].default and formats.isdisjoint(own):
-                raise ValueError(f"`{key}` needs `format: {' or '.join(own)}`, but the file is {min(formats)}")
+        formats = {self.format_of(path) for path in self.files}
+        understood = {name: (*each.keys, *TABLE_KEYS) for name, each in INPUT_FORMATS.items()}
+        understood["causalgym"] = ("where",)
+        for key, field in type(self).model_fields.items():
+            suited = [name for name, keys in understood.items() if key in keys]
+            if suited and getattr(self, key) != field.default and formats.isdisjoint(suited):
+                raise ValueError(f"`{key}` needs `format: {' or '.join(suited)}`, but the file is {min(formats)}")
         return self
 
     @model_validator(mode="after")
@@ -150,14 +216,96 @@ class Dataset(Section):
             raise ValueError("`positions` has the index 0, but `index_from` is 1")
         if self.format == "causalgym" and any(isinstance(i, int) and i < 0 for i in self.positions.values()):
             raise ValueError("`positions` counts CausalGym's regions from 0, and not from the end")
-        for name in [self.target, *self.reveals_label, *self.optional] if self.positions else ():
-            if name is not None and name not in self.positions:
-                raise ValueError(unknown("position", name, self.positions))
+        if self.positions:
+            check_known("position", filter(None, [self.target, *self.reveals_label, *self.optional]), self.positions)
         if self.target in self.optional or (self.optional and len(self.optional) == len(self.positions)):
             raise ValueError("`optional` can hold neither the target nor all positions")
         if self.reach and not self.target:
             raise ValueError("`reach` needs a `target`")
-        for name in sorted(self.positions.keys() & neighbours(self.reach)):
-            raise ValueError(f"`reach` adds the position '{name}', so give yours another name")
+        if taken := self.positions.keys() & neighbours(self.reach):
+            raise ValueError(f"`reach` adds the position '{min(taken)}', so give yours another name")
         check_position_names(list(self.positions))
         return self
+
+
+# CausalGym's files
+
+
+_EXAMPLE_KEYS = {"base": list, "src": list} | dict.fromkeys(("base_type", "src_type", "base_label", "src_label"), str)
+
+
+class CausalGymSentence(NamedTuple):
+    """One sentence of an example, cut into regions, with its label and the word that is expected next."""
+
+    regions: tuple[str, ...]
+    label: str
+    expected: str
+
+
+class CausalGymExample(NamedTuple):
+    place: str  # file and row, for messages
+    base: CausalGymSentence
+    source: CausalGymSentence
+
+
+def read_examples(path: str, where: Mapping[str, Sequence[str]], encoding: str) -> list[CausalGymExample]:
+    """Return the rows that meet `where`, which must be of one task."""
+    try:
+        status = Path(path).stat()
+        rows = dict(enumerate(_read_json(path, encoding, (status.st_ino, status.st_size, status.st_mtime_ns)), 1))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    for key, allowed in where.items():
+        present = sorted({str(row[key]) for row in rows.values() if key in row})
+        if missing := [value for value in allowed if value not in present]:
+            known = f"Choose from: {', '.join(present[:30])}" if present else "No row has that key"
+            raise InputError(f"{path}: `where` asks for the {key} {missing[0]!r}, which is not there. {known}.")
+        rows = {number: row for number, row in rows.items() if key in row and str(row[key]) in allowed}
+    if len(tasks := sorted({str(row.get("task")) for row in rows.values()})) > 1:
+        raise InputError(f"{path} holds {len(tasks)} tasks. Choose one, as in `where: {{task: {tasks[0]}}}`.")
+    return [_parse_example(f"{path}, row {number}", row) for number, row in rows.items()]
+
+
+@lru_cache(maxsize=4)
+def _read_json(path: str, encoding: str, version: tuple[int, ...]) -> list[dict[str, Any]]:
+    """Cache a file's rows, since the config asks for them many times. `version` changes with the file."""
+    with open(path, "rb") as file:
+        text = "".join(text_lines(file, path, encoding, unit="line"))
+    try:
+        rows = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}). Give a file as CausalGym publishes it.") from None
+    if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
+        raise InputError(
+            f"{path} is not a list of rows with the keys {', '.join(_EXAMPLE_KEYS)}, as CausalGym's files are."
+        )
+    return rows
+
+
+def _parse_example(place: str, row: dict[str, Any]) -> CausalGymExample:
+    for key, kind in _EXAMPLE_KEYS.items():
+        value = row.get(key)
+        if not isinstance(value, kind) or not all(isinstance(part, str) for part in value):
+            raise InputError(f"{place}: {key!r} must be {'text' if kind is str else 'a list of regions'}. Correct it.")
+        if not "".join(row[key]).strip():
+            raise InputError(f"{place}: {key!r} is empty. Fill it in or delete the row.")
+    base, source = (
+        CausalGymSentence(tuple(row[side]), row[f"{side}_type"], row[f"{side}_label"]) for side in ("base", "src")
+    )
+    if base.regions == source.regions:
+        raise InputError(f"{place}: 'base' and 'src' are the same sentence. Correct one or delete the row.")
+    return CausalGymExample(place, base, source)
+
+
+def _differing_regions(examples: Sequence[CausalGymExample]) -> list[int]:
+    """Return the regions in which some example's base and source differ. All must have equally many regions."""
+    count = len(examples[0].base.regions)
+    differing: set[int] = set()
+    for place, base, source in examples:
+        if not len(base.regions) == len(source.regions) == count:
+            raise InputError(
+                f"{place}: 'base' has {len(base.regions)} regions and 'src' {len(source.regions)}, but "
+                f'{examples[0].place} has {count}. Give all the same number, with "" for an empty region.'
+            )
+        differing.update(i for i in range(count) if base.regions[i] != source.regions[i])
+    return sorted(differing)

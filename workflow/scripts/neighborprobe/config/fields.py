@@ -2,10 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 # A probe's output layer and the statistics grow with the labels.
 MAX_LABELS = 2_000
@@ -13,12 +13,19 @@ NAME_PATTERN = r"\w[\w.+@-]*"
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d[\d_]*(\.0*)?\s*")
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> str:
-    """A message that names the nearest known word, or else all of them."""
+def unknown_name_message(kind: str, name: object, known: Iterable[str]) -> str:
+    """Return a message that names the nearest known word, or else all of them."""
     known = list(known)
     nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)
     remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
     return f"unknown {kind} '{name}'. {remedy}"
+
+
+def check_known(kind: str, names: Iterable[Any], known: Collection[str], prefix: str = "") -> None:
+    """Refuse the first of `names` that is not `known`, with a message that starts with `prefix`."""
+    for name in names:
+        if name not in known:
+            raise ValueError(prefix + unknown_name_message(kind, name, known))
 
 
 def _check_name(name: str) -> str:
@@ -76,11 +83,14 @@ def _as_list(value: Any) -> Any:
 Name = Annotated[str, AfterValidator(_check_name)]
 Index = Annotated[int, Field(ge=0), BeforeValidator(one_whole_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(one_whole_number)]
-Encoding = Annotated[str, AfterValidator(_check_encoding)]
+TextEncoding = Annotated[str, AfterValidator(_check_encoding)]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Precision = Literal["float32", "bfloat16", "auto"]
 Item = TypeVar("Item")
 # A list for which one bare value may stand.
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list)]
+# In a comparison: the first side's value and the second's, or one for both.
+OneOrTwo = Annotated[tuple[Item, ...], Field(min_length=1, max_length=2), BeforeValidator(_as_list)]
 # Lists without repeats, for which one bare value may stand. Only a subset may be empty.
 Subset = Annotated[list[Item], BeforeValidator(_as_list), AfterValidator(_refuse_repeats)]
 Selection = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_refuse_repeats)]
@@ -96,5 +106,5 @@ class Section(BaseModel):
     def refuse_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(unknown("key", key, cls.model_fields))
+                raise ValueError(unknown_name_message("key", key, cls.model_fields))
         return values

@@ -1,17 +1,97 @@
-"""The config's `interventions` section."""
+"""The config's `interventions` section, and the table of methods."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
 from neighborprobe.config.fields import Count, Section, Subset
 
-Method = Literal["whole", "mean", "probe", "das", "random", "erase", "erase_random"]
+
+class Method(NamedTuple):
+    """A method of intervention. See "Extensions" in docs/development.md."""
+
+    # The function that fits it, as "module:name". It is like those of interventions/methods.py.
+    code: str
+    # A swap takes something from the row's pair. Any other method is an erasure, which needs no pair.
+    swaps: bool
+    # What it needs of a task: two labels or more, or training rows as well.
+    needs: Literal["nothing", "labels", "training"]
+    # Ends the report's sentence "The vector was ...". It may name settings, as in {probe_c}.
+    description: str
+    # Of the methods that a study runs, the one with the lowest number decides whether a cell counts as used. Controls
+    # have none, and never decide. Nor does `das`, which can find a direction for a feature that the model lacks.
+    precedence: int | None = None
+    # A method that is the control of another comes with that one, and cannot be chosen alone.
+    control_of: str | None = None
+
+
+METHODS = {
+    "whole": Method(
+        "interventions.methods:swap_whole",
+        swaps=True,
+        needs="nothing",
+        description="swapped for that of the paired sentence",
+        precedence=1,
+    ),
+    "mean": Method(
+        "interventions.methods:swap_means",
+        swaps=True,
+        needs="training",
+        description="swapped along the difference of the labels' means",
+        precedence=2,
+    ),
+    "probe": Method(
+        "interventions.methods:swap_probe",
+        swaps=True,
+        needs="training",
+        description="swapped along the weights of a logistic regression with C = {probe_c:g}",
+        precedence=3,
+    ),
+    "das": Method(
+        "interventions.methods:swap_das",
+        swaps=True,
+        needs="training",
+        description=(
+            "swapped along a direction found by distributed alignment search in {das_steps:,} steps of "
+            "{das_batch_size} sentences at a peak learning rate of {das_learning_rate:g}, beside a control with "
+            "arbitrary answers"
+        ),
+    ),
+    "das_control": Method(
+        "interventions.methods:swap_das_control",
+        swaps=True,
+        needs="training",
+        description="swapped along a direction that was trained on arbitrary answers",
+        control_of="das",
+    ),
+    "random": Method(
+        "interventions.methods:swap_random", swaps=True, needs="labels", description="swapped along a random direction"
+    ),
+    "erase": Method(
+        "interventions.methods:erase",
+        swaps=False,
+        needs="training",
+        description="cleared of the label by LEACE",
+        precedence=4,
+    ),
+    "erase_random": Method(
+        "interventions.methods:erase_random",
+        swaps=False,
+        needs="training",
+        description="cleared of a random subspace of the rank that LEACE removes",
+    ),
+}
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(name for name, method in METHODS.items() if not method.control_of)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Interventions(Section):
-    methods: Subset[Method] = []
+    methods: Subset[MethodName] = []
     """What replaces a word's vector, at each of an encoder's `layers`. `das` brings its control, `das_control`."""
     probe_c: Positive = 1e-3
     """scikit-learn's `C` for the logistic regression of `probe`. Lower is a stronger penalty."""
@@ -21,3 +101,45 @@ class Interventions(Section):
     """The training sentences in each step of `das`."""
     das_learning_rate: Positive = 5e-3
     """The peak learning rate of `das`."""
+
+    # Where vectors are replaced (one of `encoders.hooked_model.SITES`), and what is measured of the model's answer
+    # (one of `interventions.questions.SCORES`). While there is one of each, they are no keys of the config.
+    site: ClassVar[str] = "residual"
+    score: ClassVar[str] = "log_odds"
+
+    @property
+    def is_in_log_odds(self) -> bool:
+        """Whether effects are in log-odds. Only then is a full effect known, and with it a share and a verdict."""
+        return self.score == "log_odds"
+
+    @property
+    def score_name(self) -> str:
+        """What the figures and the report call the unit of an effect."""
+        return "log-odds" if self.is_in_log_odds else self.score.replace("_", " ")
+
+    def settings_of(self, name: str) -> dict[str, Any]:
+        """Return the settings that a method's effects depend on.
+
+        A key that starts with a method's name counts for that method and its control. Any other key counts for all.
+        """
+        own_prefix = f"{METHODS[name].control_of or name}_"
+        prefixes = tuple(f"{method}_" for method in METHODS)
+        settings = self.model_dump(exclude={"methods"})
+        return {
+            key: value for key, value in settings.items() if key.startswith(own_prefix) or not key.startswith(prefixes)
+        }
+
+
+def deciding_methods(names: Iterable[str]) -> list[str]:
+    """Return those of these methods that can decide whether a cell counts as used, in order of precedence."""
+    precedence = {name: number for name in names if (number := METHODS[name].precedence) is not None}
+    return sorted(precedence, key=precedence.__getitem__)
+
+
+def with_controls(chosen: Iterable[str]) -> list[str]:
+    """Return the methods that are reported when these are chosen."""
+    names = []
+    for name in chosen:
+        names.append(name)
+        names += [other for other, method in METHODS.items() if method.control_of == name]
+    return list(dict.fromkeys(names))

@@ -1,7 +1,7 @@
 """From a user's settings to a checked `Config`, or to one clear message."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,37 +11,43 @@ from pydantic import ValidationError
 
 from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.comparisons import check_comparisons
-from neighborprobe.config.encoders import inherited_settings
-from neighborprobe.config.experiment import Config
-from neighborprobe.config.fields import unknown
-from neighborprobe.config.figures import FigureSettings
+from neighborprobe.config.encoders import Series, inherited_settings, member_definitions
+from neighborprobe.config.fields import check_known
 from neighborprobe.config.release import POSITIONS, TASKS, released_datasets
-from neighborprobe.config.series import Series, member_definitions
+from neighborprobe.config.study import Config, FigureSettings
 from neighborprobe.errors import InputError
-from neighborprobe.extensions import ENCODER_KINDS
-from neighborprobe.formats.config_text import read_config_text
-from neighborprobe.formats.places import ROOT
+from neighborprobe.registry import ENCODER_KINDS
+from neighborprobe.storage.decoding import read_config_text
+from neighborprobe.storage.files import ROOT
 
 
 def read_config(path: Path | None, changes: Mapping[str, Any]) -> Config:
-    """The config in a user's file, if there is one, with further `changes`."""
-    return load_config(_merge(read_settings(path) if path else {}, changes))
+    """Return the config in a user's file, if there is one, with further `changes`."""
+    return load_config(_merge(_read_settings(path) if path else {}, changes))
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """What a user's config file says."""
+def check_config_files(paths: Iterable[str | Path], settings: Mapping[str, Any]) -> None:
+    """Refuse an empty file and a repeated key, which Snakemake passed over when it read `settings` from them."""
+    for path in map(Path, paths):
+        if not settings:
+            _read_settings(path)
+        _refuse_repeated_keys(path)
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    """Return what a user's config file says."""
     try:
         settings = yaml.safe_load(read_config_text(path))
     except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
     if not isinstance(settings, dict):
         raise InputError(f"The config {path} must hold keys and their values, such as `runs: 3`.")
-    refuse_repeated_keys(path)
+    _refuse_repeated_keys(path)
     return settings
 
 
-def refuse_repeated_keys(path: Path) -> None:
-    """YAML keeps only the last of two blocks with one key, and says nothing. It also reads 1:12 as 72."""
+def _refuse_repeated_keys(path: Path) -> None:
+    """Refuse what YAML would misread in silence: it keeps the last of two equal keys, and reads 1:12 as 72."""
     nodes = [yaml.compose(read_config_text(path))] if path.suffix != ".json" else []
     for node in nodes:
         if isinstance(node, yaml.SequenceNode):
@@ -64,7 +70,7 @@ def refuse_repeated_keys(path: Path) -> None:
 
 
 def load_config(settings: Mapping[str, Any] | None = None) -> Config:
-    """The paper's experiment, changed by `settings`."""
+    """Return the paper's experiment, changed by `settings`."""
     settings = settings or {}
     defaults = _read_yaml(ROOT / "resources/tasks.yaml") | _read_yaml(ROOT / "config.yaml")
     defaults["lexicon"] = str(ROOT / defaults["lexicon"])
@@ -79,6 +85,12 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
                 encoders[name] = inherited_settings(name, encoders[name], dict(own[name]))
     with _one_message():
         config = Config.model_validate(_with_members(_merge(defaults, settings)))
+    _check_across_sections(config)
+    return config
+
+
+def _check_across_sections(config: Config) -> None:
+    """Refuse a section that does not fit another, or that names what no other defines."""
     for task in config.generated_tasks:
         with _one_message("task_definitions", task):
             config.recipe(task)
@@ -88,14 +100,24 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
                 f"Config: {', '.join(tasks)} share the figure '{figure}' but not their positions. "
                 "Give them different `figure` names."
             )
-    check_comparisons(config)
-    _check_replication(config)
-    _check_figures(config)
-    return config
+    with _one_message("analysis", "comparisons"):
+        check_comparisons(config)
+    if config.release and config.generated_tasks:
+        task = config.generated_tasks[0]
+        raise InputError(f"Config: tasks: the release {config.release} has no {task}. Take it out of `tasks`.")
+    with _one_message("replication", "cells"):
+        for encoder, task, position in config.replication.cells if config.replication.cells != "all" else ():
+            check_known("encoder", [encoder], config.encoder_definitions)
+            check_known("task", [task], TASKS)
+            check_known("position", [position], POSITIONS)
+    with _one_message("figure_settings"):
+        config.figure_settings.check_names(config.encoder_definitions | encoders_to_run(config), config.all_positions)
+        if config.figure_settings.interval == "words" and not config.analysis.word_intervals:
+            raise ValueError("`interval: words` needs `analysis.word_intervals`, which is off")
 
 
 def _with_members(settings: dict[str, Any]) -> dict[str, Any]:
-    """Each member of a series becomes an encoder, and takes the series' place in `encoders`."""
+    """Make each member of a series an encoder, which takes the series' place in `encoders`."""
     definitions, selected = settings["encoder_definitions"], settings["encoders"]
     selected = [selected] if isinstance(selected, str) else selected
     if not isinstance(definitions, Mapping) or not isinstance(selected, list):
@@ -119,32 +141,13 @@ def _with_members(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"encoder_definitions": expanded, "encoders": selected}
 
 
-def _check_figures(config: Config) -> None:
-    settings = config.figure_settings
-    with _one_message("figure_settings"):
-        positions = sorted({position for task in config.probed_tasks for position in config.positions(task)})
-        settings.check_names(config.encoder_definitions | encoders_to_run(config), positions)
-        if settings.interval == "words" and not config.analysis.word_intervals:
-            raise ValueError("`interval: words` needs `analysis.word_intervals`, which is off")
-
-
 def changed_figure_settings(
     settings: Mapping[str, Any], changes: Mapping[str, Any], encoders: list[str], positions: list[str]
 ) -> dict[str, Any]:
-    """For a finished study, which has these encoders and positions."""
+    """Check and apply changes to the figure settings of a finished study with these encoders and positions."""
     with _one_message("figure_settings"):
         FigureSettings.model_validate(dict(changes)).check_names(encoders, positions)
     return _merge(settings, changes)
-
-
-def _check_replication(config: Config) -> None:
-    for task in config.generated_tasks if config.release else ():
-        raise InputError(f"Config: tasks: the release {config.release} has no {task}. Take it out of `tasks`.")
-    kinds = {"encoder": list(config.encoder_definitions), "task": list(TASKS), "position": list(POSITIONS)}
-    for cell in config.replication.cells if config.replication.cells != "all" else ():
-        for name, (kind, known) in zip(cell, kinds.items(), strict=True):
-            if name not in known:
-                raise InputError(f"Config: replication.cells: {unknown(kind, name, known)}")
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
@@ -160,7 +163,7 @@ def _merge(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
 
 
 def _list_hint(keys: tuple[int | str, ...], fault: str, value: Any) -> str:
-    """Without brackets, YAML reads `bert, gpt` as one text, which then stands for a list of one."""
+    """Suggest brackets where they may be missing: without them, YAML reads `bert, gpt` as one text."""
     is_item = bool(keys) and isinstance(keys[-1], int)
     if not is_item and fault not in ("too_short", "list_type"):
         return ""
@@ -170,6 +173,7 @@ def _list_hint(keys: tuple[int | str, ...], fault: str, value: Any) -> str:
 
 @contextmanager
 def _one_message(*place: str) -> Iterator[None]:
+    """Turn a failed validation into an `InputError` that names the first faulty key below `place`."""
     try:
         yield
     except ValidationError as errors:
@@ -182,6 +186,6 @@ def _one_message(*place: str) -> Iterator[None]:
         elif error["type"] not in ("value_error", "missing", "union_tag_invalid"):
             problem += f", found {error['input']!r}"
         problem += _list_hint(error["loc"], error["type"], error["input"])
-        raise InputError(f"Config: {'.'.join(place)}{': ' * bool(place)}{problem}") from None
+        raise InputError(f"Config: {'.'.join(place)}: {problem}" if place else f"Config: {problem}") from None
     except ValueError as error:
         raise InputError(f"Config: {'.'.join(place)}: {error}") from None

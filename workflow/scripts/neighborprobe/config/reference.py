@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from neighborprobe.config.experiment import Config
-from neighborprobe.formats.places import ROOT
+from neighborprobe.config.study import Config
+from neighborprobe.storage.files import ROOT
 
 SCHEMA, PAGE = ROOT / "resources/config.schema.json", ROOT / "docs/reference.md"
 Schema = dict[str, Any]
@@ -55,7 +55,7 @@ def page_text() -> str:
 
 
 def _tables(section: Schema, models: dict[str, Schema], path: str, defaults: dict[str, Any]) -> Iterator[str]:
-    """The table of one mapping of the config, and then those of the mappings inside it."""
+    """Yield the table of one mapping of the config, and then those of the mappings inside it."""
     title = f"`{path}`" if path else "Top level"
     if kind := section["properties"].get("kind", {}).get("const"):
         title += f" of kind `{kind}`"
@@ -75,7 +75,7 @@ def _tables(section: Schema, models: dict[str, Schema], path: str, defaults: dic
 
 
 def _inner(field: Any, step: str = "") -> Iterator[tuple[str, str]]:
-    """The models within a field, each with the rest of its path."""
+    """Yield the models within a field, each with the rest of its path."""
     if not isinstance(field, dict):
         return
     if "$ref" in field:

@@ -1,22 +1,51 @@
-"""The entries of `templates` and `task_definitions`."""
+"""Generated tasks (`templates` and `task_definitions`), and what they share with datasets and treebanks."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, model_validator
 
-from neighborprobe.config.fields import MAX_LABELS, Count, Name, Section, Selection, Several, unknown
-from neighborprobe.formats.blanks import BLANK, blank_fault, even_blanks
+from neighborprobe.config.fields import (
+    MAX_LABELS,
+    Count,
+    Name,
+    Phrase,
+    Section,
+    Selection,
+    Several,
+    check_known,
+)
+from neighborprobe.storage.blanks import BLANK, blank_fault, normalize_blanks
 
-Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # Positions are columns of the sentence table, beside these. Importing them would load numpy into every rule.
 RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context", "target_group")
+EXPECTED_WORD_COLUMNS = ("expected", "foil", "pair")
+
+
+class Layout(NamedTuple):
+    """Which words of a task's sentences are probed."""
+
+    named: list[str]  # the positions that the config names
+    target: str | None
+    reveals_label: list[str]
+    reach: int | None = None
+
+    @property
+    def positions(self) -> list[str]:
+        return [*self.named, *neighbours(self.reach)]
+
+
+def neighbours(reach: int | None) -> dict[str, int]:
+    """Return the positions that `reach` adds, with their offsets from the target."""
+    steps = range(1, (reach or 0) + 1)
+    return {f"before{n}": -n for n in reversed(steps)} | {f"after{n}": n for n in steps}
 
 
 def check_position_names(positions: list[str]) -> None:
-    for name in set(positions) & set(RESERVED_POSITIONS):
-        raise ValueError(f"a position cannot be called '{name}', which is a column of the sentence table")
+    for name in positions:
+        if name in RESERVED_POSITIONS:
+            raise ValueError(f"a position cannot be called '{name}', which is a column of the sentence table")
 
 
 class Sizes(Section):
@@ -66,14 +95,17 @@ class Template(Section):
     positions: Selection[Name]
     """The slots whose words are probed, and `blank` for the blank. They need a space between them, in Chinese too."""
 
+    @property
+    def drawn_slots(self) -> dict[str, Slot]:
+        """The slots whose words come from the lexicon."""
+        return {name: slot for name, slot in self.slots.items() if slot.table}
+
     @model_validator(mode="after")
     def check(self) -> "Template":
         gaps = PLACEHOLDER.findall(self.text)
         matched = [other for slot in self.slots.values() for other in slot.match.values() if other != "label"]
         probed_slots = [name for name in self.positions if name != "blank" or BLANK not in self.text]
-        for name in gaps + probed_slots + [other.partition(".")[0] for other in matched]:
-            if name not in self.slots:
-                raise ValueError(unknown("slot", name, self.slots))
+        check_known("slot", gaps + probed_slots + [other.partition(".")[0] for other in matched], self.slots)
         for name in self.slots:
             if gaps.count(name) != 1:
                 raise ValueError(f"the text must hold {{{name}}} exactly once")
@@ -131,9 +163,7 @@ class TaskDefinition(Section):
     def _check_predictions(self) -> None:
         if self.by == "identity" or not self.labels:
             raise ValueError("`predicts` needs `labels` and matched sentences, which `by: identity` does not give")
-        for label in self.predicts:
-            if label not in self.labels:
-                raise ValueError(f"`predicts` has an {unknown('label', label, self.labels)}")
+        check_known("label", self.predicts, self.labels, "`predicts` has an ")
         for label in self.labels:
             if label not in self.predicts:
                 raise ValueError(f"`predicts` has no words for the label '{label}'. Add them")
@@ -170,6 +200,11 @@ class SentenceRecipe(Section):
     def positions(self) -> list[str]:
         return next(iter(self.templates.values())).positions
 
+    @property
+    def layout(self) -> Layout:
+        slots = [slot for template in self.templates.values() for slot in template.slots.items()]
+        return Layout(self.positions, self.target, sorted({name for name, slot in slots if slot.reveals_label}))
+
     @model_validator(mode="after")
     def check(self) -> "SentenceRecipe":
         label_count = self.target_words if self.by == "identity" else len(self.labels)
@@ -177,8 +212,7 @@ class SentenceRecipe(Section):
             raise ValueError(f"its {label_count} labels need at least {label_count} `sentences` in each split")
         target = next(iter(self.templates.values())).slots.get(self.target)
         for template in self.templates.values():
-            if self.target not in (probed := [name for name in template.positions if name in template.slots]):
-                raise ValueError(unknown("target", self.target, probed))
+            check_known("target", [self.target], [name for name in template.positions if name in template.slots])
             if template.positions != self.positions or template.slots[self.target] != target:
                 raise ValueError("its templates must have the same `positions` and the same target slot")
             if template.slots[self.target].table is None:
@@ -199,9 +233,11 @@ class SentenceRecipe(Section):
             if "blank" in template.positions and "blank" not in template.slots:
                 raise ValueError("its template probes the blank, so it needs `predicts`")
             return
-        if fault := blank_fault(even_blanks(PLACEHOLDER.sub("word", template.text))):
+        if fault := blank_fault(normalize_blanks(PLACEHOLDER.sub("word", template.text))):
             raise ValueError(f"in {template.text!r}, {fault}")
         if any(BLANK in word and PLACEHOLDER.search(word) for word in PLACEHOLDER.sub("{}", template.text).split()):
             raise ValueError(f"in {template.text!r}, put a space between the blank and the slot beside it")
-        for name in sorted({"expected", "foil", "pair"} & set(template.positions)):
-            raise ValueError(f"with `predicts`, a position cannot be called '{name}', which is a column of the table")
+        if taken := [name for name in EXPECTED_WORD_COLUMNS if name in template.positions]:
+            raise ValueError(
+                f"with `predicts`, a position cannot be called '{taken[0]}', which is a column of the table"
+            )

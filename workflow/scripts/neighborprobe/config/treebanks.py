@@ -5,14 +5,21 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from neighborprobe.config.fields import MAX_LABELS, Count, Encoding, Name, Section, Selection, Subset, unknown
-from neighborprobe.config.tasks import Sizes, check_position_names
-from neighborprobe.formats.layout import neighbours
-from neighborprobe.formats.letter_case import fold_case
+from neighborprobe.config.fields import (
+    MAX_LABELS,
+    Count,
+    Name,
+    Section,
+    Selection,
+    Subset,
+    TextEncoding,
+    check_known,
+)
+from neighborprobe.config.tasks import Layout, Sizes, check_position_names, neighbours
+from neighborprobe.storage.spelling import fold_case
 
 Steps = Annotated[int, Field(strict=True)]
-# YAML reads the Yes of `Poss: Yes` as true.
-Value = Annotated[str, BeforeValidator(lambda value: ("No", "Yes")[value] if isinstance(value, bool) else value)]
+# The columns that are compared in lower case.
 LOWER_CASE = ("lemma", "form")
 
 
@@ -22,6 +29,14 @@ def _refuse_boolean(word: Any) -> Any:
     return word
 
 
+def _yes_or_no(value: Any) -> Any:
+    """Undo YAML's reading of the Yes in `Poss: Yes` as true."""
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return value
+
+
+Value = Annotated[str, BeforeValidator(_yes_or_no)]
 Spelling = Annotated[str, BeforeValidator(_refuse_boolean)]
 
 
@@ -96,7 +111,7 @@ class Treebank(Section):
     """The same for the test sentences."""
     file: Selection[str] | None = None
     """In place of `train` and `test`: files that are pooled, and split about 80:20."""
-    encoding: Encoding = "utf-8"
+    encoding: TextEncoding = "utf-8"
     """The encoding of files without a byte-order mark, such as `windows-1252`."""
     words: Annotated[dict[Name, Word], Field(min_length=1)]
     """The pattern. Each word becomes a position."""
@@ -124,21 +139,23 @@ class Treebank(Section):
     """A figure to share with tasks of the same positions."""
 
     @property
+    def files_with_splits(self) -> list[tuple[str, str | None]]:
+        """Each file's path and split. A pooled `file` has the split None."""
+        listed = {"train": self.train, "test": self.test, None: self.file}
+        return [(os.path.expanduser(path), split) for split, paths in listed.items() for path in paths or ()]
+
+    @property
     def files(self) -> list[str]:
-        return [os.path.expanduser(path) for paths in (self.train, self.test, self.file) for path in paths or ()]
+        return [path for path, _ in self.files_with_splits]
 
     @property
     def source(self) -> dict[str, Any]:
-        """All that decides the sentences."""
+        """All the keys that decide the sentences, as plain values for a job."""
         return self.model_dump(exclude={"feature", "figure", "reveals_label"})
 
     @property
-    def neighbours(self) -> dict[str, int]:
-        return neighbours(self.reach)
-
-    @property
-    def positions(self) -> list[str]:
-        return [*self.words, *self.neighbours]
+    def layout(self) -> Layout:
+        return Layout(list(self.words), self.target, self.reveals_label, self.reach)
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -149,17 +166,15 @@ class Treebank(Section):
 
     @model_validator(mode="after")
     def check(self) -> "Treebank":
-        if not bool(self.train) == bool(self.test) != bool(self.file):
+        if bool(self.train) != bool(self.test) or bool(self.train) == bool(self.file):
             raise ValueError("give both `train` and `test`, or `file`")
         if len(set(self.files)) < len(self.files):
             raise ValueError("a file is named twice. To split one file, give it as `file`")
-        named = [self.target, *self.disjoint, *([self.condition.rpartition(".")[0]] if self.condition else [])]
-        for name in named + [anchor for word in self.words.values() for anchor in word.anchors]:
-            if name not in self.words:
-                raise ValueError(unknown("word", name, self.words))
-        for name in self.reveals_label:
-            if name not in self.positions:
-                raise ValueError(unknown("position", name, self.positions))
+        named = [self.target, *self.disjoint]
+        if self.condition:
+            named.append(self.condition.rpartition(".")[0])
+        check_known("word", named + [anchor for word in self.words.values() for anchor in word.anchors], self.words)
+        check_known("position", self.reveals_label, self.layout.positions)
         for name, word in self.words.items():
             if name in word.anchors:
                 raise ValueError(f"the word '{name}' refers to itself")
@@ -169,7 +184,7 @@ class Treebank(Section):
                     raise ValueError(
                         f"'{name}' refers to the optional '{anchor}', so it must be optional and follow it"
                     )
-            if name in self.neighbours or name == "sent_id" or name.endswith("_span"):
+            if name in neighbours(self.reach) or name == "sent_id" or name.endswith("_span"):
                 raise ValueError(f"a word cannot be called '{name}', which is a column of the sentence table")
         if self.words[self.target].optional:
             raise ValueError("the target cannot be `optional`")

@@ -11,11 +11,11 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from neighborprobe.encoders.base import Batch, Context
-from neighborprobe.encoders.blanks import cut_at_blanks
-from neighborprobe.encoders.hardware import choose_device
+from neighborprobe.encoders.devices import choose_device
+from neighborprobe.encoders.prompts import cut_at_blanks
 from neighborprobe.errors import InputError
-from neighborprobe.formats.hdf5_locks import without_file_locks
-from neighborprobe.formats.sentences import Sentences, Span, word_spans
+from neighborprobe.storage.embeddings import without_file_locks
+from neighborprobe.storage.sentences import Sentences, Span, word_spans
 
 # ELMo has room for 50 characters a token, two of them markers, and allennlp silently cuts off the rest.
 MAX_TOKEN_BYTES = 48
@@ -31,16 +31,17 @@ CLITIC = re.compile(r"'(s|t|d|m|re|ve|ll)")
 RUN = re.compile(r"(.)\1*")
 
 
-def tokenize(text: str) -> tuple[list[str], list[int]]:
-    """ELMo's tokens for a sentence, and the token of each of its space-separated words."""
-    spans, word_tokens = _token_spans(text)
-    return _spelled(text, spans), word_tokens
+def tokenize(text: str) -> list[str]:
+    return _spelled(text, _token_spans(text))
 
 
 def probed_tokens(sentences: Sentences, row: int) -> tuple[list[str], list[int]]:
-    """A row's tokens, and each position's last. A probed word that is joined to another ("haven't") is set apart."""
+    """Return a row's tokens, and the index of each position's last token.
+
+    A probed word that is joined to another, as in "haven't", gets a token of its own.
+    """
     text, probed = sentences.texts[row], sentences.probed_spans(row)
-    tokens = [part for token in _token_spans(text)[0] for part in _cut(text, token, probed)]
+    tokens = [part for token in _token_spans(text) for part in _cut(text, token, probed)]
     places = []
     for position, (start, end) in zip(sentences.positions, probed, strict=True):
         touched = [place for place, token in enumerate(tokens) if max(start, token[0]) < min(end, token[1])]
@@ -51,15 +52,16 @@ def probed_tokens(sentences: Sentences, row: int) -> tuple[list[str], list[int]]
 
 
 def _cut(text: str, token: Span, probed: list[Span]) -> list[Span]:
-    """Punctuation stays with its word, as in "'s" and "Mr.", unless it is probed itself."""
+    """Cut a token at the edges of probed words. Punctuation stays with its word, as in "Mr.", unless it is probed."""
     first, last = token
-    edges = {
-        edge
-        for span in probed
-        for edge in span
-        if first < edge < last
-        and (_is_marks(text[slice(*span)]) or not (_is_marks(text[first:edge]) or _is_marks(text[edge:last])))
-    }
+    edges = set()
+    for start, end in probed:
+        for edge in (start, end):
+            if not first < edge < last:
+                continue
+            cuts_off_marks = _is_marks(text[first:edge]) or _is_marks(text[edge:last])
+            if _is_marks(text[start:end]) or not cuts_off_marks:
+                edges.add(edge)
     return list(pairwise([first, *sorted(edges), last]))
 
 
@@ -71,28 +73,39 @@ def _spelled(text: str, tokens: list[Span]) -> list[str]:
     return [unicodedata.normalize("NFC", text[start:end]) for start, end in tokens]
 
 
-def _token_spans(text: str) -> tuple[list[Span], list[int]]:
+def _token_spans(text: str) -> list[Span]:
     tokens: list[Span] = []
-    word_tokens = []
     for chunk, (start, end) in zip(re.finditer(r"\S+", text), word_spans(text), strict=True):
         is_last = not text[chunk.end() :].strip()
         if CLITIC.fullmatch(chunk[0]):
             start = chunk.start()
         elif not is_last and ABBREVIATION.fullmatch(text[start : end + 1]):
             end += 1
-        tokens += _marks(text, chunk.start(), start)
-        word_tokens.append(len(tokens))
-        tokens += [(start, end), *_marks(text, end, chunk.end())]
-    return tokens, word_tokens
+        tokens += [*_marks(text, chunk.start(), start), (start, end), *_marks(text, end, chunk.end())]
+    return tokens
 
 
 def _marks(text: str, start: int, end: int) -> list[Span]:
-    """One token for each mark, or run of one mark ("...")."""
+    """Return one token for each mark, or run of one mark ("...")."""
     return [run.span() for run in RUN.finditer(text, start, end)]
 
 
 def _fits(token: str) -> bool:
     return len(token.encode()) <= MAX_TOKEN_BYTES
+
+
+def _checked_tokens(sentences: Sentences) -> list[tuple[list[str], list[int]]]:
+    """Return the `probed_tokens` of every row, and refuse a token that is too long."""
+    sentences = cut_at_blanks(sentences, "ELMo")
+    tokenized = [probed_tokens(sentences, row) for row in range(len(sentences))]
+    for row, (tokens, _) in enumerate(tokenized):
+        for token in tokens:
+            if not _fits(token):
+                raise InputError(
+                    f'{sentences.place(row)}: "{token}" has {len(token.encode())} bytes, and ELMo reads '
+                    f"only {MAX_TOKEN_BYTES} of a word. Shorten the word, or remove the sentence."
+                )
+    return tokenized
 
 
 @torch.no_grad()
@@ -107,7 +120,10 @@ def _draw_weights(model: torch.nn.Module, seed: int) -> None:
 
 
 class ElmoEncoder:
-    """Layer 0 is the character network's output, twice over; the others join the two LSTM directions."""
+    """ELMo (Peters et al. 2018), from allennlp's `options` and `weights` files.
+
+    Layer 0 is the character network's output, twice over. The others join the two LSTM directions.
+    """
 
     context: Context = "both"
     precision = "float32"
@@ -140,28 +156,16 @@ class ElmoEncoder:
         self.layers = list(range(model.num_layers))
 
     def count_pieces(self, words: list[str]) -> list[int]:
-        tokenized = [tokenize(word)[0] for word in words]
-        return [len(tokens) if all(map(_fits, tokens)) else 0 for tokens in tokenized]
+        return [len(tokens) if all(map(_fits, tokens)) else 0 for tokens in map(tokenize, words)]
 
     def merged_words(self, words: list[str]) -> list[list[str]]:
         return []
 
     def check(self, sentences: Sentences) -> None:
-        sentences = cut_at_blanks(sentences, "ELMo")
-        for row in range(len(sentences)):
-            for token in probed_tokens(sentences, row)[0]:
-                if not _fits(token):
-                    raise InputError(
-                        f'{sentences.place(row)}: "{token}" has {len(token.encode())} bytes, and ELMo reads '
-                        f"only {MAX_TOKEN_BYTES} of a word. Shorten the word, or remove the sentence."
-                    )
+        _checked_tokens(sentences)
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
-        if set(layers) - set(self.layers):
-            raise InputError(f"ELMo has layers {self.layers}, not {layers}. Correct the encoder's `layers`.")
-        self.check(sentences)
-        sentences = cut_at_blanks(sentences, "ELMo")
-        tokenized = [probed_tokens(sentences, row) for row in range(len(sentences))]
+        tokenized = _checked_tokens(sentences)
         by_length = np.argsort([len(tokens) for tokens, _ in tokenized], kind="stable")
         for start in range(0, len(by_length), self.batch_size):
             rows = by_length[start : start + self.batch_size]
@@ -173,7 +177,7 @@ class ElmoEncoder:
 
     @torch.no_grad()
     def _states(self, batch: list[list[str]]) -> list[torch.Tensor]:
-        """Each layer's states, as (sentences, tokens + 2, width)."""
+        """Return each layer's states, of shape (sentences, tokens + 2, width)."""
         # allennlp carries the LSTM's state from batch to batch, which makes a vector depend on earlier ones.
         self._model._elmo_lstm.reset_states()
         try:
@@ -187,7 +191,7 @@ class ElmoEncoder:
             ) from error
 
     def _token_vectors(self, batch: list[list[str]]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The character network's output, which is computed once for each distinct token, and a mask of the padding."""
+        """Run the character network once for each distinct token. Return its output and a mask of the padding."""
         numbers: dict[str, int] = {}
         rows = [[numbers.setdefault(token, len(numbers)) for token in (START, *tokens, END)] for tokens in batch]
         characters = self._character_ids([list(numbers)]).to(self.device)

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import read_json
-from neighborprobe.formats.places import cache_folder
+from neighborprobe.storage.files import cache_folder, read_json
 
 # Config, tokenizer and model code.
 SUPPORT_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken", "*.py")
@@ -23,7 +22,7 @@ ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 def model_files(names: Iterable[str], model: str) -> list[str]:
-    """Those of a model's files that transformers needs, with the weights in one format."""
+    """Return those of a model's files that transformers needs, with the weights in one format."""
     names = sorted(name for name in names if "/" not in name)
     weights = next((patterns for patterns in WEIGHT_FORMATS if patterns[0] in names), None)
     if weights is None or "config.json" not in names:
@@ -40,18 +39,18 @@ def model_files(names: Iterable[str], model: str) -> list[str]:
 
 
 def copy_folder(model: str, revision: str | None) -> Path:
-    """Where a user without a network puts a copy of a hub model."""
+    """Return where a user without a network puts a copy of a hub model."""
     return cache_folder() / "models" / model.replace("/", "--") / (revision or "main")
 
 
 def folder_files(folder: Path) -> list[str]:
-    """The files of a model's folder that loading can read, by their paths within it."""
+    """Return the files of a model's folder that loading can read, by their paths within it."""
     present = {path.name for path in folder.iterdir() if path.is_file()}
     return with_named_files(folder, [*model_files(present, str(folder)), *present.intersection(ADAPTER_FILES)])
 
 
 def with_named_files(folder: Path, files: Iterable[str]) -> list[str]:
-    """These files of a model's folder and those that they name, which may lie in a subfolder.
+    """Return these files of a model's folder and those that they name, which may lie in a subfolder.
 
     The rest of a subfolder does not count: it may hold anything, such as other checkpoints.
     """
@@ -64,7 +63,7 @@ def with_named_files(folder: Path, files: Iterable[str]) -> list[str]:
 
 
 def _named_files(path: Path) -> Iterator[str]:
-    """The shards of an index, and the weights, tokenizers and code that a config points to."""
+    """Yield the shards of an index, and the weights, tokenizers and code that a config points to."""
     try:
         content: dict[str, Any] = dict(read_json(path))
     except (OSError, ValueError, TypeError):  # Loading the model will say what is wrong with the file.

@@ -18,12 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neighborprobe.encoders.base import Batch, Context
-from neighborprobe.encoders.blanks import words_for_blanks
-from neighborprobe.encoders.entries import APOSTROPHE, probed_entries
+from neighborprobe.encoders.prompts import blank_of, words_for_blanks
 from neighborprobe.errors import InputError
-from neighborprobe.formats.letter_case import lower_cases
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.formats.text import as_text
+from neighborprobe.storage.blanks import BLANK
+from neighborprobe.storage.decoding import as_text
+from neighborprobe.storage.sentences import Sentences, Span
+from neighborprobe.storage.spelling import lower_cases
 
 BATCH_SIZE = 1024
 # Not str.split, which would also split tokens at non-breaking spaces.
@@ -34,15 +34,21 @@ LARGEST = float(np.finfo(np.float32).max)
 NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# Marks that stand between words, and are part of none. Brackets and quotes are found by their Unicode category.
+SEPARATORS = ',;:"\N{HORIZONTAL ELLIPSIS}\N{EM DASH}\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}'
+STOPS = ".!?\N{IDEOGRAPHIC FULL STOP}"
+DOTTED = re.compile(r"([^\W\d]{1,2}\.)+[^\W\d]{1,2}")  # u.s, Ph.D
+APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
 
 Entries = tuple[str, ...]  # the ways to write one word, the best first
-Row = tuple[int, str]  # its number in the file, and its text
+NumberedLine = tuple[int, str]  # its number in the file, and its text
 
 
 class WordVectorEncoder:
     """Looks words up in a file that may be far larger than memory should hold.
 
-    `lowercase` None tries a word as it is written and then in lower case; True and False try only one.
+    `member` names the file within a zip archive. With `lowercase` None, a word is tried as it is written and then in
+    lower case. True and False try only one of those.
     """
 
     context: Context = "none"
@@ -51,15 +57,10 @@ class WordVectorEncoder:
     def __init__(
         self, path: str, member: str | None = None, lowercase: bool | None = None, encoding: str = "utf-8"
     ) -> None:
-        self.path, self.member, self.lowercase, self.encoding = Path(path), member, lowercase, encoding
-        self.name = f"{path} ({member})" if member else str(path)
+        self.file = VectorFile(path, member, encoding)
+        self.name, self.width = self.file.name, self.file.width
+        self.lowercase = lowercase
         self.layers = [0]
-        self._vectors: dict[str, NDArray[np.float32]] = {}
-        self._sought: set[str] = set()
-        # The row of each token that could not be decoded, by what is left of it.
-        self._garbled: dict[str, int] = {}
-        with self._open() as file:
-            self.width, self._announced_rows, _ = self._read_start(file)
 
     def look_ahead(self, tables: Iterable[Sentences], words: Iterable[str] = ()) -> None:
         probed = (each for table in tables for row in range(len(table)) for each in probed_entries(table, row))
@@ -76,8 +77,6 @@ class WordVectorEncoder:
         self._probed_vectors(sentences)
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
-        if set(layers) - {0}:
-            raise InputError(f"{self.name} has only layer 0. Use `layers: [0]`.")
         vectors = self._probed_vectors(sentences)
         for start in range(0, len(sentences), BATCH_SIZE):
             batch = vectors[start : start + BATCH_SIZE]
@@ -99,22 +98,15 @@ class WordVectorEncoder:
         return [[known[word] for word in line] for line in probed]
 
     def _look_up(self, words: Iterable[Entries]) -> dict[Entries, NDArray[np.float32]]:
-        """Vectors of those words that have one. Reads the file once, and only for words not sought before."""
+        """Return the vector of each word that has one, under the first of its spellings that the file holds."""
         spellings = {word: self._spellings(word) for word in words}
-        if wanted := set(chain.from_iterable(spellings.values())) - self._sought:
-            self._vectors |= self._read(wanted)
-            self._sought |= wanted
+        self.file.load(set(chain.from_iterable(spellings.values())))
         known = {}
         for word, forms in spellings.items():
             for form in forms:
-                if form in self._vectors:
-                    known[word] = self._vectors[form]
+                if (vector := self.file.vector(form)) is not None:
+                    known[word] = vector
                     break
-                if number := self._garbled.get(NOT_ASCII.sub(UNDECODED, form)):
-                    raise InputError(
-                        f'{self.name}, row {number}: the word, perhaps "{form}", is not {self.encoding} text. '
-                        "Set the encoder's `encoding` to the file's, such as latin-1."
-                    )
         return known
 
     def _spellings(self, word: Entries) -> list[str]:
@@ -126,8 +118,67 @@ class WordVectorEncoder:
                 forms += {None: [form, *lower], True: lower, False: [form]}[self.lowercase]
         return [unicodedata.normalize("NFC", form) for form in dict.fromkeys(forms)]
 
-    def _read(self, wanted: set[str]) -> dict[str, NDArray[np.float32]]:
-        found, count = {}, 0
+
+def probed_entries(sentences: Sentences, row: int) -> list[Entries]:
+    """Return the entries under which each position's word may stand in a file, the best first.
+
+    A word is tried with the marks that belong to it, as in 's or u.s., and then without them.
+    """
+    text = sentences.texts[row]
+    if blank_of(sentences, row):
+        text = text.replace(BLANK, " " * len(BLANK))
+    entries: list[Entries] = []
+    for position, (start, end) in zip(sentences.positions, sentences.probed_spans(row), strict=True):
+        word = text[start:end].strip()
+        if f"{position}_span" not in sentences.columns:
+            entries.append((_with_marks(text, (start, end)), word))
+        else:
+            # A span's last word stands for it, as a word's last piece does. An empty one takes the word before it.
+            entries.append((word, *(word or text[:start]).split()[-1:]))
+    return entries
+
+
+def _with_marks(text: str, span: Span) -> str:
+    start, end = span
+    while start and _may_belong(text[start - 1]):
+        start -= 1
+    while end < len(text) and _may_belong(text[end]):
+        end += 1
+    word, marks = text[slice(*span)], text[span[1] : end]
+    if (stop := next((i for i, mark in enumerate(marks) if mark in STOPS), None)) is not None:
+        following = re.search(r"\w", text[end:])
+        # Files hold entries such as "here.", which would tell a context-free encoder where the sentence ends.
+        ends_sentence = not following or (following[0].isupper() and not word[0].isupper())
+        if ends_sentence:
+            end = span[1] + stop
+            if marks[stop] == "." and DOTTED.fullmatch(word):
+                end += 1
+    return text[start:end]
+
+
+def _may_belong(mark: str) -> bool:
+    category = unicodedata.category(mark)
+    return mark == APOSTROPHE or (category in ("Po", "Pd", "Pc") and mark not in SEPARATORS)
+
+
+class VectorFile:
+    """A text file with a token and its numbers in each row, of which only the wanted rows are kept in memory."""
+
+    def __init__(self, path: str, member: str | None, encoding: str) -> None:
+        self.path, self.member, self.encoding = Path(path), member, encoding
+        self.name = f"{path} ({member})" if member else str(path)
+        self._vectors: dict[str, NDArray[np.float32]] = {}
+        self._sought: set[str] = set()
+        # The row of each token that could not be decoded, by what is left of it.
+        self._garbled: dict[str, int] = {}
+        with self._open() as file:
+            self.width, self._announced_rows, _ = self._read_start(file)
+
+    def load(self, tokens: set[str]) -> None:
+        """Search the file for these tokens, unless all of them were sought before."""
+        wanted, count = tokens - self._sought, 0
+        if not wanted:
+            return
         with self._open() as file:
             for number, line in self._read_start(file)[-1]:
                 count += 1
@@ -138,8 +189,8 @@ class WordVectorEncoder:
                     token = self._split(number, line)[0]
                 token = unicodedata.normalize("NFC", token)
                 # Files list frequent words first, so the first of two equal tokens is the better trained.
-                if token in wanted and token not in found:
-                    found[token] = self._vector(number, line)
+                if token in wanted and token not in self._vectors:
+                    self._vectors[token] = self._parse(number, line)
                 elif UNDECODED in token and token.replace(UNDECODED, "").isascii():
                     self._garbled.setdefault(NOT_ASCII.sub(UNDECODED, token), number)
         if count < self._announced_rows:
@@ -147,10 +198,21 @@ class WordVectorEncoder:
                 f"{self.name} is cut off: its first row announces {self._announced_rows} vectors, and it has {count}. "
                 "Download it again or, if you shortened it, correct that row."
             )
-        return found
+        self._sought |= wanted
 
-    def _read_start(self, file: IO[str]) -> tuple[int, int, Iterator[Row]]:
-        """The width of the vectors, their number if a header gives it or else 0, and the rows that hold them."""
+    def vector(self, token: str) -> NDArray[np.float32] | None:
+        """Return the vector of a token that was loaded, or None if the file has none."""
+        if token in self._vectors:
+            return self._vectors[token]
+        if number := self._garbled.get(NOT_ASCII.sub(UNDECODED, token)):
+            raise InputError(
+                f'{self.name}, row {number}: the word, perhaps "{token}", is not {self.encoding} text. '
+                "Set the encoder's `encoding` to the file's, such as latin-1."
+            )
+        return None
+
+    def _read_start(self, file: IO[str]) -> tuple[int, int, Iterator[NumberedLine]]:
+        """Return the width of the vectors, their number if a header gives it or else 0, and their rows."""
         lines = ((number, line.rstrip(" \t\n")) for number, line in enumerate(file, 1))
         rows = (row for row in lines if row[1])
         first = next(rows, None)
@@ -178,7 +240,7 @@ class WordVectorEncoder:
             raise self._bad_row(number, f"expected a word and {self.width} numbers, not {len(fields) - 1}")
         return " ".join(token), values
 
-    def _vector(self, number: int, line: str) -> NDArray[np.float32]:
+    def _parse(self, number: int, line: str) -> NDArray[np.float32]:
         token, values = self._split(number, line)
         for value in values:
             if not NUMBER.fullmatch(value) or not abs(float(value)) <= LARGEST:

@@ -1,1 +1,1 @@
-"""Figures drawn from the result tables."""
+"""The figures of a study. figure.py is the way in, and registry.py says which module draws each kind."""

@@ -1,165 +1,158 @@
 """The gain over the context-free baseline, by layer: at the named words, and against the distance from the target."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
-from neighborprobe.analysis.gain import summary_with_gains
-from neighborprobe.analysis.inference import Evidence
-from neighborprobe.figures import accuracies, style
-from neighborprobe.figures.look import PLAIN, Look, even_parts
-from neighborprobe.figures.sheet import Legend, Sheet, annotate
-from neighborprobe.figures.subject import ShownTask, Subject
-from neighborprobe.formats.runs import load_runs
+from neighborprobe.analysis.probe_tables import summary_with_gains
+from neighborprobe.analysis.results import Results
+from neighborprobe.config.drawings import Drawing
+from neighborprobe.figures import content, style
+from neighborprobe.figures.content import TaskDisplay, describe_tasks
+from neighborprobe.figures.layout import Appearance, StackedFigure, annotate, even_parts, text_width, wrap
+from neighborprobe.figures.lines import Axis, Line, LineStyle, Panel, draw_panel, signed_axis
+from neighborprobe.figures.style import SMALL_TYPE, WORD_GAP
 
 COLUMNS = [
     *("task", "encoder", "layer", "classifier", "position", "distance", "runs", "sentences"),
     *("gain", "low", "high", "interval", "accuracy", "baseline_accuracy"),
 ]
 LAYERS_IN_LEGEND = 7
-# Of the room between two words, for the layers of one.
-SPREAD = 0.5
+# The layers of one word stand side by side, over this share of the distance between two words.
+LAYER_SPREAD = 0.5
 # In inches.
-LEFT, GAP, HEIGHT, WIDEST_UNBROKEN_WORD, WORD_GAP = 0.55, 0.15, 1.45, 0.9, 0.06
+LEFT, GAP, HEIGHT, WIDEST_WORD = 0.55, 0.15, 1.45, 0.9
 
-# Where each position stands on a panel's axis.
+# Where each position stands on a panel's x axis.
 Places = dict[str, int]
-# The colour of each layer.
-Shades = dict[int, tuple[float, float, float]]
 
 
-def draw_gain(subject: Subject) -> Sheet:
-    (task,) = subject.tasks
-    if subject.has_needless_baselines:
-        summary = summary_with_gains(Evidence(load_runs(subject.receipts), subject.loaded_tasks), subject.baselines)
+def draw_gain(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
+    """Draw what each encoder's layers add to its context-free vectors, for one task."""
+    (task,), design = describe_tasks(results, drawing), results.design
+    if results.gain_baselines(drawing.tasks):
+        summary = drawing.own_rows(results.table("summary"))
     else:
-        summary = subject.table("summary")
-    return draw_gains(summary, task, subject.title, subject.encoder_names, subject.look)
+        # The task has turned out to be matched, so summary.tsv has no gain for it.
+        encoders = [*drawing.encoders, *design.baseline_titles(drawing.tasks)]
+        probes = results.probes(drawing.tasks, encoders, [drawing.classifier], kept=encoders)
+        summary = summary_with_gains(probes, {task.name: design.gain_baselines[task.name]})
+    return plot_gains(summary, task, results.config.offsets(task.name), appearance)
 
 
-def draw_gains(
-    summary: pd.DataFrame, task: ShownTask, title: str, encoder_names: dict[str, str], look: Look = PLAIN
-) -> Sheet:
-    """Panels for each encoder, from one task's and classifier's rows of the summary."""
-    offsets = task.offsets or {}
-    rows = pd.concat([summary[summary.encoder == encoder] for encoder in encoder_names])
-    rows = rows.assign(low=rows.gain_ci_low, high=rows.gain_ci_high, interval="words")
+@style.drawing_style()
+def plot_gains(summary: pd.DataFrame, task: TaskDisplay, offsets: Places, appearance: Appearance) -> StackedFigure:
+    """Plot one task's and classifier's rows of the summary. `offsets` has the positions within the task's reach."""
+    rows = pd.concat([summary[summary.encoder == encoder] for encoder in appearance.encoder_names])
+    rows = rows.assign(value=rows.gain, low=rows.gain_ci_low, high=rows.gain_ci_high, interval="words")
     rows["distance"] = rows.position.map(offsets).astype("Int64")
-    values = np.r_[-1, 1, rows[["gain", "low", "high"]].to_numpy(float).flat]
-    levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(np.nanmin(values), np.nanmax(values))
-    missing = "Some gains have no interval over words." * bool((rows.gain.notna() & rows.low.isna()).any())
-    with style.print_style():
-        sheet = Sheet(look.width, title, [[(style.interval_key(), f"paired {accuracies.interval_name('words')}")]])
-        for encoder, name in encoder_names.items():
-            cells = rows[rows.encoder == encoder]
-            layers = sorted(set(cells.layer))
-            colour = look.colours(encoder_names)[encoder]
-            shades = dict(zip(layers, style.line_shades(colour, len(layers)), strict=True))
-            sheet.write(name, weight="bold")
-            sheet.key(_layer_keys(shades))
-            for line in _arrange(cells, offsets, look):
-                left = LEFT
-                for places, width in line:
-                    axes = sheet.panel(left, width, HEIGHT)
-                    _draw_layers(axes, cells, places, shades, joined=places is offsets)
-                    _frame(axes, places, task.target, list(levels), is_first=left == LEFT)
-                    label = _label_distances if places is offsets else _label_words
-                    label(axes, cells, places, width, task, look)
-                    left += width + GAP
-                sheet.settle()
-        sheet.write(missing, style.SMALL_TYPE)
-    predicted = "label" if task.feature == task.name else task.feature
-    caption = accuracies.paragraph(
-        f"What the layers of {accuracies.listed(encoder_names.values())} add to each word's vector: the accuracy of",
-        f"{rows.classifier.iloc[0]} probes that predict the {predicted} of the {task.target or 'sentence'},",
+    y_axis = signed_axis("Gain over context-free\n(points)", rows[["gain", "low", "high"]], least_range=(-1, 1))
+    missing = content.note_missing_intervals(rows.gain, rows.low, "gains")
+
+    figure = StackedFigure(appearance)
+    figure.add_legend([(style.error_bar_key(), f"paired {content.interval_name('words')}")])
+    for encoder, name in appearance.encoder_names.items():
+        cells = rows[rows.encoder == encoder]
+        layers = sorted(set(cells.layer))
+        line_styles = dict(
+            zip(layers, map(LineStyle, appearance.colours[encoder].line_shades(len(layers))), strict=True)
+        )
+        in_legend = dict.fromkeys(layers[round(i)] for i in np.linspace(0, len(layers) - 1, LAYERS_IN_LEGEND))
+        figure.add_text(name, weight="bold")
+        figure.add_legend([(line_styles[layer].key(), f"layer {layer}") for layer in in_legend])
+        for row in _arrange(cells, offsets, appearance):
+            for places, panel in row:
+                by_distance = places is offsets
+                if by_distance:
+                    x_axis = _distance_axis(cells, places, panel.width, appearance.position_name(str(task.target)))
+                else:
+                    x_axis = _word_axis(cells, places, panel.width, appearance)
+                lines = _layer_lines(cells, places, line_styles, are_joined=by_distance)
+                axes = draw_panel(figure, panel, lines, x_axis, y_axis, [0], "no sentence")
+                axes.yaxis.labelpad = 1
+                if task.target in places:
+                    _mark_target(axes, places[task.target], with_label=not by_distance)
+            figure.end_row()
+    figure.add_text(missing, SMALL_TYPE)
+
+    encoders, runs = content.join_distinct(appearance.encoder_names.values()), content.count_range(rows.runs, "run")
+    caption = content.paragraph(
+        f"What the layers of {encoders} add to each word's vector: the accuracy of",
+        f"{rows.classifier.iloc[0]} probes that predict the {task.predicted} of the {task.target or 'sentence'},",
         "less that of the same probes on the model's context-free vector of the same word, in points.",
         "Where a word's own form shows the label, a gain need not come from other words.",
         "Deeper layers are darker, and the target word is shaded." if task.target else "Deeper layers are darker.",
-        f"Error bars are paired 95% intervals over words, {accuracies.covered('words', rows)}.",
+        f"Error bars are paired 95% intervals over words, {content.what_is_covered('words', rows)}.",
         missing,
-        f"Each gain is the mean of {accuracies.spread(rows.runs, 'run')} on the n test sentences that have the word.",
+        f"Each gain is the mean of {runs} on the n test sentences that have the word.",
     )
-    return sheet.finish(rows[COLUMNS], caption)
+    return figure.finish(rows[COLUMNS], caption)
 
 
-def _arrange(cells: pd.DataFrame, offsets: Places, look: Look) -> list[list[tuple[Places, float]]]:
-    """Lines of panels, each with its width. The named words stand beside the distances if both fit."""
-    room = look.width - LEFT - style.MARGIN
+def _arrange(cells: pd.DataFrame, offsets: Places, appearance: Appearance) -> list[list[tuple[Places, Panel]]]:
+    """Return the rows of panels. The named words stand beside the distances if both fit, and otherwise above them."""
+    usable = appearance.settings.inches - LEFT - style.MARGIN
+    distances = [[(offsets, Panel(LEFT, usable, HEIGHT, True))]] if offsets else []
     named = [position for position in cells.position.unique() if position not in offsets]
     if not named:
-        return [[(offsets, room)]]
-    texts = [text for position in named for text in (look.position(position), _count(cells, position))]
-    pitch = min(max(style.text_width(text, style.SMALL_TYPE) for text in texts), WIDEST_UNBROKEN_WORD) + 2 * WORD_GAP
-    parts = [{position: i for i, position in enumerate(part)} for part in even_parts(named, int(room / pitch))]
-    if offsets and (width := pitch * len(named)) < 0.4 * room:
-        width = max(width, room * len(named) / (len(named) + len(offsets) + 2))
-        return [[(parts[0], width), (offsets, room - GAP - width)]]
-    return [[(part, room * len(part) / len(parts[0]))] for part in parts] + [[(offsets, room)]] * bool(offsets)
+        return distances
+    texts = [text for position in named for text in (appearance.position_name(position), _count(cells, position))]
+    pitch = min(max(text_width(text, SMALL_TYPE) for text in texts), WIDEST_WORD) + 2 * WORD_GAP
+    parts = [{position: i for i, position in enumerate(part)} for part in even_parts(named, int(usable / pitch))]
+    if offsets and pitch * len(named) < 0.4 * usable:
+        width = max(pitch * len(named), usable * len(named) / (len(named) + len(offsets) + 2))
+        beside = Panel(LEFT + width + GAP, usable - GAP - width, HEIGHT, False)
+        return [[(parts[0], Panel(LEFT, width, HEIGHT, True)), (offsets, beside)]]
+    return [[(part, Panel(LEFT, usable * len(part) / len(parts[0]), HEIGHT, True))] for part in parts] + distances
 
 
-def _draw_layers(axes: Axes, cells: pd.DataFrame, places: Places, shades: Shades, joined: bool) -> None:
-    for i, (layer, colour) in enumerate(shades.items()):
-        own = cells[cells.layer == layer].set_index("position").loc[list(places)]
-        x = np.array(list(places.values())) + SPREAD * ((i + 0.5) / len(shades) - 0.5)
-        axes.vlines(x, own.low, own.high, color=colour, linewidth=0.7, gid=f"intervals {layer}")
-        axes.plot(x, own.gain, "o-" if joined else "o", color=colour, markersize=2.5, lw=1, gid=f"gain {layer}")
+def _layer_lines(
+    cells: pd.DataFrame, places: Places, line_styles: dict[int, LineStyle], are_joined: bool
+) -> list[Line]:
+    lines = []
+    for i, (layer, line_style) in enumerate(line_styles.items()):
+        points = cells[cells.layer == layer].set_index("position").loc[list(places)]
+        points["x"] = np.array(list(places.values())) + LAYER_SPREAD * ((i + 0.5) / len(line_styles) - 0.5)
+        lines.append(
+            Line(
+                f"gain {layer}", line_style if are_joined else line_style._replace(dashes="none"), points, "error bars"
+            )
+        )
+    return lines
 
 
-def _frame(axes: Axes, places: Places, target: str | None, levels: Sequence[float], is_first: bool) -> None:
-    room = 0.03 * (levels[-1] - levels[0])
-    axes.set(yticks=levels if is_first else [], ylabel="Gain over context-free\n(points)" * is_first)
-    axes.set(xlim=(min(places.values()) - 0.5, max(places.values()) + 0.5), ylim=(levels[0] - room, levels[-1] + room))
-    axes.yaxis.labelpad = 1
-    axes.hlines(levels, *axes.get_xlim(), color=style.GRID, linewidth=0.4, zorder=0.5)
-    axes.axhline(0, color=style.INK, linewidth=0.7, linestyle=style.DASHES, zorder=1)
-    axes.tick_params(length=2, width=0.6, pad=2, labelsize=style.SMALL_TYPE)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines["left"].set_visible(is_first)
-    if target in places:
-        axes.axvspan(places[target] - 0.5, places[target] + 0.5, color=style.TARGET_SHADE, lw=0, zorder=0)
+def _mark_target(axes: Axes, place: int, with_label: bool) -> None:
+    axes.axvspan(place - 0.5, place + 0.5, color=style.TARGET_SHADE, linewidth=0, zorder=0)
+    if with_label:
+        annotate(axes, "target", (place, axes.get_ylim()[1]), (0, 1), size=SMALL_TYPE, va="bottom")
 
 
 def _count(cells: pd.DataFrame, position: str) -> str:
     return f"n={int(cells.sentences[cells.position == position].iloc[0]):,}"
 
 
-def _label_words(axes: Axes, cells: pd.DataFrame, places: Places, width: float, task: ShownTask, look: Look) -> None:
-    names = [
-        style.wrap(look.position(position), width / len(places) - WORD_GAP, style.SMALL_TYPE) for position in places
-    ]
-    labels = [f"{name}\n{_count(cells, position)}" for name, position in zip(names, places, strict=True)]
-    axes.set_xticks(list(places.values()), labels)
-    axes.set_xlabel("Word")
-    if task.target in places:
-        place = (places[task.target] + 0.5) / len(places), 1
-        annotate(axes, "target", place, (0, 1), xycoords="axes fraction", size=style.SMALL_TYPE, va="bottom")
+def _word_axis(cells: pd.DataFrame, places: Places, width: float, appearance: Appearance) -> Axis:
+    labels = []
+    for position in places:
+        name = wrap(appearance.position_name(position), width / len(places) - WORD_GAP, SMALL_TYPE)
+        labels.append(f"{name}\n{_count(cells, position)}")
+    return Axis((-0.5, len(places) - 0.5), range(len(places)), "Word", labels)
 
 
-def _label_distances(
-    axes: Axes, cells: pd.DataFrame, places: Places, width: float, task: ShownTask, look: Look
-) -> None:
-    labels = {
-        offset: f"{f'{offset:+d}' if offset else 'target'}\n{_count(cells, name)}".replace("-", "\N{MINUS SIGN}")
-        for name, offset in places.items()
-    }
-    widest, pitch = max(style.text_width(label, style.SMALL_TYPE) for label in labels.values()), width / len(places)
+def _distance_axis(cells: pd.DataFrame, offsets: Places, width: float, target: str) -> Axis:
+    """Return an x axis that labels the target, and as many evenly spaced distances as fit."""
+    labels = {}
+    for position, offset in offsets.items():
+        name = f"{offset:+d}".replace("-", "\N{MINUS SIGN}") if offset else "target"
+        labels[offset] = f"{name}\n{_count(cells, position)}"
+    first, last = min(labels), max(labels)
+    widest, pitch = max(text_width(label, SMALL_TYPE) for label in labels.values()), width / len(offsets)
     step = math.ceil((widest + WORD_GAP) / pitch)
-    # A label at the very end would reach beyond the panel.
-    shown = [
-        offset
-        for i, offset in enumerate(labels)
-        if offset % step == 0 and (not offset or pitch * (min(i, len(labels) - 1 - i) + 0.5) + 0.05 >= widest / 2)
-    ]
-    axes.set_xticks(shown, [labels[offset] for offset in shown])
-    axes.set_xlabel(style.wrap(f"Words from the {look.position(str(task.target))}", width))
 
+    def stays_within_panel(offset: int) -> bool:
+        return pitch * (min(offset - first, last - offset) + 0.5) + 0.05 >= widest / 2
 
-def _layer_keys(shades: Shades) -> Legend:
-    layers = list(shades)
-    keyed = dict.fromkeys(layers[round(i)] for i in np.linspace(0, len(layers) - 1, LAYERS_IN_LEGEND))
-    return [(Line2D([], [], color=shades[n], marker="o", markersize=2.5, lw=1), f"layer {n}") for n in keyed]
+    ticks = [offset for offset in labels if offset == 0 or (offset % step == 0 and stays_within_panel(offset))]
+    return Axis((first - 0.5, last + 0.5), ticks, wrap(f"Words from the {target}", width), [labels[t] for t in ticks])

@@ -1,4 +1,4 @@
-"""Facts that hold by construction, checked with whole forward passes on a few of a task's pairs."""
+"""Check facts that hold by construction, with whole forward passes on a few of a task's pairs."""
 
 from collections.abc import Iterator
 from os.path import commonprefix
@@ -6,97 +6,126 @@ from os.path import commonprefix
 import numpy as np
 from numpy.typing import NDArray
 
-from neighborprobe.formats.effects import Control
-from neighborprobe.formats.sentences import BLANK
-from neighborprobe.interventions.items import NONE, Items
-from neighborprobe.interventions.scoring import Scorer
+from neighborprobe.interventions.language_model import LanguageModel
+from neighborprobe.interventions.patching import Scorer
+from neighborprobe.interventions.questions import Questions, RowIndices, TokenizedTask, add_up, ask_log_odds
+from neighborprobe.storage.blanks import BLANK
+from neighborprobe.storage.effects import Control
 
-ROWS = 3
+CHECKED_ROWS = 3
 # Two correct float32 passes of pythia-70m differ by up to 0.015.
 TOLERANCE = 0.05
-# For each row and position: the effect that a control expects, or NaN where it says nothing.
-Expectation = NDArray[np.floating]
+# An effect for each row and position, or NaN where there is none to check.
+ControlEffects = NDArray[np.floating]
 
 
-def check_swaps(plain: Scorer, used: Scorer, depth: int) -> list[Control]:
-    """`plain` skips nothing here, so that each control can fail. `used` is what computes the task's effects."""
-    items = plain.items
-    if not (rows := _sample(items)):
+def check_swaps(model: LanguageModel, task: TokenizedTask) -> list[Control]:
+    """Swap whole vectors of the residual stream, and compare the effects on the log-odds with those that must be."""
+    rows = _sample_rows(task)
+    if len(rows) == 0:
         return []
-    together = list(dict.fromkeys([*rows, *items.sources[rows].tolist()]))
-    chunk, chosen = plain.read(together), np.array(rows)
-    before = plain.score(chunk, rows, items.log_odds).cpu().numpy()
-    in_source = plain.score(chunk, range(len(rows)), [items.ask_source(row) for row in rows]).cpu().numpy()
-    targets, others = np.array([_roles(items, row) for row in rows]).swapaxes(0, 1)
-    earlier = np.array([_before_target(items, row) for row in rows])
-    own = used.read(together)
-    own_before = used.before(own, items.log_odds)
+    # With more than two labels, a source has a source of its own, so the chunks hold whole pairs.
+    partners = [row for pair in task.pairs if not set(pair).isdisjoint(rows) for row in pair]
+    whole_pairs = list(dict.fromkeys([*rows, *task.sources[rows], *partners]))
+    # The plain runner skips no cell here, so that each control can fail.
+    plain = Scorer(task, model.plain_runner(), task.log_odds)
+    chunk = plain.read(whole_pairs)
+    before = plain.scores(chunk, rows).cpu().numpy()
+    in_source = Scorer(task, plain.runner, _ask_sources(task, rows)).scores(chunk, np.arange(len(rows))).cpu().numpy()
+    is_target, is_other = np.array([_roles(task, row) for row in rows]).swapaxes(0, 1)
+    is_earlier = np.array([_before_target(task, row) for row in rows])
+    cells = np.nonzero(task.can_swap(rows))
+    if model.fast_runner:
+        fast = Scorer(task, model.fast_runner, task.log_odds)
+        fast_chunk = fast.read(whole_pairs)
+        fast_before = fast.clean_scores(fast_chunk)
+
     controls: list[Control] = []
+    depth = model.layers[-1]
     for layer in sorted({0, depth // 2, depth}):
-        cells = np.nonzero((items.places[chosen] != NONE) & (items.places[items.sources[chosen]] != NONE))
-        swapped = plain.vectors(chunk, items.sources[chosen], layer)
-        after = plain.after(chunk, chosen, layer, items.log_odds, swapped, (cells[0], cells[1]))
-        real = np.full(targets.shape, np.nan)
-        real[cells] = before[cells[0]] - after.cpu().numpy()
-        expectations = {"before_target": np.where(earlier, 0, np.nan)}
+        swapped = plain.vectors(chunk, task.sources[rows], layer)
+        after = plain.patched_scores(chunk, rows, layer, swapped, cells)
+        effects = np.full(is_target.shape, np.nan)
+        effects[cells] = before[cells[0]] - after.cpu().numpy()
+        expectations = {"before_target": np.where(is_earlier, 0, np.nan)}
         if layer == 0:
-            expectations["whole_preference"] = np.where(targets, (before - in_source)[:, None], np.nan)
-            expectations["other_word"] = np.where(others, 0, np.nan)
+            expectations["whole_preference"] = np.where(is_target, (before - in_source)[:, None], np.nan)
+            expectations["other_word"] = np.where(is_other, 0, np.nan)
         for name, expected in expectations.items():
-            controls += _compare(name, layer, items, np.where(np.isnan(real), np.nan, expected), real)
-        if used.runner is not plain.runner:
-            found = used.effects(own, layer, items.log_odds, lambda _, source: source, own_before)[: len(rows)]
-            controls += _compare("fast_path", layer, items, real, found)
+            controls += _compare(name, layer, task, np.where(np.isnan(effects), np.nan, expected), effects)
+        if model.fast_runner:
+            found = fast.effects(fast_chunk, layer, lambda _, source: source, fast_before)
+            controls += _compare("fast_path", layer, task, effects, found[: len(rows)])
     return controls
 
 
-def _sample(items: Items) -> list[int]:
-    """Rows spread over the table, with those that differ from their source in one token if there are any."""
-    usable = [row for row, source in enumerate(items.sources) if source != NONE and items.answers[row]]
-    rows = [row for row in usable if _only_difference(items, row) is not None] or usable
-    return sorted({rows[i] for i in np.linspace(0, len(rows) - 1, ROWS).astype(int)}) if rows else []
+def _sample_rows(task: TokenizedTask) -> RowIndices:
+    """Choose rows from all over the table, among those that differ from their source in one token if there are any."""
+    rows = task.swappable_rows(range(len(task.prompts)))
+    if minimal := [row for row in rows if _only_difference(task, row) is not None]:
+        rows = np.array(minimal)
+    return np.unique(rows[np.linspace(0, len(rows) - 1, min(CHECKED_ROWS, len(rows))).astype(int)])
 
 
-def _only_difference(items: Items, row: int) -> int | None:
-    own, other = items.prompts[row], items.prompts[items.sources[row]]
-    places = [place for place, (first, second) in enumerate(zip(own, other, strict=False)) if first != second]
-    return places[0] if len(own) == len(other) and len(places) == 1 else None
+def _ask_sources(task: TokenizedTask, rows: RowIndices) -> Questions:
+    """Ask for the log-odds of each row's own two answers in its source's sentence."""
+    by_row = []
+    for row in rows:
+        source, answers = task.sources[row], task.answers[row]
+        by_row.append(ask_log_odds(task.prompts[source], task.blanks[source], answers) if answers else [])
+    return Questions(by_row, add_up)
 
 
-def _roles(items: Items, row: int) -> tuple[list[bool], list[bool]]:
-    """Which positions end in the one token that differs, and which are other words.
+def _only_difference(task: TokenizedTask, row: int) -> int | None:
+    """Return the place of the one token in which a row differs from its source, if that is how they differ."""
+    own, other = task.prompts[row], task.prompts[task.sources[row]]
+    if len(own) != len(other):
+        return None
+    places = [place for place in range(len(own)) if own[place] != other[place]]
+    return places[0] if len(places) == 1 else None
+
+
+def _roles(task: TokenizedTask, row: int) -> tuple[list[bool], list[bool]]:
+    """Tell which positions end in the one token that differs, and which are other words.
 
     Both are judged from the text, so that a word that was given the wrong token fails its control.
     """
-    both = row, items.sources[row]
-    words = list(zip(*map(items.sentences.probed_words, both), strict=True))
+    source, place = task.sources[row], _only_difference(task, row)
+    words = list(zip(task.sentences.probed_words(row), task.sentences.probed_words(source), strict=True))
     # In a few models, the embedding layer already mixes tokens.
-    if (place := _only_difference(items, row)) is None or not items.encoder.observation.has_plain_embeddings:
+    if place is None or not task.encoder.observation.has_plain_embeddings:
         return [False] * len(words), [False] * len(words)
-    ends = [items.encoder.tokenizer.decode(items.prompts[i][place]).strip().removeprefix("##").lower() for i in both]
+    own_end, other_end = (
+        task.encoder.tokenizer.decode(task.prompts[each][place]).strip().removeprefix("##").lower()
+        for each in (row, source)
+    )
+    is_target, is_other = [], []
+    for own, other in words:
+        stem = own.lower().removesuffix(own_end)
+        is_target.append(own_end != other_end and own.lower() == stem + own_end and other.lower() == stem + other_end)
+        # A left-to-right model answers at the token before the blank, which may be the target.
+        is_other.append(own == other and not (own == BLANK and place == task.blanks[row]))
+    return is_target, is_other
 
-    def is_target(pair: tuple[str, ...]) -> bool:
-        stem = pair[0].lower().removesuffix(ends[0])
-        return ends[0] != ends[1] and [word.lower() for word in pair] == [stem + end for end in ends]
 
-    # A left-to-right model answers at the token before the blank, which may be the target.
-    others = [own == other and not (own == BLANK and place == items.blanks[row]) for own, other in words]
-    return list(map(is_target, words)), others
-
-
-def _before_target(items: Items, row: int) -> list[bool]:
-    """Which positions a left-to-right model reads before the row and its source part ways."""
-    sentences = items.sentences
-    shared = commonprefix([sentences.texts[row], sentences.texts[items.sources[row]]])
-    spans = zip(sentences.probed_spans(row), sentences.probed_spans(items.sources[row]), strict=True)
+def _before_target(task: TokenizedTask, row: int) -> list[bool]:
+    """Tell which positions a left-to-right model reads before the row and its source part ways."""
+    sentences, source = task.sentences, task.sources[row]
+    if task.encoder.context != "left":
+        return [False] * len(sentences.positions)
+    shared = commonprefix([sentences.texts[row], sentences.texts[source]])
+    spans = zip(sentences.probed_spans(row), sentences.probed_spans(source), strict=True)
     # Unless a space follows, a word's last token may hold the next characters too.
-    return [items.encoder.context == "left" and own == other and shared[own[1] :][:1] == " " for own, other in spans]
+    return [own == other and shared.startswith(" ", own[1]) for own, other in spans]
 
 
-def _compare(name: str, layer: int, items: Items, expected: Expectation, found: Expectation) -> Iterator[Control]:
-    """For each position that the control speaks of, the row that is furthest off."""
-    for j, position in enumerate(items.sentences.positions):
-        if len(rows := np.flatnonzero(~np.isnan(expected[:, j]))):
+def _compare(
+    name: str, layer: int, task: TokenizedTask, expected: ControlEffects, found: ControlEffects
+) -> Iterator[Control]:
+    """Yield a control for each position in which something is expected, from the row that is furthest off."""
+    for j, position in enumerate(task.sentences.positions):
+        rows = np.flatnonzero(~np.isnan(expected[:, j]))
+        if len(rows):
             errors = np.abs(expected[rows, j] - found[rows, j])
             worst = rows[errors.argmax()]
             passed = bool(errors.max() <= TOLERANCE)

@@ -1,6 +1,7 @@
 # What the report says of each table and column. A column is [heading, kind, explanation].
 # Kinds: name, text, count, percent (rounded to what the sentences can bear), number, p and flag.
 # An interval is listed once, without `_low` and `_high`. A column that is not listed is shown as its file has it.
+# In a column's explanation, {score} stands for the unit of an effect.
 
 keys:
   task: [task, name, "What is predicted, and on which sentences."]
@@ -21,7 +22,7 @@ columns:
   gain: [gain, percent, "Accuracy minus that of the context-free baseline, in points."]
   gain_ci: [gain's interval, percent, "The paired 95% interval over test words and runs."]
   method: [method, name, "The intervention. whole swaps the vector for that of the paired sentence; mean, probe and das swap one direction; erase removes the feature; random, das_control and erase_random are controls."]
-  effect: [effect, number, "The log-odds that the expected word loses against its foil. Empty where it is not defined."]
+  effect: [effect, number, "The {score} that the expected word loses against its foil. Empty where it is not defined."]
   log_odds: [log-odds, number, "log p(expected) minus log p(foil), without any intervention. A negative one is a wrong answer."]
   p: [p, p, "The p-value, not corrected."]
   p_holm: [p (Holm), p, "p with Holm's correction for the number of tests."]
@@ -59,7 +60,7 @@ tables:
     about: *compared
     columns:
       <<: *comparisons
-      difference: [difference, number, "In log-odds."]
+      difference: [difference, number, "In {score}."]
       word_ci: [over words, number, "The 95% interval over test words, paired where they are shared. It is not corrected."]
       first_value: [first, number, "The first side's effect."]
       second_value: [second, number, "The second's."]

@@ -1,20 +1,24 @@
 """Result tables as the page shows them: rounded, with each interval in one cell, and every column explained."""
 
+import math
 import re
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 import yaml
 
-from neighborprobe.report.checks import has_failed
-from neighborprobe.report.comparison_findings import COMPARED
-from neighborprobe.report.study import Row, Study, number
+from neighborprobe.analysis.chance import majority_share
+from neighborprobe.analysis.results import Results
 from neighborprobe.report.wording import distinct, points, rounded
 
+# What the report says of each table and column.
+GLOSSARY = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_text(encoding="utf-8"))
+# The columns that get a menu above the tables.
 FILTERS = ("task", "encoder", "layer", "position", "classifier", "condition", "method")
-RESULTS = ("gain", "accuracy", "difference", "effect", "selectivity", "compression", "error")
+# The first of a table's columns that is among these is set in bold.
+MAIN_COLUMNS = ("gain", "accuracy", "difference", "effect", "selectivity", "compression", "error")
 # A table with a probe's accuracy and its intervals starts with the names of the cell, and then these.
 LEADING = ("gain", "gain_ci", "accuracy", "word_ci", "baseline_accuracy", "chance")
 TRAILING = ("sentences", "runs", "most_missed", "note")
@@ -22,152 +26,222 @@ TRAILING = ("sentences", "runs", "most_missed", "note")
 SHAREABLE = ("classifier", "runs", "sentences", "first_sentences", "second_sentences")
 # In characters. A longer word may be broken anywhere.
 LONGEST_WORD, TEXT_WIDTH = 24, 18
-# How many characters each has room for. A wider table is set there as a card for each row.
-ROOM = {"phone": 42, "page": 132, "screen": 180}
+# How many characters fit across each medium. A wider table is set there as a card for each row.
+MEDIUM_WIDTHS = {"phone": 42, "page": 132, "screen": 180}
 
 
 class Column(NamedTuple):
+    """A column on the page. glossary.yaml gives its heading, kind and meaning."""
+
     key: str
     heading: str
     kind: str
     meaning: str
-    is_interval: bool
-    is_in_file: bool
-
-    @property
-    def source(self) -> str:
-        """What the file calls it."""
-        return f"{self.key}_low, {self.key}_high" if self.is_interval else self.key
+    sources: tuple[str, ...]  # the table's column that it shows, or the two ends of an interval
 
 
-class Line(NamedTuple):
-    cells: list[str]
-    options: dict[str, str]  # for each filter, the numbers of the options that show the row
+class ShownRow(NamedTuple):
+    """A row on the page."""
+
+    cells: Sequence[str]
+    options: dict[str, str]  # for each menu, the numbers of the options that show the row
     has_failed: bool
 
 
-class Table(NamedTuple):
+class ShownTable(NamedTuple):
+    """What the macro `table` of parts.html lays out."""
+
     name: str
+    in_file: list[str]  # the columns of its file, if it has one
     title: str
     about: str
     columns: list[Column]
-    lines: list[Line]
+    lines: list[ShownRow]
     shared: list[tuple[Column, str]]  # what all rows have in common, and so needs no column
-    fits: str  # the narrowest key of ROOM that holds it, or "nothing"
+    fits: str  # the narrowest medium that holds it, or "nothing"
 
     @property
-    def result(self) -> str | None:
-        """The column to look at first."""
-        return next((column.key for column in self.columns if column.key in RESULTS), None)
+    def main_column(self) -> str | None:
+        return next((column.key for column in self.columns if column.key in MAIN_COLUMNS), None)
 
 
-@cache
-def glossary() -> dict[str, Any]:
-    return dict(yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_text(encoding="utf-8")))
+def has_failed(table: pd.DataFrame) -> pd.Series:
+    """Mark the rows that fail a check. Any table may be given."""
+    verdicts = table.reindex(columns=["severity", "at_chance", "passed"])
+    return verdicts.severity.eq("serious") | verdicts.at_chance.eq(False) | verdicts.passed.eq(False)
 
 
-class Tables:
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self._conditions = {name for task in study.tasks.values() for name in task.conditions.tolist()}
-        found = {
-            key: distinct(
-                value for name, rows in study.tables.items() for row in rows for value in self._values(name, row, key)
-            )
-            for key in FILTERS
+def failed_rows(results: Results, name: str) -> pd.DataFrame:
+    """Return the rows of a check's table that failed. There are none if the study does not have that check."""
+    table = results.tables.get(name, pd.DataFrame(columns=["task", "encoder"]))
+    return table[has_failed(table)]
+
+
+def with_sizes(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    """Give each row its `chance` and its number of test `sentences`, which most tables leave to the task."""
+    names = table.reindex(columns=["task", "position"]).astype(object).fillna("")
+    places = list(zip(names.task, names.position, strict=True))
+    sizes = {place: _size_and_chance(results, *place) for place in set(places)}
+    of_tasks = pd.DataFrame([sizes[place] for place in places], table.index, ["sentences", "chance"], dtype=float)
+    given = table.reindex(columns=["chance", "sentences", "first_sentences", "second_sentences"]).astype(float)
+    sentences = given.drop(columns="chance").min(axis=1).fillna(of_tasks.sentences)
+    return table.assign(chance=given.chance.fillna(of_tasks.chance), sentences=sentences.astype(int))
+
+
+def _size_and_chance(results: Results, name: str, position: str) -> tuple[int, float]:
+    if name not in results.config.tasks:
+        return 0, math.nan
+    task = results.task(name)
+    labels = task.test_labels
+    if position in task.sentences.positions:
+        labels = labels[task.has(position)[task.in_test]]
+    return len(labels), majority_share(labels)
+
+
+def as_in_file(column: str, value: Any) -> str:
+    """Write a value as its table's file has it."""
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    # pandas reads whole numbers as floats if their column has an empty cell.
+    if column == "layer":
+        return f"{value:.0f}"
+    return f"{value:.3g}" if column.split("_")[0] == "p" else f"{value:.3f}"
+
+
+class TableFormatter:
+    """Formats a study's tables for the page. `filters` has the options of each menu that offers a choice."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        tasks = results.tasks(results.config.tasks).values()
+        self._conditions = {name for task in tasks for name in task.conditions.tolist()}
+        rows = [self._menu_values(row) for table in results.tables.values() for row in table.to_dict("records")]
+        self.filters: dict[str, list[str]] = {}
+        for key in FILTERS:
+            options = distinct(value for row in rows for value in row.get(key, []))
+            if len(options) > 1:
+                self.filters[key] = sorted(options, key=int) if key == "layer" else options
+
+    def _known_columns(self, name: str) -> dict[str, list[str]]:
+        """Return the heading, kind and meaning of each column that the glossary has for a table."""
+        settings = self.results.config.interventions
+        known = GLOSSARY["keys"] | GLOSSARY["columns"] | GLOSSARY["tables"].get(name, {}).get("columns", {})
+        if name == "interventions" and not settings.is_in_log_odds:
+            # The file's column keeps its name, whatever the score.
+            known["log_odds"] = [settings.score_name, "number", "The mean {score} without any intervention."]
+        return {
+            key: [heading, kind, meaning.replace("{score}", settings.score_name)]
+            for key, (heading, kind, meaning) in known.items()
         }
-        found["layer"].sort(key=int)
-        self.filters = {key: values for key, values in found.items() if len(values) > 1}
-        self._numbers = {key: {value: str(n) for n, value in enumerate(values)} for key, values in self.filters.items()}
 
-    def results(self) -> list[Table]:
-        return [self.show(name, rows) for name, rows in self.study.tables.items() if rows]
+    def format(self, name: str, table: pd.DataFrame) -> ShownTable:
+        """Format some rows of the table `name`, which is a result table or else only an entry of the glossary."""
+        entry, is_file = GLOSSARY["tables"].get(name, {}), name in self.results.tables
+        sized = with_sizes(self.results, table)
+        shown = sized if name == "summary" else table
+        known = self._known_columns(name)
+        rows = shown.to_dict("records")
 
-    def show(self, name: str, rows: Sequence[Row]) -> Table:
-        entry, study = glossary()["tables"].get(name, {}), self.study
-        in_file = rows[0].keys() if name in study.tables else set()
-        if name == "summary":
-            rows = [row | {"chance": str(study.chance(row)), "sentences": str(study.size(row))} for row in rows]
-        columns = _columns(rows, glossary()["keys"] | glossary()["columns"] | entry.get("columns", {}), in_file)
-        constant = [
-            column
-            for column in columns
-            if column.key in SHAREABLE and "title" in entry
-            if all(row[column.key] == rows[0][column.key] for row in rows)
-        ]
-        columns = [column for column in columns if column not in constant]
-        shared = [(column, self._cells(rows[0], [column])[0]) for column in constant]
-        lines = [Line(self._cells(row, columns), self._options(name, row), has_failed(row)) for row in rows]
-        width = sum(_width(column, [line.cells[i] for line in lines]) for i, column in enumerate(columns))
-        fits = next((place for place, room in ROOM.items() if width <= room), "nothing")
-        title = entry.get("title", name.replace("_", " ").capitalize())
-        return Table(name, title, entry.get("about", ""), columns, lines, shared, fits)
+        cells, shared = {}, []
+        for column in _in_order(_columns(shown, known), shown):
+            texts = [_cell(column, row, size) for row, size in zip(rows, sized.sentences, strict=True)]
+            if "title" in entry and column.key in SHAREABLE and shown[column.key].nunique(dropna=False) == 1:
+                shared.append((column, texts[0]))
+            else:
+                cells[column] = texts
 
-    def _values(self, table: str, row: Row, key: str) -> list[str]:
-        """A comparison's cell names both sides, as "first - second". A condition's own name may look like that."""
-        if not (cell := row.get(key)):
-            return []
-        if table in COMPARED and key in row["factor"].split(", "):
-            sides = ([cell[: dash.start()], cell[dash.end() :]] for dash in re.finditer(" - ", cell))
-            return next((both for both in sides if key != "condition" or self._conditions.issuperset(both)), [cell])
+        options = [self._options(row) if is_file else {} for row in rows]
+        lines = list(map(ShownRow, zip(*cells.values(), strict=True), options, has_failed(table)))
+        width = sum(_width(column, texts) for column, texts in cells.items())
+        fits = next((medium for medium, most in MEDIUM_WIDTHS.items() if width <= most), "nothing")
+        title, in_file = entry.get("title", name.replace("_", " ").capitalize()), list(table) if is_file else []
+        return ShownTable(name, in_file, title, entry.get("about", ""), list(cells), lines, shared, fits)
+
+    def _options(self, row: dict[str, Any]) -> dict[str, str]:
+        """Return, for each menu, the numbers of the options that show a row."""
+        return {
+            key: " ".join(str(self.filters[key].index(value)) for value in values)
+            for key, values in self._menu_values(row).items()
+            if key in self.filters
+        }
+
+    def _menu_values(self, row: dict[str, Any]) -> dict[str, list[str]]:
+        """Return, for each menu, the value that a row belongs to, or both sides of what it compares."""
+        compared, values = str(row.get("factor")).split(", "), {}
+        for key in FILTERS:
+            if text := as_in_file(key, row.get(key)):
+                values[key] = self._sides(key, text) if key in compared else [text]
+        return values
+
+    def _sides(self, key: str, cell: str) -> list[str]:
+        """Split a comparison's "first - second". A condition's own name may have such a dash too."""
+        for dash in re.finditer(" - ", cell):
+            sides = [cell[: dash.start()], cell[dash.end() :]]
+            if key != "condition" or self._conditions.issuperset(sides):
+                return sides
         return [cell]
 
-    def _options(self, name: str, row: Row) -> dict[str, str]:
-        found = {key: self._values(name, row, key) for key in self.filters if name in self.study.tables}
-        return {key: " ".join(map(self._numbers[key].__getitem__, values)) for key, values in found.items() if values}
 
-    def _cells(self, row: Row, columns: list[Column]) -> list[str]:
-        sentences = self.study.size(row)
-
-        def shown(column: Column, key: str) -> str:
-            if not (cell := row.get(key, "")) or column.kind in ("name", "text", "p"):
-                return cell
-            if column.kind == "flag":
-                return "yes" if cell == "True" else "no"
-            if column.kind == "count":
-                return f"{number(row, key):,.0f}"
-            if column.kind == "number":
-                return rounded(number(row, key), 2)
-            return points(number(row, key), sentences, [number(row, "chance")] * (key == "word_ci_low"))
-
-        return [
-            " to ".join(filter(None, (shown(column, f"{column.key}_{end}") for end in ("low", "high"))))
-            if column.is_interval
-            else shown(column, column.key)
-            for column in columns
-        ]
-
-
-def _columns(rows: Sequence[Row], known: dict[str, list[str]], in_file: Collection[str]) -> list[Column]:
-    """Those that hold anything."""
+def _columns(table: pd.DataFrame, known: dict[str, list[str]]) -> list[Column]:
+    """Return the columns that hold anything. The two ends of an interval become one."""
     columns = []
-    for key in rows[0]:
+    for key in table.dropna(axis="columns", how="all"):
         stem, _, end = key.rpartition("_")
-        is_interval = end in ("low", "high") and key not in known and stem in known
-        if any(row[key] for row in rows) and not (is_interval and end == "high"):
-            name = stem if is_interval else key
-            heading, kind, meaning = known.get(name, [name.replace("_", " "), "name", ""])
-            columns.append(Column(name, heading, kind, meaning, is_interval, key in in_file))
-    leading: Sequence[str] = LEADING if {"accuracy", "ci_low", "runs", "classifier"} <= rows[0].keys() else ()
-    if "factor" in rows[0]:
+        if key in known or stem not in known or end not in ("low", "high"):
+            heading, kind, meaning = known.get(key, [key.replace("_", " "), "name", ""])
+            columns.append(Column(key, heading, kind, meaning, (key,)))
+        elif end == "low":
+            heading, kind, meaning = known[stem]
+            columns.append(Column(stem, heading, kind, meaning, (key, f"{stem}_high")))
+    return columns
+
+
+def _in_order(columns: list[Column], table: pd.DataFrame) -> list[Column]:
+    """Put the names of the cell first, then the main result, and counts and notes last."""
+    leading: Sequence[str] = ()
+    if "factor" in table:
         leading = ["difference"]
-        if all(row["task"] for row in rows):
+        if table.task.notna().all():
             # The names of the cells say the same.
             columns = [column for column in columns if column.key not in ("factor", "first", "second")]
+    elif {"accuracy", "ci_low", "runs", "classifier"} <= set(table):
+        leading = LEADING
 
     def rank(column: Column) -> tuple[int, int]:
         if column.key in leading:
             return 1, leading.index(column.key)
         if column.key in TRAILING:
             return 3, TRAILING.index(column.key)
-        return 0 if leading and column.kind == "name" else 2, 0
+        if leading and column.kind == "name":
+            return 0, 0
+        return 2, 0
 
     return sorted(columns, key=rank)
 
 
+def _cell(column: Column, row: dict[str, Any], sentences: int) -> str:
+    """Write a column's value in a row, or its interval. The row's number of `sentences` decides the rounding."""
+
+    def written(key: str) -> str:
+        if column.kind == "flag":
+            return "yes" if row[key] else "no"
+        if column.kind == "count":
+            return f"{row[key]:,.0f}"
+        if column.kind == "number":
+            return rounded(row[key], 2)
+        if column.kind == "percent":
+            # A reader must see on which side of chance the interval begins.
+            return points(row[key], sentences, [row.get("chance", math.nan)] if key == "word_ci_low" else [])
+        return as_in_file(key, row[key])
+
+    return " to ".join(written(key) for key in column.sources if pd.notna(row.get(key)))
+
+
 def _width(column: Column, cells: list[str]) -> int:
-    """At its narrowest, with padding."""
+    """Return a column's least width in characters, with padding."""
     if column.kind == "text":
         return TEXT_WIDTH + 2
-    words = [*column.heading.split(), *(cells if column.is_interval else " ".join(set(cells)).split())]
-    return min(max(map(len, words)), LONGEST_WORD) + 2
+    unbroken = cells if len(column.sources) > 1 else " ".join(set(cells)).split()
+    return min(max(map(len, [*column.heading.split(), *unbroken])), LONGEST_WORD) + 2

@@ -1,1 +1,1 @@
-"""What the rules need: the plan of jobs, fingerprints, supervision and set-up."""
+"""What the rules need: the plan of jobs, code digests, supervision and set-up."""

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from neighborprobe.formats.files import file_digest, read_json
-from neighborprobe.formats.manifest import Entry
-from neighborprobe.formats.receipts import stamp
+from neighborprobe.storage.files import file_digest, read_json
+from neighborprobe.storage.manifest import Entry, stamp
 
 NOT_A_RECORD = (OSError, ValueError, TypeError, KeyError, AttributeError)
 # Neither version listed these files, or not before their job had ended. They are known by what they say of themselves.
@@ -22,6 +21,7 @@ SIGNATURES = {
     "receipts/cleared/*/*": rb"\A\Z",
     "receipts/**/*.json": rb'\A\{\s*"format_version": 1,\s*"files"',
 }
+OBSOLETE_RECORDS = ("receipts/last-run", "receipts/repairs", "receipts/owner")
 RESULT_SIGNATURES = {
     "embeddings/*/*/*.h5": rb"(?s)\Aneighborprobe store|\A\x89HDF.*sentences_sha256",
     "probes/*/*/*/*/run-*.json": rb'\A\{\s*"format_version"',
@@ -44,8 +44,8 @@ OUTPUTS_BY_LOG = {
         r"\1.tsv"
     ],
 }
-# No config gives these settings, so the next run sets such a file aside.
-UNKNOWN_JOB = {"script": "", "wildcards": {}, "settings": "unknown"}
+# No config gives this fingerprint, so the next run sets such a file aside.
+UNKNOWN_JOB = {"stage": "", "wildcards": {}, "fingerprint": ""}
 
 
 def older_entries(outdir: Path) -> dict[str, Entry]:
@@ -58,10 +58,13 @@ def older_entries(outdir: Path) -> dict[str, Entry]:
     for name in records:
         if name.startswith("receipts/") and name.endswith(".json"):
             entries += _from_receipt(outdir, name)
-    if seals := list(_from_seals(outdir)):
-        entries += seals
-    else:
-        entries += (Entry(name, made_by=UNKNOWN_JOB) for name in _unsealed_outputs(outdir, records))
+    entries += [Entry(name, is_scratch=True) for name in records if name in OBSOLETE_RECORDS]
+    seals = list(_from_seals(outdir))
+    for name in _unsealed_outputs(outdir, records):
+        # Version 0.2.0 set aside all that 0.1.0 had made, but for these.
+        if not seals or name.startswith(("sentences/", "checks/disk")):
+            entries.append(Entry(name, made_by=UNKNOWN_JOB))
+    entries += seals
     return {entry.file: entry for entry in entries if os.path.lexists(outdir / entry.file)}
 
 
@@ -93,8 +96,7 @@ def _from_seals(outdir: Path) -> Iterator[Entry]:
     for path in folder.rglob("*.seal"):
         with suppress(*NOT_A_RECORD):
             seal = read_json(path)
-            made_by = {key: seal[key] for key in ("script", "wildcards", "settings")}
-            yield Entry(path.relative_to(folder).with_suffix("").as_posix(), seal["sha256"], made_by)
+            yield Entry(path.relative_to(folder).with_suffix("").as_posix(), seal["sha256"], made_by=UNKNOWN_JOB)
             yield Entry(path.relative_to(outdir).as_posix(), is_scratch=True)
 
 

@@ -1,151 +1,168 @@
-"""How far a run has come and how long it will take, from when its jobs start and end."""
+"""What the Snakemake process tells the user: a status line while jobs run, and the last words of a run.
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from statistics import fmean
+The logger plugin, in workflow/scripts/snakemake_logger_plugin_neighborprobe, feeds the status line with Snakemake's
+events. This module loads before Snakemake is known to have pydantic, so it imports only the standard library.
+"""
 
-from neighborprobe.scheduling.bars import Bar
+import os
+import shutil
+import signal
+import sys
+import textwrap
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
-PREPARING, REPORTING = "Sentences and checks", "Tables and figures"
-# The rules of each stage. Any other rule makes a table or a figure.
-STAGES = {
-    PREPARING: (
-        *("claim_results", "save_config", "check_lexicon", "generate_sentences", "import_dataset"),
-        *("search_treebank", "list_candidates", "screen_candidates", "check_transfer"),
-        *("fetch_release", "size_weights", "fetch_weights", "fetch_passing_weights"),
-        *("check_encoder", "prepare", "audit_sentences"),
-    ),
-    "Embedding": ("embed_sentences", "embed_one_store", "embed_passing_stores"),
-    "Probing": ("train_probes", "train_one_run"),
-    "Measures": ("take_measure",),
-    "Behavior": ("score_behavior",),
-    "Interventions": ("intervene",),
-    REPORTING: (),
-}
-BAR_WIDTH = 10
+from neighborprobe.errors import InputError
+from neighborprobe.scheduling.job import DISK_IS_FULL, is_disk_full, logged_messages
+from neighborprobe.storage.files import read_json
 
+if TYPE_CHECKING:
+    from neighborprobe.scheduling.results_folder import ResultsFolder
 
-def stage_of(rule: str) -> str:
-    return next((stage for stage, rules in STAGES.items() if rule in rules), REPORTING)
+# A disk with less space than this is what made a run fail, even if no job could write that in its log.
+FEWEST_FREE_BYTES = 1 << 20
+# The width of a notebook, or of a terminal that does not say how wide it is.
+DEFAULT_WIDTH = 100
 
 
-def is_long(rule: str) -> bool:
-    """Whether its jobs may take any time, so that the jobs of other rules say nothing of them."""
-    return stage_of(rule) not in (PREPARING, REPORTING)
+class StatusLine:
+    """A line that is redrawn in place, below the lines that stay. It can stand in for `sys.stderr`.
 
+    It uses no escape codes, so a notebook shows it too, and a kill leaves the terminal as it was.
+    """
 
-@dataclass
-class Job:
-    rule: str
-    wildcards: dict[str, str]
-    log: str | None = None
-    parts: int = 1  # how many progress bars it will go through
-    bars: dict[str, Bar] = field(default_factory=dict)
-    seconds: float = 0
-    # Each second of the run is shared out among the jobs that ran in it, so costs add up to the time on the clock,
-    # whatever limits the jobs: cores, a GPU or a queue.
-    cost: float = 0
+    # The status line of this process, if it has one.
+    active: ClassVar["StatusLine | None"] = None
+
+    def __init__(self, descriptor: int, log: Path) -> None:
+        self.log = log
+        # How the run ended, such as "Failed after 1:05", unless it succeeded.
+        self.failure: str | None = None
+        self._stream = open(descriptor, "w", errors="replace")  # noqa: SIM115
+        self._lock = threading.RLock()
+        self._shown = ""
+        self._is_mid_line = False
+        self._messages: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def show(self, status: str) -> None:
+        """Draw `status` over the last one. An empty one clears the line."""
+        # A line that wraps could not be redrawn.
+        status = status[: self._width - 1]
+        with self._lock:
+            if status != self._shown and not self._is_mid_line and not self._is_in_background():
+                padded = status.ljust(min(len(self._shown), self._width - 1))
+                self._send(f"\r{padded}" if status else f"\r{padded}\r")
+                self._shown = status
+
+    def write(self, text: str) -> int:
+        """Write text that stays."""
+        if text:
+            with self._lock:
+                self.show("")
+                self._send(text)
+                self._is_mid_line = not text.endswith("\n")
+        return len(text)
+
+    def say(self, text: str = "", indent: str = "") -> None:
+        """Write lines that stay. A terminal gets them folded between words, with `indent` after each fold."""
+        if self._stream.isatty():
+            folding = textwrap.TextWrapper(
+                self._width - 1, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            )
+            text = "\n".join(map(folding.fill, text.split("\n")))
+        self.write(f"{text}\n")
+
+    def say_once(self, level: str, messages: Iterable[str]) -> None:
+        """Say those of the warnings or errors that are new. Several jobs may fail for one cause."""
+        for message in messages:
+            if message not in self._messages:
+                self._messages.add(message)
+                self.say(f"{level}: {message}")
 
     @property
-    def title(self) -> str:
-        return " ".join([self.rule, *self.wildcards.values()])
+    def _width(self) -> int:
+        with suppress(OSError):
+            return os.get_terminal_size(self._stream.fileno()).columns or DEFAULT_WIDTH
+        return DEFAULT_WIDTH
 
-    @property
-    def done(self) -> Bar:
-        """Of its own work. The bars of a library that loads a model do not name the encoder."""
-        own = [bar for title, bar in self.bars.items() if self.wildcards.get("encoder", "") in title.split()]
-        return Bar(sum(bar.share for bar in own) / max(self.parts, len(own), 1), sum(bar.seconds for bar in own))
+    def _is_in_background(self) -> bool:
+        with suppress(OSError):
+            return os.tcgetpgrp(self._stream.fileno()) != os.getpgrp()
+        return False
 
-
-class Progress:
-    """Times are in seconds from the start of the run."""
-
-    def __init__(self, planned: Mapping[str, int]) -> None:
-        self.waiting = Counter(planned)
-        self.running: dict[int, Job] = {}
-        self.finished: dict[str, list[Job]] = defaultdict(list)
-        self.total = self.waiting.total()
-        self._now: float | None = None
-
-    def advance(self, now: float) -> None:
-        passed, self._now = now - (now if self._now is None else self._now), now
-        for job in self.running.values():
-            job.seconds += passed
-            job.cost += passed / len(self.running)
-
-    def start(self, number: int, job: Job, now: float) -> None:
-        self.advance(now)
-        self.waiting[job.rule] = max(0, self.waiting[job.rule] - 1)
-        self.running[number] = job
-
-    def drop(self, number: int, now: float) -> Job | None:
-        self.advance(now)
-        return self.running.pop(number, None)
-
-    def finish(self, number: int, now: float) -> str | None:
-        """Returns the stage, if this job was its last."""
-        if (job := self.drop(number, now)) is None:
-            return None
-        self.finished[job.rule].append(job)
-        unfinished = [*+self.waiting, *(other.rule for other in self.running.values())]
-        return None if stage_of(job.rule) in map(stage_of, unfinished) else stage_of(job.rule)
-
-    def steps_done(self, stage: str | None = None) -> int:
-        return sum(len(jobs) for rule, jobs in self.finished.items() if stage in (None, stage_of(rule)))
-
-    def time_left(self) -> tuple[float, list[str]] | None:
-        """Seconds, and the stages that they leave out because none of their jobs has yet been timed."""
-        left = [(job, self._left_of(job)) for job in self.running.values()]
-        timed = [(job, seconds) for job, seconds in left if seconds is not None]
-        total = sum(seconds for _, seconds in timed) / max(1, len(left))
-        short = [job.cost for rule, jobs in self.finished.items() if not is_long(rule) for job in jobs]
-        untimed = set()
-        for rule, count in (self.waiting + Counter(job.rule for job, seconds in left if seconds is None)).items():
-            costs = [job.cost for job in self.finished[rule]]
-            costs = costs or [job.cost + seconds / len(left) for job, seconds in timed if job.rule == rule]
-            if costs or (short and not is_long(rule)):
-                total += count * fmean(costs or short)
-            elif is_long(rule):
-                untimed.add(stage_of(rule))
-        known = [*(job.rule for job, _ in timed), *(rule for rule, jobs in self.finished.items() if jobs)]
-        if not known or (untimed and not any(map(is_long, known))):
-            return None
-        longest = max((seconds for _, seconds in timed), default=0)
-        return max(total, longest), [stage for stage in STAGES if stage in untimed]
-
-    def _left_of(self, job: Job) -> float | None:
-        share, seconds = job.done
-        if share and seconds:
-            return seconds * (1 - share) / share
-        earlier = self.finished[job.rule]
-        alike = [each for each in earlier if each.wildcards.get("encoder") == job.wildcards.get("encoder")] or earlier
-        return max(0, fmean(each.seconds for each in alike) - job.seconds) if alike else None
-
-    def line(self, now: float) -> str:
-        """Such as "Probing [####......] 12/30, 1:05, about 4 min left: bert subject_number 45%"."""
-        self.advance(now)
-        job = max(self.running.values(), key=lambda job: (is_long(job.rule), job.seconds), default=None)
-        stages = set(map(stage_of, [job.rule] if job else +self.waiting))
-        stage = next((stage for stage in STAGES if stage in stages), REPORTING)
-        done = self.steps_done()
-        bar = "#" * (BAR_WIDTH * done // max(1, self.total))
-        text = f"{stage} [{bar:.<{BAR_WIDTH}}] {done}/{self.total}, {clock(now)}"
-        if (left := self.time_left()) and stage not in left[1]:
-            text += f", about {roughly(left[0])} left" + f" plus {', '.join(left[1]).lower()}" * bool(left[1])
-        if job and job.bars:
-            title, (share, _) = list(job.bars.items())[-1]
-            return f"{text}: {title} {share:.0%}"
-        return f"{text}: {' '.join(job.wildcards.values())}" if job and job.wildcards else text
+    def _send(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+            # A run may outlive its terminal. But a notebook that has gone would leave no one to stop it.
+            if isinstance(error, BrokenPipeError) and os.getsid(0) == os.getpid():
+                os.killpg(os.getpid(), signal.SIGINT)
 
 
-def clock(seconds: float) -> str:
-    minutes, seconds = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End the process with the message of a user's mistake alone. Snakemake would wrap it in a traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"ERROR: {DISK_IS_FULL if is_disk_full(error) else error}", file=sys.stderr, flush=True)
+        os._exit(1)
 
 
-def roughly(seconds: float) -> str:
-    if seconds <= 50:
-        return f"{10 * max(1, math.ceil(seconds / 10))} s"
-    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+def print_outcome(folder: "ResultsFolder") -> None:
+    """Say how the run went, as the process ends. If the disk is full, that is the last line."""
+    line = StatusLine.active
+    errors = logged_messages(folder.written_logs, "ERROR")
+    if line and line.failure:
+        line.say_once("WARNING", _warnings(folder, []))
+        line.say(f"{line.failure}. The same command goes on from the finished files.\nLog: {line.log}")
+    elif line:
+        _show_results(line, folder)
+    elif errors:
+        _repeat("ERROR", errors)
+    elif folder.has_begun:
+        _repeat("WARNING", _warnings(folder, folder.plan.logs_of_checks))
+    if DISK_IS_FULL in errors or (folder.has_unfinished_job and _free_bytes(folder) < FEWEST_FREE_BYTES):
+        print(f"ERROR: {DISK_IS_FULL}", file=sys.stderr)
+
+
+def _show_results(line: StatusLine, folder: "ResultsFolder") -> None:
+    report, findings = folder.path / "report.html", folder.path / "findings.json"
+    # A run for one file may end beside a report that was made for another config.
+    has_report = folder.is_up_to_date(report) and folder.is_up_to_date(findings)
+    found = read_json(findings) if has_report else {}
+    if found.get("findings"):
+        line.say("\nFindings")
+        for finding in found["findings"]:
+            line.say(f"- {finding}", indent="  ")
+        line.say(found["note"])
+    if warnings := _warnings(folder, folder.plan.logs_of_checks):
+        line.say()
+        line.say_once("WARNING", warnings)
+    line.say(f"\nLog: {line.log}")
+    line.say(f"Report: {report}" if has_report else f"Results: {folder.path}")
+
+
+def _warnings(folder: "ResultsFolder", earlier_logs: list[Path]) -> list[str]:
+    """Return the warnings of this run, and those in `earlier_logs`."""
+    logs = [log for log in earlier_logs if log.exists()] + folder.written_logs
+    return folder.warnings + logged_messages(logs, "WARNING")
+
+
+def _repeat(level: str, messages: list[str]) -> None:
+    """Print messages between two lines, because Snakemake's own text has scrolled them out of sight."""
+    if messages:
+        rule = "=" * 79
+        print(rule, *(f"{level}: {message}" for message in messages), rule, sep="\n", file=sys.stderr)
+
+
+def _free_bytes(folder: "ResultsFolder") -> int:
+    return min(shutil.disk_usage(path).free for path in (folder.path, "."))

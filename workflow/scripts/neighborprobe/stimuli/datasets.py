@@ -1,95 +1,172 @@
-"""Ready-made sentence files, checked and brought into the form of the generated tasks."""
+"""Ready-made sentences from files or a notebook's DataFrame, checked and made into a sentence table."""
 
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 
+import pandas as pd
+
+from neighborprobe.config.datasets import CausalGymExample, CausalGymSentence, Dataset, read_examples
 from neighborprobe.errors import InputError
-from neighborprobe.formats.causalgym import find_layout, read_examples
-from neighborprobe.formats.layout import Layout, Reading
-from neighborprobe.formats.sentences import Sentences
-from neighborprobe.stimuli.causalgym import causalgym_rows
-from neighborprobe.stimuli.forms import with_forms_grouped
-from neighborprobe.stimuli.labels import check_label_count, check_labels, check_spelling
-from neighborprobe.stimuli.pairs import check_expected_words, checked_pairs
-from neighborprobe.stimuli.rows import Row, check_positions_occur, to_sentences
-from neighborprobe.stimuli.splits import assign_split, split_single_file
-from neighborprobe.stimuli.table_rows import TableReader
+from neighborprobe.stimuli.columns import TableReader
+from neighborprobe.stimuli.readers import check_suffix, has_expected_column, read_dataset_file, text_table
+from neighborprobe.stimuli.splits import assign_split, split_single_file, with_forms_grouped
+from neighborprobe.stimuli.validation import Row, check_positions_occur, check_splits, checked_rows, checked_sentences
+from neighborprobe.storage.blanks import BLANK
+from neighborprobe.storage.sentences import Sentences, Span, span_cell, word_index
+from neighborprobe.storage.spelling import fold_case
+
+FRAME_SOURCE = "The table (whose header is row 1)"
+NO_WORD = "(nothing)"
 
 
-def load_dataset(
-    *,
-    positions: dict[str, int | str] | None = None,
-    target: str | None = None,
-    reveals_label: Sequence[str] = (),
-    train: str | None = None,
-    test: str | None = None,
-    file: str | None = None,
-    seed: int = 0,
-    format: str | None = None,
-    where: Mapping[str, Sequence[str]] | None = None,
-    columns: Sequence[str] | None = None,
-    index_from: int = 0,
-    quoted: bool | None = None,
-    sheet: str | None = None,
-    encoding: str = "utf-8",
-    names: Mapping[str, str] | None = None,
-    optional: Sequence[str] = (),
-    reach: int | None = None,
-    group_forms: bool = True,
-) -> Sentences:
+def load_dataset(dataset: Dataset, seed: int = 0) -> Sentences:
     """Load every row of `train` and `test`, or of a single `file`, in the files' order.
 
-    The arguments are those of a checked `Dataset` of the config.
-    `positions` maps a name to a word's index, or to the column that holds an index or a span for each row.
     A single file is split by its `split` column or, if it has none, by target word, with all of a word's forms.
-    Without `train` and `positions`, the rows serve behavior alone, and need no split.
+    Without positions, the rows serve behavior alone, and all are test rows.
     """
-    layout = Layout(positions or {}, target, list(reveals_label), optional, reach)
-    sides = {split: path for split, path in (("train", train), ("test", test), ("", file)) if path}
-    paths = list(sides.values())
-    if format == "causalgym":
-        examples = [read_examples(path, where or {}, encoding) for path in paths]
-        layout = find_layout([example for each in examples for example in each], layout)
-        files = causalgym_rows(examples, layout)
+    is_causalgym = dataset.format == "causalgym"
+    if is_causalgym:
+        dataset = dataset.with_regions()
+        files = _causalgym_rows(dataset)
     else:
-        reading = Reading(format, columns, quoted, sheet, names or {}, encoding)
-        files = [
-            TableReader(path, layout, index_from, reading).read(needs_split=bool(file and layout.positions))
-            for path in paths
-        ]
-    rows = [row for side, own in zip(sides, files, strict=True) for row in (assign_split(own, side) if side else own)]
-    check_expected_words(rows)
-    is_probed = bool(layout.positions or train)
-    if is_probed:
-        check_label_count(rows, paths[0])
-    # A slip in a label would otherwise be reported as a label with too few words.
-    for column in (*["label"] * is_probed, "condition", "target_group"):
-        check_spelling(rows, column)
-    rows = _settle_groups(rows)
+        files = [_file_rows(path, dataset) for path in dataset.files]
+    rows: list[Row] = []
+    for split, own in zip(dataset.files_by_split, files, strict=True):
+        rows += assign_split(own, split) if split else own
+    layout, path = dataset.layout, dataset.files[0]
+    rows = checked_rows(rows, path, dataset.is_probed)
     # CausalGym's own split is not by word, and the benchmark's items are taken as they are.
-    if group_forms and (file or format != "causalgym"):
+    if dataset.group_forms and (dataset.file or not is_causalgym):
         rows = with_forms_grouped(rows, layout)
-    if file:
-        rows = split_single_file(file, rows, layout.target, seed) if is_probed else assign_split(rows, "test")
-    rows = checked_pairs(rows)
-    sentences = to_sentences(rows, layout.names)
-    if is_probed:
-        check_labels(rows, paths[0])
-        check_positions_occur(sentences, " and ".join(paths))
+    if dataset.file:
+        rows = split_single_file(path, rows, layout.target, seed) if dataset.is_probed else assign_split(rows, "test")
+    sentences = checked_sentences(rows, layout.positions, path, dataset.is_probed)
+    check_positions_occur(sentences, " and ".join(dataset.files))
     return sentences
 
 
-def _settle_groups(rows: list[Row]) -> list[Row]:
-    """Give a lemma its group in every row. One without a group is a group of its own."""
-    if all(row.target_group is None for row in rows):
-        return rows
-    first: dict[str, Row] = {}
-    for row in rows:
-        if row.target_group and (other := first.setdefault(row.target_lemma, row)).target_group != row.target_group:
+def read_frame(frame: pd.DataFrame, positions: Mapping[str, int | str], target: str | None) -> Sentences:
+    """Read sentences with expected words from a DataFrame. Without a column `split`, every row is a test row."""
+    for column in ("sentence", "expected", "foil"):
+        if column not in frame:
+            raise InputError(f"The table has no column '{column}'. It needs sentence, expected and foil.")
+    _check_frame_positions(positions, target)
+    # A config's checks would ask for a file.
+    places = {name: place if isinstance(place, str) else int(place) for name, place in positions.items()}
+    dataset = Dataset.model_construct(positions=places, target=target)
+    numbered = frame.set_axis(range(2, len(frame) + 2))
+    table = text_table(FRAME_SOURCE, numbered, dataset.required_columns(has_expected_words=True))
+    table = table[(table != "").any(axis=1)]
+    if table.empty:
+        raise InputError(f"{FRAME_SOURCE} has a header but no sentences.")
+    rows = TableReader(FRAME_SOURCE, table, dataset, has_expected_words=True).read()
+    rows = [replace(row, split=row.split or "test") for row in rows]
+    check_splits(rows)
+    # Labels count only where something is fitted on them.
+    is_probed = bool(positions) and any(row.split == "train" for row in rows)
+    rows = with_forms_grouped(checked_rows(rows, FRAME_SOURCE, is_probed), dataset.layout)
+    return replace(checked_sentences(rows, list(positions), FRAME_SOURCE, is_probed), source=FRAME_SOURCE)
+
+
+def _check_frame_positions(positions: Mapping[str, int | str], target: str | None) -> None:
+    if not isinstance(positions, Mapping):
+        raise InputError(f"`positions` is {positions!r}. Name each word, as in {{'subject': 1, 'verb': 2}}.")
+    for name, place in positions.items():
+        if isinstance(place, bool) or not isinstance(place, Integral | str):
             raise InputError(
-                f"{row.place}: the target {row.target_lemma!r} is in the group {row.target_group!r}, but also in "
-                f"{other.target_group!r} ({other.place}). Give each target word one group."
+                f"The position {name!r} is {place!r}, but a position is one word: give its index, or the name of a "
+                "column of indices. Give several words a name each, as in {'first': 0, 'second': 1}."
             )
-    return [
-        replace(row, target_group=first.get(row.target_lemma, row).target_group or row.target_lemma) for row in rows
-    ]
+    if target is not None and target not in positions:
+        raise InputError(f"The target '{target}' is not among the positions: {', '.join(positions)}.")
+
+
+def _file_rows(path: str, dataset: Dataset) -> list[Row]:
+    check_suffix(path, dataset)
+    # The plan of jobs has asked the same question, and must get the same answer.
+    has_expected_words = has_expected_column(path, dataset)
+    table = read_dataset_file(path, dataset, dataset.required_columns(has_expected_words))
+    return TableReader(path, table, dataset, has_expected_words).read()
+
+
+# CausalGym's examples, with their text as it is
+
+
+def _causalgym_rows(dataset: Dataset) -> list[list[Row]]:
+    """Return a row for each example of each file. The dataset comes from `Dataset.with_regions`."""
+    files = [read_examples(path, dataset.where, dataset.encoding) for path in dataset.files]
+    regions = {name: int(region) for name, region in dataset.positions.items()}
+    target = regions[str(dataset.target)]
+    revealing = {target, *(regions[name] for name in dataset.reveals_label)}
+    lemmas = _region_lemmas([example.base for examples in files for example in examples], target)
+
+    def row(example: CausalGymExample, pair: int) -> Row:
+        place, base, source = example
+        text = "".join(base.regions)
+        if BLANK in text:
+            raise InputError(f"{place}: {BLANK} would be taken for a blank, but the next word is meant. Remove it.")
+        spans = {name: _region_span(base.regions, region) for name, region in regions.items()}
+        context = "".join(part for i, part in enumerate(base.regions) if i not in revealing)
+        return Row(
+            place=place,
+            sentence=text,
+            label=base.label,
+            indices=[max(word_index(text, span), 0) for span in spans.values()],
+            target_lemma=lemmas[base.label, base.regions[target]],
+            context=" ".join(fold_case(context).split()),
+            is_phrase=True,
+            expected=base.expected,
+            foil=source.expected,
+            pair=str(pair + 1),
+            further={"verbatim": "true"} | {f"{name}_span": span_cell(span) for name, span in spans.items()},
+        )
+
+    rows, earlier_pairs = [], 0
+    for examples in files:
+        pairs = zip(examples, _mirrored_pairs(examples), strict=True)
+        rows.append([row(example, earlier_pairs + pair) for example, pair in pairs])
+        earlier_pairs += len(examples) // 2
+    return rows
+
+
+def _mirrored_pairs(examples: Sequence[CausalGymExample]) -> list[int]:
+    """Number the pairs: an example goes with the first free one that has its base and source the other way round."""
+    waiting: defaultdict[tuple[CausalGymSentence, CausalGymSentence], deque[tuple[int, str]]] = defaultdict(deque)
+    pairs, count = [], 0
+    for place, base, source in examples:
+        if waiting[source, base]:
+            pairs.append(waiting[source, base].popleft()[0])
+        else:
+            waiting[base, source].append((count, place))
+            pairs.append(count)
+            count += 1
+    if alone := [each for queue in waiting.values() for each in queue]:
+        raise InputError(
+            f"{min(alone)[1]}: no other row has this 'src' as its 'base' and this 'base' as its 'src', so it would "
+            "have no source. Add the mirrored row, or delete this one."
+        )
+    return pairs
+
+
+def _region_span(regions: Sequence[str], region: int) -> Span:
+    """Return a region's characters, without the spaces around them."""
+    end = len("".join(regions[:region]) + regions[region].rstrip())
+    return end - len(regions[region].strip()), end
+
+
+def _region_lemmas(bases: Sequence[CausalGymSentence], target: int) -> dict[tuple[str, str], str]:
+    """Return the lemma of each label's target regions.
+
+    A label with one word leaves no words to resample. Then each label's words count as one, which makes the contexts
+    the units, as in an identity task.
+    """
+    lemmas = {(base.label, base.regions[target]): fold_case(base.regions[target].strip()) or NO_WORD for base in bases}
+    words = defaultdict(set)
+    for (label, _), lemma in lemmas.items():
+        words[label].add(lemma)
+    if min(map(len, words.values())) > 1:
+        return lemmas
+    return {(label, region): "/".join(sorted(words[label])) for label, region in lemmas}

@@ -1,23 +1,74 @@
-"""Which of a dataset's rows are for training, and which for testing."""
+"""Which rows of a dataset are for training, and which for testing. Treebanks have treebank_splits.py."""
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
+from neighborprobe.config.tasks import Layout
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import derive_seed
-from neighborprobe.formats.letter_case import fold_case
-from neighborprobe.stimuli.families import codes, join_linked, join_partners, name_families
-from neighborprobe.stimuli.rows import Row
+from neighborprobe.stimuli.families import codes, join_linked, join_partners, name_families, words_of_forms
+from neighborprobe.stimuli.validation import SPLITS, Row, check_splits, to_sentences
+from neighborprobe.storage.files import derive_seed
+from neighborprobe.storage.spelling import fold_case
 
 logger = logging.getLogger(__name__)
 
-SPLITS = ("train", "test")
 TEST_SHARE = 0.2
 SPLIT_BY_HAND = "add a column 'split' that says train or test"
 
 
+def hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
+    """Choose whole groups that make up about TEST_SHARE of each label, whatever the order of the rows.
+
+    scikit-learn's StratifiedGroupKFold can leave a label with few words out of one side.
+    """
+    members: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for group, label in zip(groups, labels, strict=True):
+        members[group][label] += 1
+    total = Counter(labels)
+    tested: Counter[str] = Counter()
+
+    def cost(label: str, count: int) -> float:
+        """The distance from the wanted share. No test rows is worse than any, and no training rows worst."""
+        if count == total[label]:
+            return float("inf")
+        return abs(count / total[label] - TEST_SHARE) if count else 1.0
+
+    held_out = set()
+    shuffled = sorted(members, key=lambda group: derive_seed(seed, "split", group))
+    # A very frequent word would fill the test set alone, so such words come last.
+    for group in sorted(shuffled, key=lambda g: any(n > 1.5 * TEST_SHARE * total[x] for x, n in members[g].items())):
+        counts = sorted(members[group].items())
+        if sum(cost(label, tested[label] + n) - cost(label, tested[label]) for label, n in counts) < 0:
+            held_out.add(group)
+            tested.update(members[group])
+    return held_out
+
+
+def with_forms_grouped(rows: list[Row], layout: Layout) -> list[Row]:
+    """Give the forms of one target word one `target_group`, which the split, the intervals and the audit go by."""
+    lemmas, labels = [row.target_lemma for row in rows], [row.label for row in rows]
+    if layout.target is None or _is_one_to_one(lemmas, labels):
+        return rows
+    sentences, target = to_sentences(rows, layout.positions), layout.positions.index(layout.target)
+    words = words_of_forms(lemmas, [fold_case(sentences.probed_words(row)[target]) for row in range(len(rows))])
+    if words == lemmas:
+        return rows
+    if _is_one_to_one(words, labels):
+        # The label says which word it is, so this is an identity task, whose words have several forms.
+        return [replace(row, target_lemma=word) for row, word in zip(rows, words, strict=True)]
+    groups = [row.target_group or row.target_lemma for row in rows]
+    groups = name_families(join_linked(groups, words), groups, min)
+    return [replace(row, target_group=group) for row, group in zip(rows, groups, strict=True)]
+
+
+def _is_one_to_one(words: Sequence[str], labels: Sequence[str]) -> bool:
+    return len(set(zip(words, labels, strict=True))) == len(set(words)) == len(set(labels))
+
+
 def assign_split(rows: list[Row], split: str) -> list[Row]:
+    """Put all the rows of a file on one side, unless its own column says otherwise."""
     # A file that says "dev" throughout may serve as either, but rows set apart from the rest may not.
     is_mixed = len({row.split for row in rows if row.split}) > 1
     for row in rows:
@@ -30,13 +81,12 @@ def assign_split(rows: list[Row], split: str) -> list[Row]:
 
 
 def split_single_file(path: str, rows: list[Row], target: str | None, seed: int) -> list[Row]:
+    """Follow a file's own split or, if it has none, split it by target word."""
     if rows[0].split is None:
         if target is None:
             raise InputError(f"{path} cannot be split by target word. Set `target`, or {SPLIT_BY_HAND}.")
         return _split_by_target(path, rows, seed)
-    for row in rows:
-        if row.split not in SPLITS:
-            raise InputError(f"{row.place}: the split is {row.split!r}. Write train or test.")
+    check_splits(rows)
     for split in SPLITS:
         if not any(row.split == split for row in rows):
             raise InputError(f"{path}: no row has the split {split!r}. Mark some, or remove that column.")
@@ -44,6 +94,7 @@ def split_single_file(path: str, rows: list[Row], target: str | None, seed: int)
 
 
 def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
+    """Hold out target words, each with its near-duplicates, its partners in pairs and its sentences."""
     labels = [row.label for row in rows]
     groups, unit = [row.target_group or row.target_lemma for row in rows], "target word"
     texts, pairs = [fold_case(row.sentence) for row in rows], [row.pair or "" for row in rows]
@@ -83,7 +134,7 @@ def _split_by_target(path: str, rows: list[Row], seed: int) -> list[Row]:
 
 
 def _without_partners_of_test_rows(path: str, rows: list[Row], partners: list[int]) -> list[Row]:
-    """Otherwise a probe learns a context's label in training, and meets the other label in the test.
+    """Leave out training rows from which a probe would learn a test context's other label.
 
     Rows of a matched pair have one number in `partners`. A frame that has a label twice is no pair, and stays.
     """
@@ -102,31 +153,3 @@ def _without_partners_of_test_rows(path: str, rows: list[Row], partners: list[in
             "of their matched pair has a test word."
         )
     return kept
-
-
-def hold_out(groups: list[str], labels: list[str], seed: int) -> set[str]:
-    """Choose whole groups that make up about TEST_SHARE of each label, whatever the order of the rows.
-
-    scikit-learn's StratifiedGroupKFold can leave a label with few words out of one side.
-    """
-    members: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for group, label in zip(groups, labels, strict=True):
-        members[group][label] += 1
-    total = Counter(labels)
-    tested: Counter[str] = Counter()
-
-    def cost(label: str, count: int) -> float:
-        """The distance from the wanted share. No test rows is worse than any, and no training rows worst."""
-        if count == total[label]:
-            return float("inf")
-        return abs(count / total[label] - TEST_SHARE) if count else 1.0
-
-    held_out = set()
-    shuffled = sorted(members, key=lambda group: derive_seed(seed, "split", group))
-    # A very frequent word would fill the test set alone, so such words come last.
-    for group in sorted(shuffled, key=lambda g: any(n > 1.5 * TEST_SHARE * total[x] for x, n in members[g].items())):
-        counts = sorted(members[group].items())
-        if sum(cost(label, tested[label] + n) - cost(label, tested[label]) for label, n in counts) < 0:
-            held_out.add(group)
-            tested.update(members[group])
-    return held_out

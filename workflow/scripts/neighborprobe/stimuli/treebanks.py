@@ -1,37 +1,40 @@
 """From CoNLL-U files and a pattern to a balanced sentence table whose splits share no sentence and no target lemma."""
 
+import difflib
 import logging
-import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from neighborprobe.config.fields import MAX_LABELS
-from neighborprobe.config.treebanks import LOWER_CASE, Treebank
+from neighborprobe.config.tasks import neighbours
+from neighborprobe.config.treebanks import LOWER_CASE, Range, Traits, Treebank
 from neighborprobe.errors import InputError
-from neighborprobe.formats.files import derive_seed
-from neighborprobe.formats.letter_case import dotless_words, fold_case
-from neighborprobe.formats.sentences import MISSING, Sentences, Span, span_cell, word_index
-from neighborprobe.formats.unreadable import Unreadable
-from neighborprobe.stimuli.forms import words_of_forms
-from neighborprobe.stimuli.patterns import Binding, Pattern, nearest
-from neighborprobe.stimuli.progress import progress
-from neighborprobe.stimuli.readable import lost_rows
-from neighborprobe.stimuli.rows import check_positions_occur
-from neighborprobe.stimuli.sides import Item, choose_sides
-from neighborprobe.stimuli.spelling import wording
-from neighborprobe.stimuli.splits import SPLITS
-from neighborprobe.stimuli.tallies import Tally
-from neighborprobe.stimuli.trees import Tree, features, read_trees
+from neighborprobe.stimuli.conllu import Node, Tree, features, read_trees
+from neighborprobe.stimuli.families import words_of_forms
+from neighborprobe.stimuli.tallies import Tally, lost_rows, progress
+from neighborprobe.stimuli.treebank_splits import Candidate, choose_sides
+from neighborprobe.stimuli.validation import SPLITS, check_positions_occur
+from neighborprobe.storage.files import derive_seed
+from neighborprobe.storage.sentences import MISSING, Sentences, Span, Unreadable, span_cell, word_index
+from neighborprobe.storage.spelling import dotless_words, fold_case, lower_cases, sentence_key
 
 logger = logging.getLogger(__name__)
 
 WITHHELD = "the words of its sentence are withheld"
 
+# For each word of the pattern that was found, its place among the sentence's words.
+Binding = dict[str, int]
+# The allowed values of each column or feature.
+Constraints = dict[str, list[str]]
+
 
 class Match(NamedTuple):
+    """One target word with the other words of the pattern."""
+
     place: str
     sent_id: str
     text: str
@@ -40,12 +43,12 @@ class Match(NamedTuple):
     lemma: str
     form: str
     condition: str
-    disjoint: tuple[str, ...]
-    spans: tuple[Span | None, ...]
+    disjoint: tuple[str, ...]  # the lemmas that may be on one side of the split only
+    spans: tuple[Span | None, ...]  # of each position
     row: int = 0  # among the candidates
 
 
-class Search:
+class TreebankSearch:
     """The matches of a treebank task that can be probed, and a tally of the others."""
 
     def __init__(self, treebank: Treebank) -> None:
@@ -53,12 +56,17 @@ class Search:
         # Where the label is the lemma, both splits need each lemma.
         own = [] if treebank.label in LOWER_CASE else [treebank.target]
         self.disjoint = own + [name for name in treebank.disjoint if name != treebank.target]
-        self._values: Counter[str] = Counter()
+        self._label_counts: Counter[str] = Counter()
         self._features: set[str] = set()
         self._without_lemma: list[str] = []
         pattern = Pattern(treebank)
         self._withheld_sentences = 0
         self.matches = self._in_lower_case(list(self._without_repeats(self._find(pattern))))
+        self._check_matches(pattern)
+        self._target_groups = self._group_forms()
+
+    def _check_matches(self, pattern: "Pattern") -> None:
+        """Explain why a search found nothing to probe, and warn of what may have gone wrong in one that did."""
         searched = self.tally.counts["searched", "sentences"]
         if not self.matches and (self.tally.counts["dropped", WITHHELD] or self._withheld_sentences > searched / 2):
             raise InputError(
@@ -66,7 +74,7 @@ class Search:
                 f"{searched:,} sentences are withheld, with _ in their place. "
                 "Restore them as the treebank's README says, or use other files."
             )
-        if not self._values:
+        if not self._label_counts:
             raise InputError(f"{self.files}: the pattern has no match. {pattern.why_no_match()}")
         for finding in pattern.unseen_values():
             logger.warning(f"{self.files}: {finding}")
@@ -76,10 +84,9 @@ class Search:
                 f"{self._without_lemma[0]}: a word to keep apart has no lemma, as in {len(self._without_lemma):,} "
                 "matches. Its form stands in. Only the target's forms are then kept together, if they look alike."
             )
-        self._words = self._group_forms()
 
     def _group_forms(self) -> dict[str, str]:
-        """For each target lemma, one that stands for its word. Empty unless forms stand in for lemmas."""
+        """Return for each target lemma one that stands for its word, if forms stand in for lemmas."""
         lemmas, forms = [match.lemma for match in self.matches], [match.form for match in self.matches]
         if self.treebank.target not in self.disjoint or not (self._without_lemma or lemmas == forms):
             return {}
@@ -87,10 +94,9 @@ class Search:
         self.matches = [match._replace(disjoint=(words[match.lemma], *match.disjoint[1:])) for match in self.matches]
         return words
 
-    def _find(self, pattern: Pattern) -> Iterator[Match]:
-        sides = {"train": self.treebank.train, "test": self.treebank.test, None: self.treebank.file}
-        for split, path in ((split, path) for split, paths in sides.items() for path in paths or ()):
-            for tree in progress(read_trees(os.path.expanduser(path), self.treebank.encoding), path, None):
+    def _find(self, pattern: "Pattern") -> Iterator[Match]:
+        for path, split in self.treebank.files_with_splits:
+            for tree in progress(read_trees(path, self.treebank.encoding), path, None):
                 self.tally.add("searched", "sentences")
                 self._withheld_sentences += tree.is_withheld
                 for binding in pattern.matches(tree):
@@ -101,9 +107,10 @@ class Search:
                         yield self._match(tree, binding, split)
 
     def _fault(self, tree: Tree, binding: Binding) -> str | None:
+        """Return the reason why a match cannot be probed, if there is one."""
         name, labels, target = self.treebank.label, self.treebank.labels, tree.words[binding[self.treebank.target]]
         value = fold_case(target.value(name), labels or ()) if name in LOWER_CASE else target.value(name)
-        self._values[value] += 1
+        self._label_counts[value] += 1
         if tree.is_withheld:
             return WITHHELD
         self._features.update(features(target.feats))
@@ -123,13 +130,16 @@ class Search:
 
         treebank, target = self.treebank, self.treebank.target
         places = [binding.get(name, MISSING) for name in treebank.words]
-        places += [binding[target] + offset for offset in treebank.neighbours.values()]
+        places += [binding[target] + offset for offset in neighbours(treebank.reach).values()]
         apart = [tree.words[binding[name]] for name in self.disjoint if name in binding]
         if any(node.lemma == "_" != node.form for node in apart):
             self._without_lemma.append(tree.place)
         word, _, key = (treebank.condition or "").rpartition(".")
         return Match(
-            *(tree.place, tree.sent_id, tree.text, split),
+            place=tree.place,
+            sent_id=tree.sent_id,
+            text=tree.text,
+            split=split,
             label=value(target, treebank.label),
             lemma=value(target, "lemma"),
             form=value(target, "form"),
@@ -161,23 +171,25 @@ class Search:
         seen, target = set(), list(self.treebank.words).index(self.treebank.target)
         for match in matches:
             start, _ = match.spans[target] or (0, 0)
-            if (key := (match.split, wording(match.text), len(wording(match.text[:start])))) in seen:
+            if (key := (match.split, sentence_key(match.text), len(sentence_key(match.text[:start])))) in seen:
                 self.tally.drop("it repeats another row", match.place)
             else:
                 seen.add(key)
                 yield match
 
     def _check_labels(self) -> None:
-        name, found = self.treebank.label, {value: count for value, count in self._values.most_common() if value}
+        name, found = self.treebank.label, {value: count for value, count in self._label_counts.most_common() if value}
         if not found:
-            raise InputError(f"{self.files}: no target word has the `label` {name!r}. {nearest(name, self._features)}")
+            raise InputError(f"{self.files}: no target word has the `label` {name!r}. {_nearest(name, self._features)}")
         for label in self.treebank.labels or ():
             if label not in found:
-                raise InputError(f"{self.files}: no target word has the {name} {label!r}. {nearest(label, found)}")
+                raise InputError(f"{self.files}: no target word has the {name} {label!r}. {_nearest(label, found)}")
         if len(self.labels) > MAX_LABELS:
             raise InputError(f"{self.files}: {name} has over {MAX_LABELS:,} values. Choose some under `labels`.")
         if len(self.labels) < 2 or not self.matches:
-            raise InputError(f"{self.files}: fewer than two values of {name} remain. {self._account()} Loosen `words`.")
+            raise InputError(
+                f"{self.files}: fewer than two values of {name} remain. {self._describe_losses()} Loosen `words`."
+            )
         if self.treebank.condition and not any(match.condition for match in self.matches):
             raise InputError(
                 f"{self.files}: no match has a value for the `condition` {self.treebank.condition}. "
@@ -188,17 +200,18 @@ class Search:
     def labels(self) -> list[str]:
         return self.treebank.labels or sorted({match.label for match in self.matches})
 
-    def _account(self) -> str:
+    def _describe_losses(self) -> str:
+        """Say how many words matched and why they were dropped, for messages."""
         dropped = [f"{count:,} because {reason}" for outcome, reason, count, _ in self.tally if outcome == "dropped"]
-        matched = f"{self._values.total():,} words matched"
+        matched = f"{self._label_counts.total():,} words matched"
         return f"{matched}, and dropped were {'; '.join(dropped)}." if dropped else f"{matched}."
 
     def candidates(self) -> Sentences:
-        """The matches before they are split, for the encoders to try."""
+        """Return the matches before they are split, for the encoders to try."""
         return self._table(self.matches)
 
     def choose(self, seed: int, unreadable: Unreadable | None = None) -> Sentences:
-        """The task's table. `unreadable` refers to the rows of `candidates`. Call it once: it adds to the tally."""
+        """Split and balance the matches, and add to the tally. `unreadable` refers to the rows of `candidates`."""
         unreadable = unreadable or Unreadable({}, {})
         lost = lost_rows(self.candidates(), self.treebank.target, unreadable) if any(unreadable) else {}
         for row, (reason, cause) in lost.items():
@@ -209,13 +222,13 @@ class Search:
         order = np.random.default_rng(derive_seed(seed, "balance")).permutation(len(separate)).tolist()
         train, test = ([separate[row] for row in order if separate[row].split == split] for split in SPLITS)
         test = self._balanced("test", test)
-        train = list(self._unlike(test, train))
+        train = list(self._without_test_forms(test, train))
         self._check_sides(train + test)
         chosen = {*self._balanced("train", train), *test}
         kept = [match for match in separate if match in chosen]
         for split in SPLITS:
             self.tally.add("kept", split, sum(match.split == split for match in kept))
-        joined, positions = [], self.treebank.positions
+        joined, positions = [], self.treebank.layout.positions
         for row, match in enumerate(kept):
             for position in positions:
                 if encoder := unreadable.joined.get((match.row, position)):
@@ -226,7 +239,8 @@ class Search:
         return sentences
 
     def _separated(self, matches: list[Match], seed: int) -> Iterator[Match]:
-        items = [Item(match.label, match.disjoint, wording(match.text), match.split) for match in matches]
+        """Yield the matches that remain once each lemma and sentence is on one side, with their split."""
+        items = [Candidate(match.label, match.disjoint, sentence_key(match.text), match.split) for match in matches]
         chosen = choose_sides(items, self.treebank.balance, derive_seed(seed, "sides")) if items else []
         for match, sides in zip(matches, chosen, strict=True):
             split = match.split or (*sides.lemmas, sides.sentence)[0]
@@ -237,8 +251,8 @@ class Search:
             else:
                 yield match._replace(split=split)
 
-    def _unlike(self, tested: list[Match], matches: list[Match]) -> Iterator[Match]:
-        """One written word may have two lemmas, as German "verheiratet" has, and a probe could memorise it."""
+    def _without_test_forms(self, tested: list[Match], matches: list[Match]) -> Iterator[Match]:
+        """Yield the matches whose form is no test word. One form may have two lemmas, as "verheiratet" has."""
         forms = {match.form for match in tested if self.treebank.target in self.disjoint}
         for match in matches:
             if match.form in forms:
@@ -248,16 +262,16 @@ class Search:
 
     def _check_sides(self, matches: list[Match]) -> None:
         occurring = {(match.split, match.label) for match in matches}
-        for split, label in ((split, label) for split in SPLITS for label in self.labels):
+        for split, label in product(SPLITS, self.labels):
             if (split, label) not in occurring:
                 raise InputError(
                     f"{self.files}: no {split} row is left with the {self.treebank.label} {label!r}, which "
-                    f"{self._values[label]:,} target words have. {self._account()} "
+                    f"{self._label_counts[label]:,} target words have. {self._describe_losses()} "
                     "Choose frequent values under `labels`, loosen `words`, or add files."
                 )
 
     def _balanced(self, split: str, matches: list[Match]) -> list[Match]:
-        """The first rows of each label."""
+        """Return the first rows of each label, as many as `balance` and `at_most` allow."""
         by_label: defaultdict[str, list[Match]] = defaultdict(list)
         for match in matches:
             by_label[match.label].append(match)
@@ -280,15 +294,149 @@ class Search:
         return kept
 
     def _table(self, matches: list[Match]) -> Sentences:
-        positions = self.treebank.positions
+        positions = self.treebank.layout.positions
         columns = {
             "split": [match.split or "" for match in matches],
             "label": [match.label for match in matches],
             "target_lemma": [match.lemma for match in matches],
-            **({"target_group": [self._words[match.lemma] for match in matches]} if self._words else {}),
-            **({"condition": [match.condition or "none" for match in matches]} if self.treebank.condition else {}),
-            "sent_id": [match.sent_id for match in matches],
-            **{f"{name}_span": [span_cell(match.spans[i]) for match in matches] for i, name in enumerate(positions)},
         }
+        if self._target_groups:
+            columns["target_group"] = [self._target_groups[match.lemma] for match in matches]
+        if self.treebank.condition:
+            columns["condition"] = [match.condition or "none" for match in matches]
+        columns["sent_id"] = [match.sent_id for match in matches]
+        for i, name in enumerate(positions):
+            columns[f"{name}_span"] = [span_cell(match.spans[i]) for match in matches]
         indices = [[word_index(match.text, span) for span in match.spans] for match in matches]
         return Sentences([match.text for match in matches], positions, np.array(indices, dtype=np.int64), columns)
+
+
+# Finding a pattern's words in a sentence
+
+
+class Pattern:
+    """A backtracking search for a task's `words`. It remembers what it saw, to explain a failure."""
+
+    def __init__(self, treebank: Treebank) -> None:
+        self.words, self.target = treebank.words, treebank.target
+        self.constraints = {name: _constraints(word) for name, word in self.words.items()}
+        self.exceptions = {name: _constraints(word.unless) for name, word in self.words.items() if word.unless}
+        self.optional = [name for name, word in self.words.items() if word.optional]
+        self.required = [self.target]
+        # Words that are tied to those before them come first, which keeps the search small.
+        while rest := [name for name in self.words if name not in self.required + self.optional]:
+            self.required.append(max(rest, key=lambda name: sum(self._are_tied(name, b) for b in self.required)))
+        self._tags: set[tuple[str, str, str, str]] = set()
+        self._unfound = set(self.required)
+
+    def _are_tied(self, first: str, second: str) -> bool:
+        return first in self.words[second].anchors or second in self.words[first].anchors
+
+    def matches(self, tree: Tree) -> Iterator[Binding]:
+        """Yield one match for each target word: of several, one with characters for all, then the nearest words."""
+        self._tags.update((node.upos, node.xpos, node.feats, node.deprel) for node in tree.words)
+        fitting = {name: self._fitting(name, tree.words) for name in self.words}
+        self._unfound = {name for name in self._unfound if not fitting[name]}
+        if not all(fitting[name] for name in self.required):
+            return
+        for target in fitting[self.target]:
+            near = {name: sorted(places, key=lambda at: abs(at - target)) for name, places in fitting.items()}
+            written = {name: [at for at in places if tree.spans[at]] for name, places in near.items()}
+            start = {self.target: target}
+            if found := self._complete(tree, start, written) or self._complete(tree, start, near):
+                for name in self.optional:
+                    if found.keys() >= set(self.words[name].anchors):
+                        found = next(self._extended(tree, found, name, written[name]), found)
+                yield found
+
+    def _fitting(self, name: str, nodes: list[Node]) -> list[int]:
+        """Return the places of the words that have the traits of `name`."""
+        places = list(range(len(nodes)))
+        for key, allowed in self.constraints[name].items():
+            places = [at for at in places if _has(nodes[at], key, allowed)]
+        if unless := self.exceptions.get(name):
+            places = [at for at in places if not all(_has(nodes[at], *constraint) for constraint in unless.items())]
+        return places[-1:] if self.words[name].last else places
+
+    def _complete(self, tree: Tree, bound: Binding, places: dict[str, list[int]]) -> Binding | None:
+        """Return the first way to find all the other required words, or None."""
+        if len(bound) == len(self.required):
+            return bound
+        name = self.required[len(bound)]
+        options = self._extended(tree, bound, name, places[name])
+        return next(filter(None, (self._complete(tree, each, places) for each in options)), None)
+
+    def _extended(self, tree: Tree, bound: Binding, name: str, places: list[int]) -> Iterator[Binding]:
+        """Yield each way to add one word that agrees with those found so far."""
+        for at in places:
+            if all(
+                self._holds(tree, name, at, other, there) and self._holds(tree, other, there, name, at)
+                for other, there in bound.items()
+            ):
+                yield bound | {name: at}
+
+    def _holds(self, tree: Tree, name: str, at: int, other: str, there: int) -> bool:
+        """Check what the word `name` asks of the word `other`."""
+        word = self.words[name]
+        return (
+            (word.head != other or tree.words[at].head == there)
+            and (at != there or word.last or self.words[other].last)
+            and _within(at - there, word.offset.get(other))
+            and _within(abs(at - there), word.distance.get(other))
+        )
+
+    def unseen_values(self) -> list[str]:
+        """Return a sentence for each tag or feature of the pattern that no word so far had."""
+        nodes = [Node("", "", upos, xpos, feats, None, deprel) for upos, xpos, feats, deprel in self._tags]
+        names = {feature for node in nodes for feature in features(node.feats)}
+        findings = []
+        for name, constraints in [*self.constraints.items(), *self.exceptions.items()]:
+            for key, allowed in constraints.items():
+                if key in LOWER_CASE:
+                    continue
+                seen = {node.value(key) for node in nodes} - {""}
+                for value in allowed:
+                    if not any(_has(node, key, [value]) for node in nodes):
+                        hint = _nearest(value, seen) if seen or key.islower() else _nearest(key, names)
+                        if "," in value and key.islower():
+                            hint = f"Write several in brackets, as in [{value}]."
+                        findings.append(f"`words.{name}` asks for the {key} {value!r}, which no word has. {hint}")
+        return findings
+
+    def why_no_match(self) -> str:
+        alone = [f"No word has all the traits of `words.{name}`. Loosen them." for name in sorted(self._unfound)]
+        together = "Each of its words occurs, but never with the others as `head`, `offset` and `distance` ask."
+        return [*self.unseen_values(), *alone, together][0]
+
+
+def _nearest(value: str, known: Iterable[str]) -> str:
+    """Suggest the known value that is most like this one, or else list them."""
+    spellings = {fold_case(each): each for each in sorted(known)}
+    if close := difflib.get_close_matches(fold_case(value), spellings, n=1):
+        return f"Did you mean {spellings[close[0]]!r}?"
+    return f"It has {', '.join(list(spellings.values())[:20]) or 'no such annotation'}."
+
+
+def _constraints(traits: Traits) -> Constraints:
+    tags = {key: values for key in ("upos", "deprel", "xpos") if (values := getattr(traits, key))}
+    spellings = {
+        key: [lower for value in values for lower in lower_cases(value)]
+        for key in LOWER_CASE
+        if (values := getattr(traits, key))
+    }
+    return tags | spellings | traits.feats
+
+
+def _has(node: Node, key: str, allowed: list[str]) -> bool:
+    value = node.value(key)
+    if key in LOWER_CASE:
+        return fold_case(value, allowed) in allowed
+    if value in allowed:
+        return True
+    if key == "deprel":
+        return f"{value.partition(':')[0]}:*" in allowed
+    return "," in value and key in features(node.feats) and not set(value.split(",")).isdisjoint(allowed)
+
+
+def _within(steps: int, wanted: Range | int | None) -> bool:
+    return wanted is None or (steps == wanted if isinstance(wanted, int) else steps in wanted)

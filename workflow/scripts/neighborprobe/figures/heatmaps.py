@@ -1,0 +1,326 @@
+"""Heat maps of layer by word, with a number in each cell: of accuracy alone, and beside each method's effect."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+
+from neighborprobe.analysis.intervention_tables import SMALLEST_SHARE
+from neighborprobe.analysis.results import Results
+from neighborprobe.config.drawings import Drawing
+from neighborprobe.config.interventions import METHODS
+from neighborprobe.figures import content, style
+from neighborprobe.figures.content import TaskDisplay, describe_tasks, shown_accuracies, summarize_probes
+from neighborprobe.figures.layout import (
+    Appearance,
+    Legend,
+    StackedFigure,
+    annotate,
+    even_parts,
+    text_height,
+    text_width,
+    wrap,
+)
+from neighborprobe.figures.style import MARGIN, SMALL_TYPE
+
+CELL = ["encoder", "layer", "position"]
+USE_COLUMNS = [
+    *("task", *CELL, "measure", "sentences"),
+    *("value", "low", "high", "interval", "chance", "readable_but_not_used"),
+]
+OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": "#f28e00", "linewidth": 0.9, "clip_on": False}
+NUMBER_TYPE, TITLE_TYPE = 6.0, 7.0
+# In inches.
+ROW_HEIGHT, LOWEST_PANEL, NARROWEST_PANEL, NARROWEST_COLUMN, WIDEST_COLUMN = 0.125, 0.36, 0.95, 0.21, 0.8
+LEFT, GAP, LONGEST_LABEL, WIDEST_SCALE = 0.4, 0.26, 1.3, 2.2
+# The width that a slanted label takes, as a share of its length.
+SLANT = 0.5**0.5
+
+
+class Scale(NamedTuple):
+    """How values become colours and numbers."""
+
+    label: str
+    colours: str  # the name of a colour map
+    ticks: Sequence[float]  # the first and last are its ends
+    number_format: str
+
+    @property
+    def mapping(self) -> ScalarMappable:
+        return ScalarMappable(Normalize(self.ticks[0], self.ticks[-1]), sns.color_palette(self.colours, as_cmap=True))
+
+
+class HeatMap(NamedTuple):
+    title: str
+    # The columns layer, position, value, is_clear (the number is set in bold), and perhaps readable_but_not_used.
+    cells: pd.DataFrame
+    scale: Scale
+
+
+class MapLayout(NamedTuple):
+    """Where a figure's maps stand."""
+
+    parts: list[list[str]]  # the positions of each row of maps
+    across: int  # maps in a row
+    left: float
+    column: float  # the width of one word
+    pitch: float  # from one map to the next
+    angle: int  # of the columns' labels
+
+
+def draw_layers(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
+    """Draw one task's accuracy at each layer and word."""
+    (task,) = describe_tasks(results, drawing)
+    return plot_layer_maps(summarize_probes(results, drawing, appearance), task, appearance)
+
+
+@style.drawing_style()
+def plot_layer_maps(summary: pd.DataFrame, task: TaskDisplay, appearance: Appearance) -> StackedFigure:
+    """Plot a map for each encoder, from one task's and classifier's rows of the summary."""
+    names, rows = appearance.encoder_names, shown_accuracies(summary, [task], appearance)
+    maps = [_accuracy_map(name, rows[rows.encoder == encoder], task) for encoder, name in names.items()]
+    interval = content.interval_name(appearance.interval)
+    note = f"Bold: the {interval} lies above chance." if rows.low.notna().any() else ""
+
+    figure = StackedFigure(appearance)
+    figure.add_legend(_target_key(task))
+    # An even number keeps each encoder beside its baseline.
+    _draw_maps(figure, maps, task, appearance, in_pairs=True)
+    _draw_scales(figure, [maps[0].scale])
+    figure.add_text(content.paragraph(note, content.explain_missing_intervals(rows, [task])), SMALL_TYPE)
+
+    caption = content.paragraph(
+        content.describe_accuracies(rows, [task], names),
+        "Rows are layers, and columns are words.",
+        content.describe_intervals("Bold numbers are above chance by their", rows, [task]),
+        content.describe_words([task]),
+    )
+    return figure.finish(rows, caption)
+
+
+def draw_use(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
+    """Draw one task's probe accuracy beside the effect of each intervention."""
+    (task,) = describe_tasks(results, drawing)
+    sentences = results.task(task.name).sentences
+    expected, foil = (sentences.columns[name][0].strip() for name in ("expected", "foil"))
+    example = f"{sentences.texts[0]}   →   {expected}, not {foil}"
+    effects, verdicts = (drawing.own_rows(results.table(name)) for name in ("interventions", "use"))
+    summary, score_name = summarize_probes(results, drawing, appearance), results.config.interventions.score_name
+    return plot_use_maps(summary, effects, verdicts, task, example, appearance, score_name)
+
+
+@style.drawing_style()
+def plot_use_maps(
+    summary: pd.DataFrame,
+    effects: pd.DataFrame,
+    verdicts: pd.DataFrame,
+    task: TaskDisplay,
+    example: str,
+    appearance: Appearance,
+    score_name: str,
+) -> StackedFigure:
+    """Plot maps for each encoder, from one task's rows of summary.tsv, interventions.tsv and use.tsv."""
+    known = shown_accuracies(summary, [task], appearance)
+    methods = [method for method in METHODS if (effects.method == method).any()]
+    cells = _use_cells(known, effects, verdicts, methods)
+    note = (
+        f"Bold: the accuracy's {content.interval_name(appearance.interval)} lies above chance, "
+        f"or the effect's {content.interval_name('words')} excludes zero."
+    )
+
+    figure = StackedFigure(appearance)
+    figure.add_text(example, style="italic")
+    figure.add_legend([(Rectangle((0, 0), 1, 1, **OUTLINE), "readable, use not shown"), *_target_key(task)])
+    for encoder, name in appearance.encoder_names.items():
+        behavior = _describe_behavior(effects[effects.encoder == encoder])
+        figure.add_text(f"{name}: {behavior}", style.HEADING_SIZE, weight="bold")
+        maps = _use_maps(cells[cells.encoder == encoder], methods, task, score_name)
+        _draw_maps(figure, maps, task, appearance)
+        _draw_scales(figure, list(dict.fromkeys(each.scale for each in maps)))
+    figure.add_text(content.paragraph(note, content.explain_missing_intervals(known, [task])), SMALL_TYPE)
+
+    caption = content.paragraph(
+        "What each word's vector knows, and whether the model uses it. Rows are layers, and columns are words.",
+        f"Known: {content.describe_accuracies(known, [task], appearance.encoder_names)}",
+        f"Used: the effect of an intervention on that vector, which is the {score_name} that the expected word loses",
+        "against its foil.",
+        note,
+        "An outlined cell is readable by its interval over words, but is not shown to be used: its effect is not",
+        f"clearly above zero, or is under {SMALLEST_SHARE:.0%} of a full one.",
+        "n/a marks an effect that is not defined." if cells.value.isna().any() else "",
+        content.describe_words([task]),
+    )
+    return figure.finish(cells.reindex(columns=USE_COLUMNS), caption)
+
+
+def _use_cells(known: pd.DataFrame, effects: pd.DataFrame, verdicts: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
+    """Return a row for each cell of each map. Its `measure` is accuracy or a method."""
+    effects = effects.rename(columns={"effect": "value", "ci_low": "low", "ci_high": "high"})
+    parts = [known.assign(measure="accuracy", value=known.accuracy)]
+    for method in methods:
+        own = effects.loc[effects.method == method, [*CELL, "sentences", "value", "low", "high"]]
+        parts.append(known[["task", *CELL]].merge(own, how="left").assign(measure=method, interval="words"))
+    cells = pd.concat(parts, ignore_index=True).astype({"sentences": "Int64"})
+    # Such a cell is marked in the probe's map, and in that of the method that decided.
+    unused = verdicts[verdicts.readable.eq(True) & verdicts.used.eq(False)]
+    marked = {(*row[:3], measure) for row in unused[[*CELL, "method"]].to_numpy() for measure in ("accuracy", row[3])}
+    return cells.assign(readable_but_not_used=[tuple(row) in marked for row in cells[[*CELL, "measure"]].to_numpy()])
+
+
+def _describe_behavior(effects: pd.DataFrame) -> str:
+    real = effects[(effects.method != "das_control") & (effects.sentences > 0)]
+    if real.empty:
+        return "no effect is defined"
+    return f"prefers the expected word in {real.accuracy_before[real.sentences.idxmax()]:.0f}% of test sentences"
+
+
+def _use_maps(cells: pd.DataFrame, methods: list[str], task: TaskDisplay, score_name: str) -> list[HeatMap]:
+    """Return one encoder's map of accuracy, followed by a map for each method."""
+    maps = [_accuracy_map("Known\nprobe accuracy (%)", cells[cells.measure == "accuracy"], task)]
+    effects = cells[cells.measure != "accuracy"].assign(is_clear=(cells.low > 0) | (cells.high < 0))
+    # One scale for all methods, so that a control is read against what it controls.
+    largest = max(float(np.ceil(10 * np.nan_to_num(effects.value.abs().max()))) / 10, 0.5)
+    scale = Scale(f"Effect ({score_name})", "PiYG_r", (-largest, 0, largest), "{:z.1f}")
+    for method in methods:
+        role = "Control" if METHODS[method].control_of or "random" in method else "Used"
+        maps.append(HeatMap(f"{role}\n{content.method_name(method)}", effects[effects.measure == method], scale))
+    return maps
+
+
+def _accuracy_map(title: str, rows: pd.DataFrame, task: TaskDisplay) -> HeatMap:
+    """Return the map of some rows of `shown_accuracies`. Its palest colour is chance."""
+    chance = min(task.chance, 99.0)
+    scale = Scale("Accuracy (%); palest is chance", "mako_r", (chance, (chance + 100) / 2, 100), "{:.0f}")
+    # A control cell's limits are chance itself, but for rounding.
+    return HeatMap(title, rows.assign(value=rows.accuracy, is_clear=rows.low > rows.chance + 1e-6), scale)
+
+
+def _target_key(task: TaskDisplay) -> Legend:
+    if not task.target:
+        return []
+    return [(Line2D([], [], color=style.INK, marker="v", markersize=3.5, linewidth=0), "target word")]
+
+
+def _draw_maps(
+    figure: StackedFigure, maps: Sequence[HeatMap], task: TaskDisplay, appearance: Appearance, in_pairs: bool = False
+) -> None:
+    """Draw as many maps side by side as fit. Words that do not fit in one map continue in another."""
+    labels = {position: _label(task, position, appearance) for position in task.positions}
+    numbers = {each.scale.number_format.format(value) for each in maps for value in each.cells.value.dropna()}
+    narrowest = max([NARROWEST_COLUMN, *(text_width(text, NUMBER_TYPE, bold=True) + 0.04 for text in numbers)])
+    grid = _fit(figure.width, len(maps), labels, narrowest, in_pairs)
+    for start in range(0, len(maps), grid.across):
+        row = maps[start : start + grid.across]
+        height = max(LOWEST_PANEL, ROW_HEIGHT * max(each.cells.layer.nunique() for each in row))
+        # Turned labels are tall, so a row leaves them to the one below, if that has the same columns.
+        is_labelled = grid.angle == 0 or len(grid.parts) > 1 or start + 2 * grid.across > len(maps)
+        for positions in grid.parts:
+            width = grid.column * len(positions)
+            for i, each in enumerate(row):
+                axes = figure.add_panel(grid.left + i * grid.pitch, width, height)
+                _draw_cells(axes, each, positions, task.target)
+                _label_columns(axes, {name: labels[name] for name in positions if is_labelled}, task.target, grid.angle)
+                axes.set_ylabel("" if i else "Layer", labelpad=2)
+                heading = wrap(each.title, max(width, NARROWEST_PANEL), TITLE_TYPE)
+                place = max(1.0, NARROWEST_PANEL / width) / 2, 1
+                annotate(axes, heading, place, (0, 6), "axes fraction", size=TITLE_TYPE, va="bottom")
+            figure.end_row()
+
+
+def _fit(width: float, count: int, labels: dict[str, list[str]], narrowest: float, in_pairs: bool) -> MapLayout:
+    """Arrange `count` maps. Labels are level if they fit so, slanted if they are short, and otherwise upright."""
+    level_width = max(_label_width(part) for parts in labels.values() for part in parts) + 0.05
+
+    def arrange(left: float, narrowest: float, angle: int) -> MapLayout:
+        usable = width - left - MARGIN + GAP
+        parts = even_parts(list(labels), int((usable - GAP) / narrowest))
+        fitting = max(1, int(usable / (max(NARROWEST_PANEL, narrowest * len(parts[0])) + GAP)))
+        across = len(even_parts(range(count), fitting)[0])
+        if in_pairs and across < count and across % 2:
+            across = max(1, fitting - fitting % 2)
+        widest = max(WIDEST_COLUMN, narrowest, level_width if angle == 0 else 0, NARROWEST_PANEL / len(parts[0]))
+        column = min((usable / across - GAP) / len(parts[0]), widest)
+        pitch = column * len(parts[0]) + GAP
+        return MapLayout(parts, across, left + (usable - across * pitch) / 2, column, pitch, angle)
+
+    if (grid := arrange(LEFT, narrowest, 0)).column >= level_width:
+        return grid
+    lines = [_one_line(parts) for parts in labels.values()]
+    if any("\n" in line for line in lines):
+        thickness = max(text_height(line, SMALL_TYPE) for line in lines)
+        return arrange(LEFT, max(narrowest, thickness + 0.04), 90)
+    reaches = [SLANT * (_label_width(line) + 0.1) - narrowest / 2 for line in lines]
+    grid = arrange(max(LEFT, *(reach - i * narrowest for i, reach in enumerate(reaches))), narrowest, 45)
+    # Where words continue in another map, any may come first.
+    return grid if len(grid.parts) == 1 else arrange(max(LEFT, *reaches), narrowest, 45)
+
+
+def _label(task: TaskDisplay, position: str, appearance: Appearance) -> list[str]:
+    """Return the parts of a column's label: its position's name, and any example word and count."""
+    name, word = appearance.position_name(position), task.positions[position].strip()
+    return list(filter(None, (name, word, content.sentence_counts([task], position))))
+
+
+def _label_width(text: str) -> float:
+    return text_width(text, SMALL_TYPE, bold=True)
+
+
+def _one_line(parts: list[str]) -> str:
+    """Join the parts of a label, and wrap it only if it is long."""
+    return wrap(": ".join(parts), LONGEST_LABEL, SMALL_TYPE, bold=True)
+
+
+def _draw_cells(axes: Axes, shown: HeatMap, positions: list[str], target: str | None) -> None:
+    layers = sorted(set(shown.cells.layer), reverse=True)
+    mapping: Any = shown.scale.mapping
+    grid = shown.cells.pivot(index="layer", columns="position", values="value").reindex(index=layers, columns=positions)
+    axes.pcolormesh(np.ma.masked_invalid(grid.to_numpy(float)), norm=mapping.norm, cmap=mapping.cmap)
+    # A cell without a value must not look like one whose value is zero.
+    axes.set(facecolor=style.GRID, xlim=(0, len(positions)), ylim=(len(layers), 0))
+    for cell in shown.cells[shown.cells.position.isin(positions)].itertuples():
+        x, y = positions.index(cell.position), layers.index(cell.layer)
+        if np.isnan(cell.value):
+            text, colour = "n/a", style.PALE_INK
+        else:
+            text = shown.scale.number_format.format(cell.value)
+            colour = style.INK if sns.utils.relative_luminance(mapping.to_rgba(cell.value)) > 0.25 else "white"
+        own: dict[str, Any] = {"size": NUMBER_TYPE, "color": colour, "weight": "bold" if cell.is_clear else "normal"}
+        axes.text(x + 0.5, y + 0.5, text, ha="center", va="center_baseline", in_layout=False, **own)
+        if getattr(cell, "readable_but_not_used", False):
+            axes.add_patch(Rectangle((x + 0.04, y + 0.06), 0.92, 0.88, gid="outlined", **OUTLINE))
+    if target in positions:
+        place = positions.index(target) + 0.5, 0
+        annotate(axes, "\N{BLACK DOWN-POINTING TRIANGLE}", place, (0, 0), size=4.5, va="bottom")
+    axes.set_yticks(np.arange(len(layers)) + 0.5, map(str, layers))
+    axes.tick_params(length=0, pad=2, labelsize=SMALL_TYPE)
+    axes.spines[:].set_visible(False)
+
+
+def _label_columns(axes: Axes, labels: dict[str, list[str]], target: str | None, angle: int) -> None:
+    texts = ["\n".join(parts) if angle == 0 else _one_line(parts) for parts in labels.values()]
+    turned: Any = {"rotation": angle, "ha": "right", "va": "center", "rotation_mode": "anchor"} if angle else {}
+    axes.set_xticks(np.arange(len(labels)) + 0.5, texts, **turned)
+    axes.tick_params(axis="x", pad=4 if angle == 45 else 2)
+    for position, label in zip(labels, axes.get_xticklabels(), strict=True):
+        if position == target:
+            label.set_fontweight("bold")
+
+
+def _draw_scales(figure: StackedFigure, scales: Sequence[Scale]) -> None:
+    share = (figure.width - 2 * MARGIN) / len(scales)
+    width = min(WIDEST_SCALE, share - 0.35)
+    for i, scale in enumerate(scales):
+        axes = figure.add_panel(MARGIN + i * share + (share - width) / 2, width, 0.07)
+        bar = figure.colorbar(scale.mapping, cax=axes, orientation="horizontal")
+        bar.set_ticks(scale.ticks, labels=[f"{tick:.3g}".replace("-", "\N{MINUS SIGN}") for tick in scale.ticks])
+        bar.set_label(wrap(scale.label, share - 0.05, SMALL_TYPE), size=SMALL_TYPE, labelpad=2)
+        axes.spines[:].set_linewidth(0.4)
+        axes.tick_params(length=2, width=0.4, pad=1.5, labelsize=SMALL_TYPE)
+    figure.end_row()

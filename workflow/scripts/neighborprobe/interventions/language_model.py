@@ -1,0 +1,129 @@
+"""An encoder with its output head, loaded when it is first needed and run by the fastest way that passes its trial."""
+
+import logging
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from neighborprobe.encoders.base import open_encoder, select_layers
+from neighborprobe.encoders.hooked_model import RESIDUAL, HookedModel, passes_trial
+from neighborprobe.encoders.loading import Head, NoHeadError, is_all_on
+from neighborprobe.encoders.memory import ALWAYS_FLOAT32
+from neighborprobe.encoders.transformer import TransformerEncoder
+from neighborprobe.interventions.fast_path import FastRunner
+from neighborprobe.interventions.patching import Patch, Runner
+from neighborprobe.interventions.questions import Question, Term
+from neighborprobe.reasons import Reason
+
+logger = logging.getLogger(__name__)
+
+FAST_PATH = "The fast path of behavior and interventions"
+KEEPING_KEYS = "Starting at the patched word, with the model's cache of keys,"
+# By this share of the largest effect in its trial, the fast path may differ from plain passes.
+TRIAL_TOLERANCE = 0.005
+
+
+class LanguageModel:
+    """A masked or left-to-right model.
+
+    `definition` is an entry of `encoder_definitions` whose weights are local paths, and `name` is for messages.
+    """
+
+    def __init__(self, definition: dict[str, Any], device: str = "auto", name: str = "encoder") -> None:
+        # In lower precision, rounding is as large as many effects. A patch replaces one token's vector.
+        encoder = open_encoder(definition | {"precision": "float32", "pooling": "last"}, device)
+        if not isinstance(encoder, TransformerEncoder):
+            raise NoHeadError(f"An encoder of kind {definition['kind']} has no output head, so it predicts no word.")
+        encoder.why_float32 = ALWAYS_FLOAT32
+        self.encoder, self.layers = encoder, encoder.layers
+        self.selected_layers = select_layers(encoder, definition.get("layers", "last"), name)
+
+    @property
+    def head(self) -> Head:
+        return "causal" if self.encoder.context == "left" else "masked"
+
+    @cached_property
+    def hooked_model(self) -> HookedModel:
+        """The model with its head. Asking for it raises `NoHeadError` if it has no trained one."""
+        encoder = self.encoder
+        if encoder.random_seed is not None:
+            raise NoHeadError("its weights are random")
+        head = self.head
+        # Observing the context loaded the model without its head.
+        encoder.unload()
+        if head == "masked" and encoder.tokenizer.mask_token_id is None:
+            raise NoHeadError("it reads both ways, and its tokenizer has no mask token")
+        return HookedModel(encoder.load_model("float32", head=head), encoder.trial.sentences[0])
+
+    @cached_property
+    def why_no_behavior(self) -> str | None:
+        try:
+            _ = self.hooked_model
+        except NoHeadError as error:
+            return Reason.NO_HEAD.note(cause=error)
+        return None
+
+    @property
+    def why_no_effects(self) -> str | None:
+        if self.why_no_behavior:
+            return self.why_no_behavior
+        return None if self.hooked_model.can_be_patched else Reason.NO_BLOCKS.note()
+
+    def runner(self, site: str = RESIDUAL) -> Runner:
+        """Return the fastest runner that is right for a site."""
+        if site == RESIDUAL and self.fast_runner:
+            return self.fast_runner
+        return self.plain_runner(site)
+
+    def plain_runner(self, site: str = RESIDUAL) -> Runner:
+        return Runner(self.hooked_model, site, self.encoder.batch_size, self.encoder.device)
+
+    @cached_property
+    def fast_runner(self) -> FastRunner | None:
+        """The fast path for the residual stream, or None if it is not right for this model. The log then says why."""
+        if self.why_no_effects:
+            logger.info(f"{FAST_PATH} is off. {self.why_no_effects}")
+            return None
+        if not is_all_on(self.hooked_model.model, self.encoder.device):
+            logger.info(f"{FAST_PATH} is off: `device_map` has split the model.")
+            return None
+        left_to_right, encoder = self.head == "causal", self.encoder
+        for keeps_keys in (True, False) if left_to_right else (False,):
+            runner = FastRunner(
+                self.hooked_model, RESIDUAL, encoder.batch_size, encoder.device, left_to_right, keeps_keys
+            )
+            if passes_trial(partial(self._equals_plain, runner), KEEPING_KEYS if keeps_keys else FAST_PATH):
+                return runner
+        return None
+
+    def _equals_plain(self, runner: Runner) -> bool:
+        expected, found = self._trial_values(self.plain_runner()), self._trial_values(runner)
+        largest_effect = (expected - expected[0]).abs().max()
+        return bool((expected - found).abs().max() <= TRIAL_TOLERANCE * largest_effect)
+
+    def _trial_values(self, runner: Runner) -> torch.Tensor:
+        """Answer four questions without a patch, and then with patches early, midway and at the end of the model."""
+        first, second, third = self.encoder.trial.sentences[:3]
+        at = self.encoder.trial.start + 2
+        # A pair that differs in one token, and a longer sentence that starts as they do.
+        sequences = [
+            first,
+            (*first[:at], second[at], *first[at + 1 :]),
+            (*second[:at], *third[at - 1 : at + 1], *second[at:]),
+        ]
+        clean = runner.read(sequences)
+        last = len(first) - 1
+        middle = last // 2
+        token, rival = first[middle], sequences[-1][-2]
+        terms = [(Term(last, token, rival),), (Term(last, token, None), Term(last - 1, None, rival))]
+        # Each is a sequence, the one whose vector it gets, the place, and the share of that vector.
+        swaps = [(0, 1, middle, 1.0), (1, 2, middle + 1, 0.5), (2, 0, middle + 1, 0.5), (2, 0, last, 0.5)]
+        questions = [Question(sequences[base], terms[i % 2]) for i, (base, *_) in enumerate(swaps)]
+        places = [place for _, _, place, _ in swaps]
+        values = [runner.answer(clean, questions)]
+        depth = self.layers[-1]
+        for layer in sorted({0, depth // 2, depth - 1, depth}):
+            vectors = [share * clean.vectors(layer, [(sequences[source], place)]) for _, source, place, share in swaps]
+            values.append(runner.answer(clean, questions, Patch(layer, places, torch.cat(vectors))))
+        return torch.stack(values)

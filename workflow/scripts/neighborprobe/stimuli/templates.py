@@ -1,0 +1,239 @@
+"""Fill a task's templates with the lexicon's words, in matched sets, and name the words expected at their blanks."""
+
+import itertools
+import logging
+from collections import Counter, deque
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neighborprobe.config import SentenceRecipe, Template
+from neighborprobe.config.tasks import PLACEHOLDER
+from neighborprobe.errors import InputError
+from neighborprobe.stimuli.families import context_of
+from neighborprobe.stimuli.lexicon import Lexicon
+from neighborprobe.stimuli.tallies import progress
+from neighborprobe.stimuli.word_choice import (
+    ContextSearch,
+    ContextWords,
+    Fillers,
+    TargetSet,
+    candidates,
+    choose_targets,
+    free_candidates,
+)
+from neighborprobe.storage.blanks import BLANK, blank_fault, normalize_blanks
+from neighborprobe.storage.files import derive_seed
+from neighborprobe.storage.sentences import Sentences
+
+logger = logging.getLogger(__name__)
+
+# Where the targets would use up a slot's words, it keeps this share of them.
+KEPT_FOR_CONTEXT = 1 / 3
+
+
+class _Sentence(NamedTuple):
+    split: str
+    label: str
+    target_lemma: str
+    target_group: str
+    condition: str
+    text: str
+    indices: list[int]
+    revealing: list[range]  # the words of each slot that may give the label away
+
+
+class _MatchedSet(NamedTuple):
+    """Adjacent sentences that share a context."""
+
+    split: str
+    targets: Hashable
+    template: str
+    labels: Sequence[str]
+
+
+def generate_sentences(recipe: SentenceRecipe, lexicon: Lexicon) -> Sentences:
+    """Return the training sentences, then the test sentences. Those that share a context are adjacent."""
+    targets, groups, rng = _choose_leaving_context(recipe, lexicon)
+    writer = _SentenceWriter(
+        recipe, {name: Fillers(recipe, t, lexicon, groups) for name, t in recipe.templates.items()}, rng
+    )
+    rows, sets = writer.write(targets)
+    names = ["split", "label", "target_lemma", "target_group"]
+    if len(recipe.templates) > 1:
+        names.append("condition")
+    columns = {name: [getattr(row, name) for row in rows] for name in names}
+    if any(len(words) > 1 for row in rows for words in row.revealing):
+        columns["shared_context"] = [context_of(row.text, set().union(*row.revealing)) for row in rows]
+    if recipe.predicts:
+        # The templates are checked already, but a word of the lexicon may bring a blank, or touch one.
+        for row in rows:
+            if fault := blank_fault(row.text):
+                raise InputError(f"{recipe.name}: with the lexicon's words in {row.text!r}, {fault}.")
+        columns |= _expected_columns(recipe, sets)
+    indices = np.array([row.indices for row in rows], dtype=np.int64)
+    return Sentences([row.text for row in rows], recipe.positions, indices, columns, recipe.name)
+
+
+def _choose_leaving_context(
+    recipe: SentenceRecipe, lexicon: Lexicon
+) -> tuple[dict[str, list[TargetSet]], set[str], np.random.Generator]:
+    """Return the targets, their groups, and the generator that chose them. A slot in need makes them fewer."""
+    fillers = [Fillers(recipe, template, lexicon) for template in recipe.templates.values()]
+    slots = [(each.template, name) for each in fillers for name in each.words]
+    needs, most_sets = None, None
+    while True:
+        rng = np.random.default_rng(derive_seed(recipe.seed, recipe.name))
+        targets = choose_targets(fillers, rng, most_sets)
+        sets = targets["train"] + targets["test"]
+        groups = set(fillers[0].words[recipe.target].groups.iloc[[word for each in sets for word in each.words]])
+        left = [len(free_candidates(recipe, *slot, lexicon, groups).rows) for slot in slots]
+        needs = needs or [
+            _words_to_keep(recipe, *slot, lexicon, count) for slot, count in zip(slots, left, strict=True)
+        ]
+        short = [name for (_, name), count, need in zip(slots, left, needs, strict=True) if count < need]
+        if not short or recipe.by == "identity" or len(sets) <= 2:
+            break
+        most_sets, served = min(len(sets) - 1, round(0.95 * len(sets))), short[0]
+    if most_sets:
+        logger.warning(
+            f"{recipe.name}: there are only {len(sets)} target words a label, so that others are left for the slot "
+            f"'{served}'. For more, add words, or set `takes_targets: true` on that slot."
+        )
+    return targets, groups, rng
+
+
+def _words_to_keep(recipe: SentenceRecipe, template: Template, name: str, lexicon: Lexicon, left: int) -> int:
+    """Return how many words to keep for a slot. In the target's table, `target_words` decides if it leaves any."""
+    if left and template.slots[name].table == template.slots[recipe.target].table:
+        return 1
+    share = int(KEPT_FOR_CONTEXT * len(candidates(recipe, template, name, lexicon).rows))
+    return max(min(share, recipe.context_words), 1)
+
+
+class _SentenceWriter:
+    """Writes the sentences of one task, none of them twice."""
+
+    def __init__(self, recipe: SentenceRecipe, fillers: dict[str, Fillers], rng: np.random.Generator) -> None:
+        self.recipe, self.fillers = recipe, fillers
+        self.searches = {name: ContextSearch(each, rng) for name, each in fillers.items()}
+        targets = next(iter(fillers.values())).words[recipe.target]
+        self.lemmas, self.groups = targets.column("lemma").tolist(), targets.groups.tolist()
+        self.texts: set[str] = set()
+        self.contexts: set[Hashable] = set()
+        self.out_of_fresh_contexts: set[Hashable] = set()
+
+    def write(self, targets: dict[str, list[TargetSet]]) -> tuple[list[_Sentence], list[_MatchedSet]]:
+        """Give each target set and template a context in turn, until both splits are full."""
+        recipe = self.recipe
+        wanted = recipe.sizes.model_dump()
+        rows: dict[str, list[_Sentence]] = {"train": [], "test": []}
+        sets: dict[str, list[_MatchedSet]] = {"train": [], "test": []}
+        templates = {"train": recipe.train_templates, "test": recipe.test_templates}
+        turns = deque((split, *turn) for split in rows for turn in itertools.product(targets[split], templates[split]))
+        with progress(None, recipe.name, sum(wanted.values())) as bar:
+            while turns:
+                split, target_set, template = turn = turns.popleft()
+                if lacking := wanted[split] - len(rows[split]):
+                    if written := self._write_set(split, target_set, template):
+                        rows[split] += written[:lacking]
+                        sets[split].append(_MatchedSet(*turn, target_set.labels[:lacking]))
+                        turns.append(turn)
+                        bar.update(len(written[:lacking]))
+                    elif recipe.by == "identity":
+                        # Its other labels must not go on without this one.
+                        turns = deque(other for other in turns if other[0] != split)
+        for split, count in wanted.items():
+            if len(rows[split]) < count:
+                raise InputError(self._shortage(split, count, len(rows[split]), targets[split], templates[split][0]))
+        return rows["train"] + rows["test"], sets["train"] + sets["test"]
+
+    def _write_set(self, split: str, targets: TargetSet, template: str) -> list[_Sentence]:
+        """Return the sentences of one new context, or none if there is none left."""
+        search = self.searches[template]
+        by_identity = self.recipe.by == "identity"
+        stratum = (split, targets) if by_identity else split
+        # A context serves a second target set only when the lexicon has no fresh one left.
+        may_be_fresh = not by_identity and (targets, template) not in self.out_of_fresh_contexts
+        for fresh_only in (True, False) if may_be_fresh else (False,):
+            for context in search.search(targets, stratum):
+                key = (template, *context.values())
+                if (fresh_only and key in self.contexts) or (by_identity and self._split_of(key) != split):
+                    continue
+                rows = [self._row(split, targets, i, template, context) for i in range(len(targets.words))]
+                texts = {row.text for row in rows}
+                if len(texts) == len(rows) and not texts & self.texts:
+                    self.texts |= texts
+                    self.contexts.add(key)
+                    search.record(context, stratum)
+                    return rows
+            self.out_of_fresh_contexts.add((targets, template))
+        return []
+
+    def _split_of(self, context: Hashable) -> str:
+        """Return a context's side. Identity tasks share their target words, so they split the contexts."""
+        sizes = self.recipe.sizes
+        return "test" if derive_seed(self.recipe.seed, context) % (sizes.train + sizes.test) < sizes.test else "train"
+
+    def _row(self, split: str, targets: TargetSet, label: int, template: str, context: ContextWords) -> _Sentence:
+        """Fill a template with a context and the target word of one label."""
+        fillers = self.fillers[template]
+        words = {name: word for (name, own), word in context.items() if own in (None, label)}
+        words[self.recipe.target] = targets.words[label]
+        text, spans, slots = "", {}, fillers.template.slots
+        for i, part in enumerate(PLACEHOLDER.split(fillers.template.text)):
+            if i % 2:
+                filler = slots[part].word or fillers.form(part, words[part], label)
+                text += filler
+                spans[part] = range(len(text.split()))[-len(filler.split()) :]
+            else:
+                text += part
+        text = " ".join(text.split())
+        if self.recipe.predicts:
+            text = normalize_blanks(text)
+        blank = len(text[: text.find(BLANK) + 1].split()) - 1
+        indices = [spans[name][-1] if name in slots else blank for name in fillers.template.positions]
+        revealing = [span for name, span in spans.items() if name == self.recipe.target or slots[name].reveals_label]
+        word, text = targets.words[label], text[0].upper() + text[1:]
+        return _Sentence(
+            split, targets.labels[label], self.lemmas[word], self.groups[word], template, text, indices, revealing
+        )
+
+    def _shortage(self, split: str, wanted: int, written: int, targets: list[TargetSet], template: str) -> str:
+        counts = [f"{sum(len(each.words) for each in targets)} target words"] + [
+            f"{min(int(usable.sum()), self.recipe.context_words)} for '{name}'"
+            for name, usable in self.fillers[template].usable.items()
+            if name != self.recipe.target
+        ]
+        return (
+            f"{self.recipe.name}: the lexicon gives {written:,} distinct {split} sentences, {wanted - written:,} short "
+            f"of {wanted:,} ({', '.join(counts)}). Add words, raise `context_words`, or lower `sentences.{split}`."
+        )
+
+
+def _expected_columns(recipe: SentenceRecipe, sets: Sequence[_MatchedSet]) -> dict[str, list[str]]:
+    """Return the columns expected, foil and pair."""
+    following = dict(zip(recipe.labels, [*recipe.labels[1:], recipe.labels[0]], strict=True))
+    columns: dict[str, list[str]] = {"expected": [], "foil": [], "pair": []}
+    for number, (matched, choice) in enumerate(zip(sets, _spread_choices(recipe, sets), strict=True), 1):
+        for label in matched.labels:
+            columns["expected"].append(recipe.predicts[label][choice])
+            columns["foil"].append(recipe.predicts[following[label]][choice])
+            columns["pair"].append(str(number) if len(matched.labels) == len(recipe.labels) else "")
+    return columns
+
+
+def _spread_choices(recipe: SentenceRecipe, sets: Sequence[_MatchedSet]) -> list[int]:
+    """Choose for each set the place in the lists of words that its targets, template and split have used least."""
+    # A generator of its own leaves the sentences as they are without `predicts`.
+    rng = np.random.default_rng(derive_seed(recipe.seed, recipe.name, "predicts"))
+    options = len(recipe.predicts[recipe.labels[0]])
+    uses: Counter[Hashable] = Counter()
+    choices = []
+    for split, targets, template, _ in sets:
+        strata = (targets, template), targets, (split, template), split
+        loads = {option: [uses[stratum, option] for stratum in strata] for option in rng.permutation(options).tolist()}
+        choices.append(min(loads, key=loads.__getitem__))
+        uses.update((stratum, choices[-1]) for stratum in strata)
+    return choices

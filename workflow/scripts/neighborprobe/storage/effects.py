@@ -1,0 +1,127 @@
+"""A model's behavior and the effects of interventions are saved as NumPy archives, whose checksums reveal damage."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neighborprobe.errors import InputError
+from neighborprobe.storage.files import check_format, whole_file, why_unreadable
+from neighborprobe.storage.manifest import receipt_files
+
+EFFECTS_FORMAT = 1
+Values = NDArray[np.float32]
+
+
+class Control(NamedTuple):
+    """The result of one check of a fact that holds by construction."""
+
+    control: str
+    layer: int
+    position: str
+    expected: float
+    found: float
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Behavior:
+    """`log_odds` has a value for each row of the sentence table. It is NaN where `notes` say why."""
+
+    log_odds: Values
+    notes: list[str] = field(default_factory=list)
+    about: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Effects:
+    """One method at one layer, for the test rows in the sentence table's order.
+
+    `before` (rows,) is the log-odds without the intervention, and `effect` (rows, positions) is what it loses by it.
+    Both are NaN where `notes` say why. `fitted` holds the directions or erasers, with positions on the first axis.
+    """
+
+    method: str
+    layer: int
+    positions: list[str]
+    before: Values
+    effect: Values
+    fitted: dict[str, Values] = field(default_factory=dict)
+    controls: list[Control] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def flipped(self) -> Values:
+        """1 where the model preferred the expected word and now prefers the foil, else 0; NaN where `effect` is."""
+        before = self.before[:, None]
+        return np.where(np.isnan(self.effect), np.nan, (before > 0) & (self.effect > before)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The controls of a task that do not depend on the methods or layers selected."""
+
+    controls: list[Control]
+    notes: list[str] = field(default_factory=list)
+    about: dict[str, Any] = field(default_factory=dict)
+
+
+Record = TypeVar("Record", Behavior, Effects, Controls)
+
+
+def write_record(path: str | Path, record: Behavior | Effects | Controls, fingerprint: str) -> None:
+    """Save a record. Its arrays are members of the archive, and all else is JSON in the member `header`."""
+    values = dict(vars(record))
+    arrays = {f"fitted/{name}": array for name, array in values.pop("fitted", {}).items()}
+    arrays |= {name: values.pop(name) for name in list(values) if isinstance(values[name], np.ndarray)}
+    header = {"format_version": EFFECTS_FORMAT, "fingerprint": fingerprint, "values": values, "arrays": list(arrays)}
+    with whole_file(path) as partial, open(partial, "wb") as file:
+        np.savez(file, header=json.dumps(header), **arrays)
+
+
+def read_record(path: str | Path, kind: type[Record]) -> Record:
+    """Read a file as `Behavior`, `Effects` or `Controls`."""
+    header, arrays = _read_archive(path)
+    values = header["values"]
+    for name, array in arrays.items():
+        group, _, member = name.rpartition("/")
+        (values.setdefault(group, {}) if group else values)[member] = array
+    if "controls" in values:
+        values["controls"] = [Control(*row) for row in values["controls"]]
+    return kind(**values)
+
+
+def _read_archive(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            if damaged := zipfile.ZipFile(file).testzip():
+                raise zipfile.BadZipFile(damaged)
+            header = json.loads(str(archive["header"]))
+            # An archive's own list of members has no checksum.
+            arrays = {name: archive[name] for name in header.get("arrays", [])}
+    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile) as error:
+        damaged_file = InputError(f"{path} is missing or damaged. Delete it and run the workflow again.")
+        raise why_unreadable(path, error, damaged_file) from error
+    check_format(path, header.get("format_version"), EFFECTS_FORMAT)
+    return header, arrays
+
+
+def load_behavior(receipt: str | Path) -> Behavior:
+    return read_record(receipt_files(receipt)[0], Behavior)
+
+
+def load_effect_records(receipt: str | Path) -> Iterator[Effects]:
+    """Read the effects that a receipt lists, one at a time. Its first file holds the controls."""
+    return (read_record(path, Effects) for path in receipt_files(receipt)[1:])
+
+
+def load_controls(receipt: str | Path) -> Iterator[Controls | Effects]:
+    """Read every record of a receipt that may hold controls."""
+    yield read_record(receipt_files(receipt)[0], Controls)
+    yield from load_effect_records(receipt)

@@ -32,9 +32,13 @@ esac
 """
 
 
-@cache
 def path_with_quick_conda():
     """Return a value for PATH under which Snakemake finds the stand-in."""
+    return f"{_write_stand_in()}{os.pathsep}{os.environ['PATH']}"
+
+
+@cache
+def _write_stand_in():
     prefix, conda = Path(tempfile.mkdtemp(prefix="quick-conda-")), shutil.which("conda")
     atexit.register(shutil.rmtree, prefix)
     info = json.loads(subprocess.check_output([conda, "info", "--json"]))
@@ -44,4 +48,4 @@ def path_with_quick_conda():
     paths = {"info": shlex.quote(str(prefix / "info.json")), "conda": shlex.quote(conda)}
     (prefix / "bin/conda").write_text(CONDA.format(version=info["conda_version"], **paths))
     (prefix / "bin/conda").chmod(0o755)
-    return f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return prefix / "bin"

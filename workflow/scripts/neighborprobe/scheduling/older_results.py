@@ -49,7 +49,7 @@ UNKNOWN_JOB = {"stage": "", "wildcards": {}, "fingerprint": ""}
 
 
 def older_entries(outdir: Path) -> dict[str, Entry]:
-    """The files that an older version wrote in this folder. There are none if it never worked here."""
+    """Return the files that an older version wrote in this folder. There are none if it never worked here."""
     if not _files_with(outdir, {"receipts/owner": SIGNATURES["receipts/owner"]}):
         return {}
     records = _files_with(outdir, SIGNATURES)
@@ -79,7 +79,7 @@ def _files_with(outdir: Path, signatures: dict[str, bytes]) -> list[str]:
 
 
 def _from_receipt(outdir: Path, name: str) -> Iterator[Entry]:
-    """The stores, runs and effects that a receipt lists, if they have not changed since."""
+    """Yield the stores, runs and effects that a receipt lists, if they have not changed since."""
     # Those receipts list a model's files, which may be the user's own.
     if name.startswith("receipts/weights/"):
         return
@@ -91,7 +91,7 @@ def _from_receipt(outdir: Path, name: str) -> Iterator[Entry]:
 
 
 def _from_seals(outdir: Path) -> Iterator[Entry]:
-    """Version 0.2.0 kept a seal for each output of a job. The seals themselves are no longer needed."""
+    """Yield each output for which version 0.2.0 kept a seal (a file with its checksum), and the seal, to be deleted."""
     folder = outdir / "receipts/seals"
     for path in folder.rglob("*.seal"):
         with suppress(*NOT_A_RECORD):
@@ -101,7 +101,7 @@ def _from_seals(outdir: Path) -> Iterator[Entry]:
 
 
 def _unsealed_outputs(outdir: Path, records: list[str]) -> Iterator[str]:
-    """The tables and figures of the jobs that version 0.1.0 has a log of, and of those that its config.json implies."""
+    """Yield the outputs of version 0.1.0, which kept no list of them. Its logs and config.json show which jobs ran."""
     jobs = [name.removeprefix("logs/").removesuffix(".log") for name in records if name.startswith("logs/")]
     with suppress(*NOT_A_RECORD):
         tasks = read_json(outdir / "config.json")["config"]["tasks"]
@@ -113,7 +113,7 @@ def _unsealed_outputs(outdir: Path, records: list[str]) -> Iterator[str]:
 
 
 def _unfinished(outdir: Path) -> Iterator[str]:
-    """The outputs that Snakemake has marked as begun, and the temporary folders that a failed run left."""
+    """Yield the outputs that Snakemake has marked as begun, and the temporary folders that a failed run left."""
     outputs = []
     marks = Path(".snakemake/incomplete")
     for mark in marks.rglob("*"):

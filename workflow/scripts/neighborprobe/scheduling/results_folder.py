@@ -40,7 +40,10 @@ class PlannedJob(NamedTuple):
 
 
 class ResultsFolder:
-    """Nothing is written before the first job starts, so a dry run leaves the folder as it is."""
+    """The folder `outdir` during one run: which of its files are out of date, and which must not be touched.
+
+    Nothing is written before the first job starts, so a dry run leaves the folder as it is.
+    """
 
     def __init__(self, plan: Plan, config_files: Iterable[str | Path] = ()) -> None:
         self.plan, self.path = plan, plan.out
@@ -111,7 +114,7 @@ class ResultsFolder:
             outputs += job.files + job.folders + job.updated_files
             outputs += job_spec(self.plan, job.stage, **job.wildcards).kept_files()
         self._refuse_inputs(outputs)
-        self._refuse_rival_jobs(jobs)
+        self._refuse_two_writers(jobs)
         # Of these two folders, it only counts that a new file can be put there.
         outputs += [self.path / folder / uuid.uuid4().hex for folder in (FOLDER, OUTDATED)]
         self._manifest.refuse_foreign_files(outputs)
@@ -160,12 +163,12 @@ class ResultsFolder:
                     manifest.delete(path)
                     self._remove_if_empty(path.parent)
             elif entry.made_by and not entry.file.startswith(KEPT_FOLDERS):
-                is_needed = self.is_up_to_date(path) or path.resolve() in self._inputs
-                if not is_needed:
+                stays = self.is_up_to_date(path) or path.resolve() in self._inputs
+                if not stays:
                     manifest.set_aside(path)
 
     def _take_lock(self) -> IO[str]:
-        """Unlike Snakemake's own lock, this one ends with the process, so a kill needs no --unlock."""
+        """Keep other runs out. Unlike Snakemake's lock, this one ends with the process, so a kill needs no --unlock."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = open(self.path / ".lock", "a")  # noqa: SIM115
@@ -195,7 +198,7 @@ class ResultsFolder:
                     "Move the input, or set another `outdir`."
                 )
 
-    def _refuse_rival_jobs(self, jobs: list[PlannedJob]) -> None:
+    def _refuse_two_writers(self, jobs: list[PlannedJob]) -> None:
         """Raise an error if a store or run is named as a target, and the job of another target would make it too."""
 
         def at_any_layer(path: Path) -> str:

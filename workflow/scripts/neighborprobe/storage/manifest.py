@@ -46,7 +46,10 @@ class Entry(NamedTuple):
 
 
 class Manifest:
-    """It writes nothing until it is asked to list, move or delete a file."""
+    """The list of the files that the workflow wrote under `outdir`, with the means to replace or delete them safely.
+
+    It writes nothing until it is asked to list, move or delete a file.
+    """
 
     def __init__(self, outdir: Path, warn: Callable[[str], None] = logger.warning) -> None:
         self.outdir, self._warn = outdir, warn
@@ -118,7 +121,7 @@ class Manifest:
             return False
 
     def foreign_files(self, path: Path) -> list[Path]:
-        """The user's files that would be lost, or would be in the way, if this file or folder were written."""
+        """Return the user's files that would be lost, or would be in the way, if this file or folder were written."""
         if not os.path.lexists(path):
             nearest = next(parent for parent in path.parents if os.path.lexists(parent))
             return [] if nearest.is_dir() else [nearest]
@@ -222,7 +225,7 @@ def _lines(entries: Iterable[Entry]) -> bytes:
 
 
 def _read_journal(journal: Path) -> Iterator[Entry]:
-    """A line that is no entry is passed over, so a file of the user's in this folder has none."""
+    """Yield a journal's entries. Any other line is skipped, so a file of the user's in this folder gives none."""
     try:
         lines = journal.read_bytes().splitlines()
     except (FileNotFoundError, IsADirectoryError):
@@ -246,7 +249,7 @@ def stamp(file: Path) -> list[int] | None:
 
 
 def receipt_file(path: str | Path) -> Path:
-    """Files that are not kept lie with their receipt in a temporary folder, which stands for it."""
+    """Return the receipt for a job's output: the output itself, or the receipt.json inside a temporary folder."""
     return Path(path, "receipt.json") if Path(path).is_dir() else Path(path)
 
 

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from neighborprobe import api
+from neighborprobe.scheduling.older_results import older_entries
 from neighborprobe.storage.files import read_json
 from neighborprobe.storage.manifest import receipt_files
 from neighborprobe.storage.runs import load_runs, predicted_numbers
@@ -98,3 +99,12 @@ def test_a_killed_run_of_0_2_0_is_taken_up_and_the_users_files_stay(tmp_path):
     assert {path.read_text() for path in [*own_files, results / "outdated/summary.tsv"]} == {"mine"}
     assert study.summary().query("task == 'pets' and encoder == 'tiny'").accuracy.tolist() == [75, 75]
     assert not list(results.glob("receipts/seals/**/*.seal"))
+
+
+def test_an_unsealed_table_in_a_folder_of_0_2_0_is_ours_only_if_its_job_left_a_log(tmp_path):
+    results = unpacked("820a4f2", tmp_path)
+    (results / "receipts/seals/sentences/pets.tsv.seal").unlink()
+    assert "sentences/pets.tsv" not in older_entries(results)
+    (results / "logs/sentences").mkdir()
+    (results / "logs/sentences/pets.log").touch()
+    assert "sentences/pets.tsv" in older_entries(results)

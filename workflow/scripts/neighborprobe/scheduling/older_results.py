@@ -60,7 +60,10 @@ def older_entries(outdir: Path) -> dict[str, Entry]:
             entries += _from_receipt(outdir, name)
     entries += [Entry(name, is_scratch=True) for name in records if name in OBSOLETE_RECORDS]
     seals = list(_from_seals(outdir))
-    for name in _unsealed_outputs(outdir, records):
+    jobs = [name.removeprefix("logs/").removesuffix(".log") for name in records if name.startswith("logs/")]
+    if not seals:
+        jobs += _jobs_in_config(outdir)
+    for name in _unsealed_outputs(jobs):
         # Version 0.2.0 set aside all that 0.1.0 had made, but for these.
         if not seals or name.startswith(("sentences/", "checks/disk")):
             entries.append(Entry(name, made_by=UNKNOWN_JOB))
@@ -100,12 +103,17 @@ def _from_seals(outdir: Path) -> Iterator[Entry]:
             yield Entry(path.relative_to(outdir).as_posix(), is_scratch=True)
 
 
-def _unsealed_outputs(outdir: Path, records: list[str]) -> Iterator[str]:
-    """Yield the outputs of version 0.1.0, which kept no list of them. Its logs and config.json show which jobs ran."""
-    jobs = [name.removeprefix("logs/").removesuffix(".log") for name in records if name.startswith("logs/")]
-    with suppress(*NOT_A_RECORD):
+def _jobs_in_config(outdir: Path) -> list[str]:
+    """Return the jobs that every run of version 0.1.0 had for the tasks in its config.json."""
+    try:
         tasks = read_json(outdir / "config.json")["config"]["tasks"]
-        jobs += ["save_config", "summary", "audit", "controls", *(f"sentences/{task}" for task in tasks)]
+        return ["save_config", "summary", "audit", "controls", *(f"sentences/{task}" for task in tasks)]
+    except NOT_A_RECORD:
+        return []
+
+
+def _unsealed_outputs(jobs: list[str]) -> Iterator[str]:
+    """Yield the outputs of these jobs of version 0.1.0, which kept no list of them."""
     for job in jobs:
         for pattern, outputs in OUTPUTS_BY_LOG.items():
             if match := re.fullmatch(pattern, job):

@@ -3,6 +3,7 @@
 # lexicon -> sentences/{task}.tsv -> embeddings/{encoder}/layer-{L}/{task}.h5
 #         -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf, report.html
 #   sentences with a blank -> effects/{task}/{encoder}/ -> behavior.tsv, interventions.tsv, figures/use/
+#   minimal pairs or suites -> effects/{task}/{encoder}/ -> behavior.tsv, regions.tsv, figures/behavior/
 #
 # config.yaml holds the defaults. A file given with --configfile holds only what differs.
 
@@ -42,4 +43,5 @@ rule all:
         OUT / "findings.json",
         *PLAN.tables.values(),
         PLAN.drawings.files,
-        PLAN.behavior_lists,
+        *PLAN.behavior_lists.values(),
+        *PLAN.region_lists.values(),

@@ -5,6 +5,7 @@
 outdir: results
 seed: 0
 runs: 50                  # probes trained for each task, encoder and position
+cross_validate: true      # the runs take turns to test five folds of the words. false: the paper's single split
 device: auto              # auto | cpu | cuda
 keep_probes: false        # true saves every probe's weights, for api.load_probe
 keep_embeddings: true     # false deletes each store once its probes are trained
@@ -48,7 +49,7 @@ training:
 
 analysis:                 # docs/measures.md says which measure answers which question
   word_intervals: true    # word_ci_low and word_ci_high in summary.tsv
-  folds: null             # a number of lemma folds, such as 5
+  folds: null             # a number of folds for every task, even one with its own split; writes folds.tsv
   comparisons: []         # such as [{encoder: [bert, gpt], layer: [8, 12]}, {condition: [match, mismatch]}]
   chance_test: false
   conditions: false       # accuracy for each template, or each value of a dataset's `condition` column
@@ -56,13 +57,13 @@ analysis:                 # docs/measures.md says which measure answers which qu
   transfer: []            # such as [{train: subject_number, test: [distance_subject_number]}]
   selectivity: false
   description_length: false
-  runs: 3                 # probes for each fold, control task and coding block
+  runs: 3                 # probes for each control task and coding block
 
 interventions:            # for tasks with expected words; see docs/interventions.md
   methods: []             # whole | mean | probe | das | random | erase | erase_random
 
 figure_settings:          # docs/figures.md also has titles, and the order and names of encoders and conditions
-  interval: auto          # auto (over runs in Figures 1 to 5, over words in all others) | words | runs
+  interval: auto          # auto (over words, unless analysis.word_intervals is off) | words | runs (the paper's)
   width: two_columns      # one_column | two_columns | a number of inches
   format: [pdf, png]      # these two are always written; svg is the third
 

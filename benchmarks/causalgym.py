@@ -61,13 +61,14 @@ def report(data: Path, device: str) -> int:
 def _run(model: LanguageModel, sentences: Sentences, methods: list[str]) -> tuple[float, pd.DataFrame, list[str]]:
     """The test accuracy, each cell's effect from block 1 on, and the controls that failed."""
     experiment = Experiment(model, sentences, Interventions(), seed=0)
-    accuracy = 100 * float(np.mean(experiment.behavior().log_odds[sentences.column("split") == "test"] > 0))
+    accuracy = 100 * float(np.mean(experiment.behavior().log_odds[sentences.tested] > 0))
     cells = [
         {"method": each.method, "layer": each.layer, "position": position, "effect": effect}
         for each in experiment.effects_at([(method, layer) for method in methods for layer in model.layers[1:]])
         for position, effect in zip(each.positions, each.effect.mean(axis=0), strict=True)
     ]
-    return accuracy, pd.DataFrame(cells), [each.control for each in experiment.controls().controls if not each.passed]
+    failed = [each.control for each in experiment.controls().controls if each.passed is False]
+    return accuracy, pd.DataFrame(cells), failed
 
 
 def _beside(ours: dict, theirs: dict, name: str) -> str:

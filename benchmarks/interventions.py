@@ -29,6 +29,9 @@ MODELS = {
     "pythia-70m": ("EleutherAI/pythia-70m", "a39f36b100fe8a5377810d56c3f4789b9c53ac42"),
     "pythia-160m": ("EleutherAI/pythia-160m", "50f5173d932e8e61f858120bcb800b97af589f46"),
     "bert": ("google-bert/bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594"),
+    "gpt2": ("openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    "bert-base-cased": ("google-bert/bert-base-cased", "cd5ef92a9fb2f889e972770a36d4ed042daf221e"),
+    "roberta-base": ("FacebookAI/roberta-base", "e2da8e2f811d1448a5b465c236feacd80ffbac7b"),
 }
 BLOCKS = {"gpt_neox": "gpt_neox.layers", "bert": "bert.encoder.layer"}
 # Every word is a position.
@@ -48,7 +51,7 @@ class Results(NamedTuple):
 
 def open_model(name: str, device: str) -> LanguageModel:
     definition = {"kind": "transformers", "model": MODELS[name][0], "revision": MODELS[name][1], "layers": "all"}
-    return LanguageModel(definition | fetch_weights(name, definition).paths, device)
+    return LanguageModel(definition | fetch_weights(name, definition).paths, device, name)
 
 
 def benchmark_interventions(_: Path, device: str) -> Results:
@@ -59,7 +62,7 @@ def benchmark_interventions(_: Path, device: str) -> Results:
         models = {name: _warmed_up(name, device) for name in dict(CASES)}
         speed = pd.DataFrame([{"model": name, "text": text} | _race(models[name], text) for name, text in CASES])
         pythia = models["pythia-70m"]
-        seconds = {n: timed(partial(_ours, pythia, _sentences("short", n)), device)[0] for n in (BATCH, 10 * BATCH)}
+        seconds = {n: timed(partial(_ours, pythia, agreement_task("short", n)), device)[0] for n in (BATCH, 10 * BATCH)}
     finally:
         torch.set_num_threads(threads)
     # A process's peak memory never falls, so this needs one of its own.
@@ -69,11 +72,11 @@ def benchmark_interventions(_: Path, device: str) -> Results:
 
 def _warmed_up(name: str, device: str) -> LanguageModel:
     model = open_model(name, device)
-    _ours(model, _sentences("short", 2))  # loads, tries and warms up
+    _ours(model, agreement_task("short", 2))  # loads, tries and warms up
     return model
 
 
-def _sentences(text: str, count: int) -> Sentences:
+def agreement_task(text: str, count: int) -> Sentences:
     noun = {"table": "nouns", "form": "singular", "where": {"class": "person"}}
     slots = {"subject": noun, "other": noun, "third": noun, "verb": {"table": "verbs", "form": "past"}}
     slots |= {
@@ -83,6 +86,7 @@ def _sentences(text: str, count: int) -> Sentences:
     task = {"template": text, "target": "subject", "feature": "number", "by": "form", "labels": ["singular", "plural"]}
     settings = {
         "tasks": [text],
+        "cross_validate": False,
         "sentences": {"train": 200, "test": count},
         "templates": {text: {"text": TEXTS[text], "positions": used, "slots": {name: slots[name] for name in used}}},
         "task_definitions": {text: task | {"predicts": {"singular": ["is", "was"], "plural": ["are", "were"]}}},
@@ -98,11 +102,11 @@ def _ours(model: LanguageModel, sentences: Sentences) -> np.ndarray:
 
 def _race(model: LanguageModel, text: str) -> dict[str, float]:
     """Each of a peer's cells is one whole pass, so it is timed on three of them, and on the clean pass."""
-    sentences, device = _sentences(text, BATCH), model.encoder.device.type
+    sentences, device = agreement_task(text, BATCH), model.encoder.device.type
     seconds, effects = timed(partial(_ours, model, sentences), device)
     depth, last = model.layers[-1], len(sentences.positions) - 1
     cells = [(1, 1), (depth // 2, 2), (depth - 1, last)]
-    peer = _Peer(model, TokenizedTask(sentences, model.encoder))
+    peer = _Peer(model, model.tokenize(sentences))
     peers = {"hooks": partial(peer.hooks, False), "lean hooks": partial(peer.hooks, True)}
     if importlib.util.find_spec("nnsight"):
         peers["nnsight"] = peer.nnsight
@@ -125,13 +129,13 @@ class _Peer:
         self.model = loader.from_pretrained(model.encoder.folder, dtype=torch.float32).eval().to(device)
         self.model.config.use_cache = False
         self.path = BLOCKS[self.model.config.model_type]
-        rows = np.flatnonzero(~task.is_train)
+        rows = np.flatnonzero(task.sentences.tested)
         prompts = [torch.tensor(task.prompts[row]) for row in rows]
         ids = torch.nn.utils.rnn.pad_sequence(prompts, batch_first=True, padding_value=-1).to(device)
         self.inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
         self.rows, self.sources = torch.arange(len(rows)), torch.tensor(task.sources[rows] - rows[0])
         self.places, self.blanks = torch.tensor(task.places[rows]), torch.tensor(task.blanks)[rows]
-        self.answers = torch.tensor([task.answers[row] for row in rows], device=device).flatten(1)
+        self.answers = torch.tensor([[each.pieces[0] for each in task.answers[row]] for row in rows], device=device)
         clean = self.model(**self.inputs, output_hidden_states=True)
         self.states, self.before = clean.hidden_states, self._log_odds(clean.logits[self.rows, self.blanks])
 
@@ -173,7 +177,7 @@ class _Peer:
 
 def _peak_memory() -> dict[int, float]:
     model = _warmed_up("pythia-70m", "cpu")
-    experiment = Experiment(model, _sentences("short", BATCH), Interventions(), seed=0)
+    experiment = Experiment(model, agreement_task("short", BATCH), Interventions(), seed=0)
     peaks, cells = {}, 0
     for methods, layers in [(["whole"], [1]), (["whole", "random"], model.layers)]:
         cells += sum(len(each.positions) for each in experiment.effects(methods, layers))

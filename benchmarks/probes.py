@@ -93,8 +93,8 @@ def _load(results: Path, cell: Cell) -> Data:
     store = results / f"embeddings/{cell.encoder}/layer-{LAYERS[cell.encoder]}/{cell.task}.h5"
     vectors = read_vectors(store, cell.position)
     names, labels = np.unique(sentences.column("label"), return_inverse=True)
-    in_train = sentences.column("split") == "train"
-    return Data(vectors[in_train], labels[in_train], vectors[~in_train], labels[~in_train], len(names))
+    train, test = sentences.training_rows(0), sentences.folds == 0
+    return Data(vectors[train], labels[train], vectors[test], labels[test], len(names))
 
 
 @contextmanager
@@ -117,7 +117,7 @@ def _start_worker(ready: Barrier, device: str) -> None:
 def _train_ours(data: Data, seeds: range, device: str, schedule: str = "adaptive") -> tuple[float, float]:
     """The mean accuracy and number of steps."""
     settings = ProbeSettings(hidden=[HIDDEN], schedule=schedule, device=device)
-    probes = Trainer(data.train_vectors, data.train_labels, data.classes, settings).train(seeds)
+    probes = Trainer(data.train_vectors, data.train_labels, data.classes, settings, is_one_of_folds=True).train(seeds)
     return data.accuracy(probes.predict(data.test_vectors)), float(np.mean(probes.steps))
 
 
@@ -227,8 +227,8 @@ def _notes(table: pd.DataFrame) -> Iterator[str]:
         f"Seconds a run and test accuracy of a probe with {HIDDEN:,} hidden units, in float32, on "
         f"{first.device} ({first.cores} CPU cores; scikit-learn always uses these). A cell's weight is the "
         "number of the paper's 420 cells that it stands for, and all means are weighted. Our figures are means "
-        f"of {first.ours_runs} runs, shared out as the workflow does, and include reading, preparation and "
-        "prediction. The others' are one run each."
+        f"of {first.ours_runs} runs on the first fold, shared out as the workflow does, and include reading, "
+        "preparation and prediction. The others' are one run each."
     )
     if table.plain_scaled.any():
         yield (

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import pages, probes, real_size, replication, workflows
+from benchmarks import pages, probes, real_size, replication, scoring, workflows
 from benchmarks.measure import PARTS
 from benchmarks.measurements import Measurements, describe_machine
 from neighborprobe import __version__
@@ -23,11 +23,14 @@ FOLDER, SHOWN = ROOT / "results/published", ROOT / "docs/results"
 EXPERIMENT = FOLDER / "hub"
 
 
-def steps(release: Path | None = None, as_released: bool = False) -> dict[str, Callable[[], Any]]:
+def steps(
+    release: Path | None = None, as_released: bool = False, blimp: Path | None = None
+) -> dict[str, Callable[[], Any]]:
     """In order: the benchmarks read the experiment's embeddings."""
     return {
         "experiment": partial(workflows.time_workflow, ROOT / "configs/hub.yaml", EXPERIMENT),
         **{name: partial(measure, EXPERIMENT, "cpu") for name, (measure, _) in PARTS.items()},
+        "scoring": partial(scoring.benchmark_scoring, EXPERIMENT, "cpu", blimp),
         "real_size": real_size.benchmark_real_size,
         "first_runs": workflows.benchmark_first_runs,
         "series": workflows.benchmark_series,
@@ -59,11 +62,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/publish", description=__doc__)
     parser.add_argument("--release", type=Path, help="a copy of the authors' repository; by default it is fetched")
     parser.add_argument("--as-released", action="store_true", help="also redo the authors' protocol and the ablation")
+    parser.add_argument("--blimp", type=Path, help="time scoring on the files of BLiMP in this folder")
     parser.add_argument("--again", choices=steps(), nargs="+", default=[], help="repeat these measurements")
     options = parser.parse_args()
     # The workflow's jobs must not see this program's packages.
     os.environ.pop("PYTHONPATH", None)
     measurements = Measurements(FOLDER, [*options.again, *["replication"] * options.as_released])
-    wanted = steps(options.release, options.as_released)
+    wanted = steps(options.release, options.as_released, options.blimp)
     publish({name: measurements.get(name, measure) for name, measure in wanted.items()})
     print("The docs are rewritten. Check the text around each table that `git diff` shows.")

@@ -49,14 +49,27 @@ def save_random_model(name: str, folder: Path, tiny: bool) -> Any:
     return model
 
 
-def agreement_sentences(count: int) -> Sentences:
-    """Distinct pairs that differ in the subject's number. Each row's source is its neighbour."""
+def agreement_sentences(count: int, after_is: str = "") -> Sentences:
+    """Distinct pairs that differ in the subject's number. Each row's source is its neighbour.
+
+    The singular's answer goes on with the words `after_is`.
+    """
     pairs = np.random.default_rng(0).choice(NOUNS * NOUNS, count // 2, replace=False)
     texts = [f"the noun{n // NOUNS}{s} near the noun{n % NOUNS} ___ here ." for n in pairs for s in ("", "s")]
     columns = {
         "label": ["singular", "plural"] * len(pairs),
-        "expected": ["is", "are"] * len(pairs),
-        "foil": ["are", "is"] * len(pairs),
+        "expected": [f"is{after_is}", "are"] * len(pairs),
+        "foil": ["are", f"is{after_is}"] * len(pairs),
         "pair": [str(n) for n in pairs.repeat(2)],
     }
     return Sentences(texts, POSITIONS, np.tile(range(len(POSITIONS)), (len(texts), 1)), columns)
+
+
+def agreement_pairs(count: int) -> Sentences:
+    """The same sentences as minimal pairs, with the right verb and with the wrong one."""
+    task = agreement_sentences(count)
+    good, bad = (
+        [text.replace("___", verb) for text, verb in zip(task.texts, task.columns[name], strict=True)]
+        for name in ("expected", "foil")
+    )
+    return Sentences(good, [], task.indices[:, :0], {"sentence_bad": bad})

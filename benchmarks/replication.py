@@ -1,24 +1,24 @@
-"""The files and tables of docs/replication.md."""
+"""The files and tables of docs/replication.md. As a program, it only judges the claims again."""
 
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import yaml
 
-from benchmarks.pages import markdown_table
+from benchmarks.pages import PASSAGE, markdown_table, rewrite
 from benchmarks.workflows import run_afresh
 from neighborprobe.config import load_config
 from neighborprobe.config.release import RESULT_TABLES, release_folder
 from neighborprobe.figures.layout import Appearance
 from neighborprobe.figures.replication import plot_comparison
 from neighborprobe.figures.style import save_figure
+from neighborprobe.replication.bounds import Bounded, highest, lowest
 from neighborprobe.replication.claim_kinds import ALL, Read
 from neighborprobe.replication.claims import AFTER_SUBJECT, NOUN, OFF_SUBJECT, VERB
 from neighborprobe.replication.comparison import KEY, is_filtered, read_published
-from neighborprobe.replication.verdicts import judge_claims, reader
+from neighborprobe.replication.verdicts import Reader, judge_claims
 from neighborprobe.storage.files import ROOT, write_json
 from neighborprobe.storage.tables import read_results, write_table
 
@@ -28,25 +28,25 @@ VERDICTS = ["holds", "fails", "undecided", "not testable here", "not run"]
 LATER = "verb det2 object"
 
 # For each finding of the paper: its encoder, which figure stands for it, and that figure.
-FINDINGS: dict[str, tuple[str, str, Callable[[Read], float]]] = {
+FINDINGS: dict[str, tuple[str, str, Callable[[Read], Bounded]]] = {
     "Subject number and animacy are in every word": (
         *("bert", "lowest cell"),
-        lambda read: read("subject", "number animacy", ALL).min(),
+        lambda read: lowest(read("subject", "number animacy", ALL)),
     ),
     "Subject identity is far above chance in every word": (
         *("bert", "lowest cell"),
-        lambda read: read("identity", "subject", ALL).min(),
+        lambda read: lowest(read("identity", "subject", ALL)),
     ),
     "Distance changes little": (
         *("bert", "mean change"),
-        lambda read: np.abs(read("subject", NOUN, ALL) - read("distance_subject", NOUN, ALL)).mean(),
+        lambda read: abs(read("subject", NOUN, ALL) - read("distance_subject", NOUN, ALL)).mean(),
     ),
     "Verb features are weaker than noun features": (
         *("gpt", "gap"),
         lambda read: read("subject", NOUN, LATER).mean() - read("verb", VERB, LATER).mean(),
     ),
-    "The object knows little of itself": ("gpt", "number", lambda read: read("object", "number", "object").item()),
-    "The subject itself dips": ("gpt", "number", lambda read: read("subject", "number", "subject").item()),
+    "The object knows little of itself": ("gpt", "number", lambda read: read("object", "number", "object")),
+    "The subject itself dips": ("gpt", "number", lambda read: read("subject", "number", "subject")),
     "Subject gender is at only about 75% on other words": (
         *("bert", "mean"),
         lambda read: read("subject", "gender", OFF_SUBJECT).mean(),
@@ -59,7 +59,7 @@ FINDINGS: dict[str, tuple[str, str, Callable[[Read], float]]] = {
         *("bert", "lead over the best other"),
         lambda read: (
             read("verb", "causative", LATER).mean()
-            - max(read("verb", feature, LATER).mean() for feature in ("tense", "dynamic"))
+            - highest(*(read("verb", feature, LATER).mean() for feature in ("tense", "dynamic")))
         ),
     ),
 }
@@ -85,17 +85,40 @@ def write_files(outdir: Path, published: pd.DataFrame, folder: Path) -> dict[str
     save_figure(plot_comparison(comparison, Appearance(TITLES)), outdir / "published.pdf", folder / "comparison.png")
     if (fresh.protocol == "as_released").any():
         shutil.copy(outdir / "ablation.tsv", folder)
-    own = pd.concat(read_results(ROOT / path) for path in load_config({}).replication.own_summaries)
-    sources = dict(zip(SOURCES, (published, read_results(outdir / "summary.tsv"), own), strict=True))
+    sources = dict(zip(SOURCES, (published, read_results(outdir / "summary.tsv"), _own_summaries()), strict=True))
     write_table(judge_claims(sources), folder / "claims.tsv")
     return sources
+
+
+def _own_summaries() -> pd.DataFrame:
+    return pd.concat(read_results(ROOT / path) for path in load_config({}).replication.own_summaries)
+
+
+def rejudge(folder: Path, page: Path) -> None:
+    """Judge the claims again after a change to resources/replication, and rewrite their tables on the page.
+
+    Nothing is run: `folder`'s comparison.tsv has the corrected cells. The verdicts on the published numbers stay,
+    since it has only those published cells that we ran too.
+    """
+    corrected = read_results(folder / "comparison.tsv").query("protocol == 'corrected'").assign(classifier="mlp1024")
+    published = corrected[[*KEY, "classifier"]].assign(accuracy=corrected.published)
+    sources = dict(zip(SOURCES, (published, corrected, _own_summaries()), strict=True))
+    claims, earlier = judge_claims(sources), read_results(folder / "claims.tsv").query("source == 'published'")
+    is_published = claims.source == "published"
+    assert claims.claim[is_published].tolist() == earlier.claim.tolist(), "The claims differ. Run benchmarks/publish."
+    claims.loc[is_published, ["verdict", "figures"]] = earlier[["verdict", "figures"]].to_numpy()
+    claims.loc[is_published & claims.verdict.isin(VERDICTS[:3]), "interval"] = "none"
+    write_table(claims, folder / "claims.tsv")
+    found = PASSAGE.finditer(page.read_text(encoding="utf-8"))
+    passages = {each[1]: "\n".join(each[0].splitlines()[1:-1]) for each in found}
+    rewrite([page], passages | {"findings": format_findings(sources), "claims": format_claims(claims)})
 
 
 def format_findings(sources: dict[str, pd.DataFrame]) -> str:
     rows = (
         [
             f"{finding} ({TITLES[encoder]}, {what})",
-            *(f"{figure(reader(sources[name], encoder)):.1f}" for name in SOURCES),
+            *(str(figure(Reader(sources[name], encoder))) for name in SOURCES),
         ]
         for finding, (encoder, what, figure) in FINDINGS.items()
     )
@@ -130,3 +153,7 @@ def format_ablation(ablation: pd.DataFrame) -> str:
 def format_claims(claims: pd.DataFrame) -> str:
     counts = pd.crosstab(claims.source, claims.verdict).reindex(columns=VERDICTS, fill_value=0)
     return markdown_table(["source", *VERDICTS], ([shown, *counts.loc[name]] for name, shown in SOURCES.items()))
+
+
+if __name__ == "__main__":
+    rejudge(ROOT / "docs/results", ROOT / "docs/replication.md")

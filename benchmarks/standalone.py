@@ -1,6 +1,7 @@
 """Check a device against the CPU, then time it. This needs only torch and transformers, and no network."""
 
 import argparse
+import copy
 import sys
 import tempfile
 import time
@@ -14,12 +15,12 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.random_models import POSITIONS, SHAPES, agreement_sentences, save_random_model
+from benchmarks.random_models import POSITIONS, SHAPES, agreement_pairs, agreement_sentences, save_random_model
 from neighborprobe.encoders.devices import choose_device
 from neighborprobe.errors import InputError
 from neighborprobe.interventions.language_model import LanguageModel
 from neighborprobe.interventions.patching import Runner, Scorer
-from neighborprobe.interventions.questions import TokenizedTask
+from neighborprobe.interventions.whole_texts import score_pairs
 from neighborprobe.probe.training import ProbeSettings, Trainer
 from neighborprobe.storage.sentences import Sentences
 
@@ -70,7 +71,7 @@ def plain_vectors(model: Any, language_model: LanguageModel, sentences: Sentence
 
 def swap_effects(language_model: LanguageModel, runner: Runner, sentences: Sentences, layers: list[int]) -> np.ndarray:
     """(layers, sentences, positions) for the method `whole`."""
-    task = TokenizedTask(sentences, language_model.encoder)
+    task = language_model.tokenize(sentences)
     scorer = Scorer(task, runner, task.log_odds)
     effects = np.full((len(layers), *sentences.indices.shape), np.nan)
     for chunk in scorer.read_pairs(task.pairs):
@@ -78,6 +79,17 @@ def swap_effects(language_model: LanguageModel, runner: Runner, sentences: Sente
         for i, layer in enumerate(layers):
             effects[i, chunk.rows] = scorer.effects(chunk, layer, lambda _, source: source, before)
     return effects
+
+
+def sentence_scores(language_model: LanguageModel, pairs: Sentences) -> np.ndarray:
+    """(pairs, 2), the log-probabilities of the good and the bad sentences."""
+    return np.asarray(score_pairs(language_model, pairs).log_probabilities)
+
+
+def _without_fast_path(language_model: LanguageModel) -> LanguageModel:
+    plain = copy.copy(language_model)
+    plain.fast_runner = None
+    return plain
 
 
 def probe_accuracy(size: Size, device: str, group_size: int) -> float:
@@ -96,12 +108,18 @@ def check_model(name: str, model: Any, folder: Path, device: str) -> Iterator[Ch
     layers = [0, reference.layers[-1] // 2, reference.layers[-1]]
     vectors = plain_vectors(model, reference, sentences)
     effects = swap_effects(reference, reference.plain_runner(), sentences, layers)
+    phrases, pairs = agreement_sentences(CHECKED_SENTENCES, " the noun0"), agreement_pairs(CHECKED_SENTENCES)
+    phrase_effects = swap_effects(reference, reference.plain_runner(), phrases, layers)
+    scores = sentence_scores(_without_fast_path(reference), pairs)
     can_split = device == "cuda" and torch.cuda.device_count() > 1 and find_spec("accelerate")
     for title, device_map in [(name, None), *[(f"{name} with device_map", "balanced")] * bool(can_split)]:
         language_model = _open_model(folder, device, device_map)
         yield Check(f"{title}, vectors", _difference(vectors, our_vectors(language_model, sentences)), TOLERANCE)
         found = swap_effects(language_model, language_model.runner(), sentences, layers)
         yield Check(f"{title}, effects", _difference(effects, found), TOLERANCE)
+        found = swap_effects(language_model, language_model.runner(), phrases, layers)
+        yield Check(f"{title}, effects on answers of several pieces", _difference(phrase_effects, found), TOLERANCE)
+        yield Check(f"{title}, sentence scores", _difference(scores, sentence_scores(language_model, pairs)), TOLERANCE)
 
 
 def time_model(name: str, model: Any, folder: Path, device: str, size: Size) -> Iterator[str]:
@@ -118,6 +136,12 @@ def time_model(name: str, model: Any, folder: Path, device: str, size: Size) -> 
         for runner in (language_model.plain_runner(), language_model.runner())
     )
     yield _row(f"interventions, {name}", f"cells of {len(swapped)} sentences", plain, ours)
+    pairs = agreement_pairs(size.swapped)
+    plain, ours = (
+        _seconds(partial(sentence_scores, each), pairs) / len(pairs)
+        for each in (_without_fast_path(language_model), language_model)
+    )
+    yield _row(f"scoring, {name}", "pairs", plain, ours)
 
 
 def time_probes(size: Size, device: str) -> str:

@@ -25,11 +25,12 @@ def benchmark_sweep(_: Path, device: str) -> pd.DataFrame:
     """A row for each layer and position. On a CPU, times are processor time on one thread."""
     config = load_config({"encoder_definitions": {"bert": {"layers": "all"}}})
     sentences, settings = task_sentences(config, TASK), ProbeSettings(**config.probe_settings("linear"), device=device)
-    train, labels = sentences.column("split") == "train", np.unique(sentences.column("label"), return_inverse=True)[1]
+    train, test = sentences.training_rows(0), sentences.folds == 0
+    labels = np.unique(sentences.column("label"), return_inverse=True)[1]
     layers = api.embed(sentences.texts, POSITIONS, config.encoder_definitions["bert"].model_dump(), device)
 
     def race(vectors: np.ndarray) -> list[float]:
-        seen, unseen, known = vectors[train], vectors[~train], labels[train]
+        seen, unseen, known = vectors[train], vectors[test], labels[train]
         preparing, trainer = timed(lambda: Trainer(seen, known, 2, settings), device)
         seconds, answers = zip(
             timed(lambda: LogisticRegression().fit(seen, known).predict(unseen), device),
@@ -37,7 +38,7 @@ def benchmark_sweep(_: Path, device: str) -> pd.DataFrame:
             timed(lambda: trainer.train(range(RUNS)).predict(unseen), device),
             strict=True,
         )
-        return [preparing, *seconds, *(100 * np.mean(each == labels[~train]) for each in answers)]
+        return [preparing, *seconds, *(100 * np.mean(each == labels[test]) for each in answers)]
 
     with on_threads(1), threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

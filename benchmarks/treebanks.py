@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.memory import peak_megabytes
+from neighborprobe.config.tasks import Folding
 from neighborprobe.config.treebanks import Treebank
 from neighborprobe.stimuli.treebanks import TreebankSearch
 from neighborprobe.storage.sentences import write_sentences
@@ -60,7 +61,7 @@ def _measure(path: Path) -> dict[str, Any]:
     start = time.process_time()
     search = TreebankSearch(Treebank.model_validate(TASK | {"file": str(path)}))
     searched = time.process_time()
-    sentences = search.choose(0)
+    sentences = search.choose(0, folding=Folding())
     write_sentences(sentences, path.with_suffix(".tsv"))
     seconds = {"search": searched - start, "split": time.process_time() - searched}
     return seconds | {"matched": len(search.matches), "kept": len(sentences), "megabytes": peak_megabytes()}

@@ -1,6 +1,6 @@
 # Does word identity keep its pattern for a smaller and a larger k than 30? See docs/replication.md.
 outdir: results/identity
-runs: 3
+runs: 5
 tasks: [identity_subject_10, identity_subject_100]
 encoders: [bert, gpt]
 task_definitions:

@@ -1,6 +1,6 @@
 # The five figures in minutes: their 13 tasks, 600 sentences each, and encoders that need only the hub.
 outdir: results/quick
-runs: 3
+runs: 5
 sentences: {train: 480, test: 120}
 encoders: [bert, gpt, bert_static]
 tasks:

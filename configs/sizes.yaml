@@ -1,6 +1,6 @@
 # What do three sizes of Pythia know and use of the subject's number and gender? Draws figures/series/{task}.pdf.
 outdir: results/sizes
-runs: 2
+runs: 5
 sentences: {train: 192, test: 48}
 tasks: [use_subject_number, use_subject_gender]
 classifiers: [linear]

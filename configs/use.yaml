@@ -1,7 +1,8 @@
 # Do BERT and GPT use what they know? Draws figures/use/{task}.pdf. docs/results.md has the answer.
 outdir: results/use
-runs: 2
-sentences: {train: 192, test: 48}
+runs: 5
+# 200 sentences a task test every word at least twice, in five folds.
+sentences: {train: 160, test: 40}
 tasks:
   - use_subject_number
   - use_subject_gender
@@ -16,4 +17,4 @@ encoder_definitions:
   bert: {layers: all}
   gpt: {layers: all}
 classifiers: [linear]
-interventions: {methods: [whole, erase, erase_random]}
+interventions: {methods: [whole]}

@@ -2,7 +2,7 @@
 # A study: `neighborprobe preview` shows its sentences, and `neighborprobe run` runs it.
 # Keys that are left out keep the paper's values.
 outdir: results
-runs: 3                              # the paper has 50
+runs: 5                              # one for each of five folds of the words; the paper has 50
 sentences: {train: 800, test: 200}   # and 4,000 and 1,000
 lexicon: words                       # word lists to edit in any spreadsheet
 

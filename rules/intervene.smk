@@ -1,9 +1,9 @@
-# In: sentences with expected words, and language models.
-# Out: effects/{task}/{encoder}/, behavior.tsv, interventions.tsv, use.tsv and checks/interventions.tsv.
+# In: sentences with expected words, minimal pairs or suites, and language models.
+# Out: effects/{task}/{encoder}/, behavior.tsv, regions.tsv, interventions.tsv, use.tsv and checks/interventions.tsv.
 
 
 rule score_behavior:
-    """Score how strongly a language model prefers each sentence's expected word to its foil."""
+    """Score each of a task's answers, whole sentences or regions with one language model."""
     input:
         weights=weights_receipt,
         sentences=OUT / "sentences/{task}.tsv",
@@ -50,34 +50,19 @@ rule intervene:
         "../workflow/scripts/intervene.py"
 
 
-rule list_behavior:
-    """List the log-odds of each sentence, for one task and language model."""
-    input:
-        sentences=OUT / "sentences/{task}.tsv",
-        receipt=rules.score_behavior.output.receipt,
-        config=CONFIG_FILE,
-    output:
-        table=OUT / "behavior/{task}/{encoder}.tsv",
-    log:
-        OUT / "logs/list_behavior/{task}/{encoder}.log",
-    localrule: True
-    conda:
-        TABLES
-    params:
-        job=planned("list_behavior"),
-    script:
-        "../workflow/scripts/list_behavior.py"
-
-
 rule tabulate_behavior:
-    """Tabulate how often each model prefers the expected word, by task and by condition."""
+    """List each model's scores, and tabulate how often it is right, by task, by condition and by label."""
     input:
         *PLAN.behavior_receipts.values(),
         sentences=PLAN.sentence_tables(PLAN.predicting_tasks),
         config=CONFIG_FILE,
     output:
+        *PLAN.behavior_lists.values(),
+        *PLAN.region_lists.values(),
+        *([PLAN.tables["regions"]] if PLAN.region_lists else []),
         table=report(OUT / "behavior.tsv", caption="captions/behavior.rst", category="Tables"),
         by_condition=OUT / "behavior_conditions.tsv",
+        by_label=OUT / "behavior_labels.tsv",
     log:
         OUT / "logs/behavior.log",
     localrule: True
@@ -90,8 +75,9 @@ rule tabulate_behavior:
 
 
 rule tabulate_effects:
-    """Tabulate the mean effect of each intervention, and the controls."""
+    """Tabulate the mean effect of each intervention with its verdict, and the controls."""
     input:
+        *(PLAN.behavior_receipts[cell] for cell in PLAN.effects_receipts),
         *PLAN.effects_receipts.values(),
         sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
         config=CONFIG_FILE,
@@ -115,7 +101,6 @@ rule judge_use:
         sentences=PLAN.sentence_tables(PLAN.intervened_tasks),
         receipts=PLAN.probe_receipts(PLAN.intervened_tasks, encoders=PLAN.language_models),
         effects=OUT / "interventions.tsv",
-        controls=OUT / "checks/interventions.tsv",
         config=CONFIG_FILE,
     output:
         table=OUT / "use.tsv",

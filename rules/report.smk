@@ -35,7 +35,7 @@ rule write_report:
     input:
         *PLAN.tables.values(),
         *PLAN.drawings.files,
-        *PLAN.behavior_lists,
+        *PLAN.behavior_lists.values(),
         sentences=PLAN.sentence_tables(CONFIG.tasks),
         receipts=PLAN.probe_receipts(CONFIG.probed_tasks, encoders=PLAN.with_gain_baselines),
         config=CONFIG_FILE,

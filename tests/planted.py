@@ -1,5 +1,7 @@
 """Tasks and vectors whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from neighborprobe.analysis.comparisons import tabulate_comparisons
@@ -29,19 +31,35 @@ def matched_task(train_pairs=20, test_pairs=10, contexts=10, groups=None):
     return make_task(rows, groups)
 
 
+def with_folds(task, folds):
+    """The same task, with each row tested in its fold."""
+    columns = {"fold": list(map(str, folds)), "split": ["train" if fold else "test" for fold in folds]}
+    return replace(task, sentences=replace(task.sentences, columns=task.sentences.columns | columns))
+
+
+def folded_task(pairs=50, contexts=4, folds=5):
+    """Matched pairs of words, which are dealt to the folds in turn."""
+    return with_folds(matched_task(0, pairs, contexts), np.arange(2 * pairs * contexts) // (2 * contexts) % folds)
+
+
 def identity_task(words=6, contexts=60):
     rows = [("train" if c % 2 else "test", f"w{w}", f"w{w}", f"c{c}") for c in range(contexts) for w in range(words)]
     return make_task(rows)
 
 
 def make_runs(task, correct, name="task", encoder="enc", layer=1, context="both"):
-    """Run files that get right what `correct` (runs, test sentences) says, at both positions."""
-    labels = task.labels[task.in_test]
+    """Run files that get right what `correct` (runs, test sentences) says, at both positions.
+
+    With folds, each run keeps only its own fold of that.
+    """
     runs = []
-    for number, hits in enumerate(correct):
+    for number, all_hits in enumerate(correct):
+        fold = number % task.fold_count
+        hits, labels = (own[task.test_folds == fold] for own in (np.asarray(all_hits), task.labels[task.tested]))
         packed = pack_predictions(np.where(hits, labels, (labels + 1) % len(task.label_names)))
         runs.append(
             {"task": name, "encoder": encoder, "layer": layer, "classifier": "mlp1024", "run": number}
+            | ({"fold": fold, "folds": task.fold_count} if task.fold_count > 1 else {})
             | {"embeddings": {"context": context}}
             | {"accuracy": dict.fromkeys(["noun", "other"], 100 * hits.mean())}
             | {"predictions": dict.fromkeys(["noun", "other"], packed)}

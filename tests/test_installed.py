@@ -58,10 +58,10 @@ def test_init_preview_and_run(installed, tmp_path):
     assert installed(tmp_path, "init", study)[0] == 0
     assert "exists already" in installed(study, "init")[1]
     status, shown = installed(study, "preview")
-    assert status == 0 and "train, 800 sentences" in shown and "alone predicts 50.0%" in shown
+    assert status == 0 and "fold 4, 200 sentences" in shown and "alone predicts 50.0%" in shown
     status, output = installed(study, "run", "results/sentences/my_task.tsv", "--cores", "1")
     assert status == 0 and str(ROOT / "Snakefile") not in output, output
-    first = (study / "results/sentences/my_task.tsv").read_text().splitlines()[1].split("\t")[2]
+    first = (study / "results/sentences/my_task.tsv").read_text().splitlines()[1].split("\t")[3]
     assert first in shown.replace("[", "").replace("]", "")
     assert "Did you mean 'my_task'?" in installed(study, "preview", "mytask")[1]
 

@@ -1,5 +1,5 @@
 # Where does a modern language model keep number? Draws results/figures/layers/subject_number.pdf.
-runs: 2
+runs: 5
 sentences: {train: 800, test: 200}
 tasks: [subject_number]
 encoders: [smollm2, modernbert]

@@ -1,6 +1,6 @@
 # Which words know the subject's number, and which does the model use to choose "is" or "are"?
 # Draws results/figures/use/agreement.pdf.
-runs: 1
+runs: 5
 sentences: {train: 240, test: 60}
 classifiers: [linear]
 tasks: [agreement]

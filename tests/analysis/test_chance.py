@@ -1,52 +1,47 @@
-import itertools
-import math
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from neighborprobe.analysis.chance import WordPermutations, chance_range, p_above_chance, permutation_p, tail_bound
+from neighborprobe.analysis.chance import chance_range
 from neighborprobe.analysis.probe_tables import check_controls, tabulate_baselines, tabulate_chance, why_no_controls
 from neighborprobe.analysis.results import ProbeResults
 from neighborprobe.analysis.task import Task
 from neighborprobe.figures.content import describe_task
-from neighborprobe.stimuli.families import codes
-from planted import make_runs, make_task, matched_task
+from planted import folded_task, make_runs, make_task, matched_task, with_folds
 
 
-@pytest.mark.parametrize("labels", [[0, 0, 0, 1, 1, 1, 1], [0, 0, 1, 1, 2, 2, 2]])
-@pytest.mark.parametrize("signal", [0, 0.5, 5])
-def test_p_and_its_bound_against_every_order(labels, signal):
-    labels, units = np.array(labels), np.arange(7)
-    scores = np.random.default_rng(0).random((7, labels.max() + 1)) + signal * np.eye(labels.max() + 1)[labels]
-    orders = np.array(list(itertools.permutations(labels)))
-    exact = np.mean(scores[units, orders].sum(axis=1) >= scores[units, labels].sum() - 1e-9)
-    assert permutation_p(scores, labels, 20_000, 0) == pytest.approx(exact, rel=0.25 * (labels.max() > 1))
-    assert exact <= tail_bound(scores, labels) * (1 + 1e-9) < 20 * exact
+@pytest.mark.parametrize("task", [matched_task(0, 10, 4), folded_task(20)], ids=["one split", "folds"])
+def test_above_chance_is_one_verdict_that_the_interval_and_p_bear_out(task):
+    rng = np.random.default_rng(0)
+    runs = [
+        run
+        for layer, share in enumerate(np.linspace(0.45, 0.85, 20))
+        for run in make_runs(task, [rng.random(len(task.labels)) < share] * 5, layer=layer)
+    ]
+    probes = ProbeResults(runs, {"task": task})
+    summary, tested = probes.summary(), tabulate_chance(probes)
+    verdicts = summary.above_chance.tolist()
+    assert verdicts == (summary.word_ci_low > 50).tolist() == probes.summary(False).above_chance.tolist()
+    assert verdicts == tested.above_chance.tolist() == (tested.p < 0.05).tolist()
+    assert not all(verdicts) and (tested.above_chance & (tested.p_holm > 0.05)).any()
 
 
-def test_near_duplicates_are_shuffled_as_one():
-    task = matched_task(0, 18, 2, {f"{x}{pair}": f"{x}{pair // 3}" for x in "ab" for pair in range(18)})
-    rng, test, groups = np.random.default_rng(0), WordPermutations(task, 0), codes(np.arange(72) // 12, task.labels)
-    assert test.p_value(task.labels[None]) == pytest.approx(1 / math.comb(12, 6))
-    guesses = (rng.random((500, 3, 72)) < rng.beta(0.5, 0.5, (500, 1, 12))[..., groups]).astype(int)
-    assert 0.02 <= np.mean([test.p_value(each) < 0.05 for each in guesses]) <= 0.07
+@pytest.mark.parametrize(("words", "right"), [(20, 15), (20, 17), (20, 20), (100, 60), (100, 70)])
+def test_p_is_near_the_binomial_one_where_words_are_wholly_right_or_wrong(words, right):
+    task = make_task([("test", "ab"[word % 2], f"w{word}", f"c{word}") for word in range(words)])
+    p = tabulate_chance(ProbeResults(make_runs(task, [np.arange(words) < right]), {"task": task})).p[0]
+    mid_p = 2 * stats.binom.sf(right, words, 0.5) + stats.binom.pmf(right, words, 0.5)
+    assert np.log(p) == pytest.approx(np.log(mid_p), rel=0.3)
 
 
-@pytest.mark.parametrize("pairs", [10, 20])
-def test_a_clear_signal_can_pass_holms_correction_of_thousands_of_cells(pairs):
-    task = matched_task(0, pairs, 5)
-    guesses = np.where(np.random.default_rng(0).random((3, len(task.labels))) < 0.9, task.labels, 1 - task.labels)
-    p = WordPermutations(task, 0).p_value(guesses)
-    assert 0.999 / math.comb(2 * pairs, pairs) <= p < 0.05 / 5000
-
-
-def test_words_too_few_for_holms_correction_are_named_as_the_cause():
-    task = matched_task(0, 4)
-    runs = [run for layer in range(2) for run in make_runs(task, np.ones((1, 80), bool), layer=layer)]
-    table = tabulate_chance(ProbeResults(runs, {"task": task}))
-    assert set(table.note) == {"with 8 test words, no p can be under 1/70, too large for Holm's correction of 4 cells"}
-    assert not table.above_chance.any()
+def test_controls_hold_where_each_fold_has_another_commonest_label():
+    """Every probe names the commonest label of its training folds, which is the rarest of its own."""
+    labels, folds = np.repeat(list("abab"), [300, 200, 200, 300]), np.repeat([0, 1], 500)
+    task = with_folds(make_task([("test", label, f"w{n}", "c") for n, label in enumerate(labels)]), folds)
+    probes = ProbeResults(make_runs(task, [labels == "b", labels == "a"], context="none"), {"task": task})
+    (control,) = check_controls(probes).itertuples()
+    assert (control.accuracy, control.chance, control.at_chance) == (40, 50, True)
+    assert "scores 40.0" in tabulate_baselines(probes.summary(), {"task": task}, {"majority": {}}).note.item()
 
 
 def test_chance_is_one_number_with_unequal_labels():
@@ -81,10 +76,22 @@ def test_the_reason_why_the_sanity_check_did_not_run(revealing, contexts, reason
 
 
 @pytest.mark.parametrize("counts", [(1, 1), (7, 3), (500, 500), (700, 200, 100)])
-def test_the_range_of_guessing_and_its_p_are_binomial(counts):
+def test_the_range_of_guessing_is_binomial(counts):
     labels, total = np.repeat(list("abc"[: len(counts)]), counts), sum(counts)
     rarest, commonest = (stats.binom(total, share / total) for share in (min(counts), max(counts)))
     expected = np.array([rarest.ppf(0.0005), commonest.isf(0.0005)]) * 100 / total
     assert chance_range(labels, len(counts)) == pytest.approx(expected)
-    for right in (0, max(counts) + 1, total):
-        assert p_above_chance(100 * right / total, labels) == pytest.approx(commonest.sf(right - 1))
+
+
+def test_guessing_by_an_unrelated_word_stays_in_the_range_of_guessing_across_folds():
+    """Two sentences of different folds that share the word and the label each make the other right."""
+    rng, folds, labels = np.random.default_rng(0), np.arange(600) // 120, np.arange(600) % 30
+    accuracies = []
+    for _ in range(500):
+        words, counts = rng.integers(200, size=600), np.zeros((5, 200, 30))
+        np.add.at(counts, (folds, words, labels), 1)
+        guesses = (counts.sum(axis=0) - counts + rng.random((200, 30))).argmax(axis=-1)
+        accuracies.append(100 * np.mean(guesses[folds, words] == labels))
+    low, high = chance_range(labels.astype(str), 30, folds)
+    assert np.mean((low <= np.array(accuracies)) & (np.array(accuracies) <= high)) >= 0.996
+    assert high - low < 1.3 * 2 * 3.29 * np.std(accuracies)

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from neighborprobe.analysis.behavior_tables import compare_behavior
 from neighborprobe.analysis.chance import holm
-from neighborprobe.analysis.intervention_tables import compare_behavior, compare_effects
+from neighborprobe.analysis.intervention_tables import compare_effects
 from neighborprobe.analysis.probe_tables import accuracy_by_condition
 from neighborprobe.analysis.results import ProbeResults
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.storage.effects import Behavior, Effects
-from planted import compare_probes, make_runs, make_task, matched_task
+from planted import compare_probes, folded_task, make_runs, make_task, matched_task, with_folds
 
 
 def task_of(words):
@@ -31,6 +32,8 @@ TASK = task_of(range(12))
 RNG = np.random.default_rng(0)
 HARD = RNG.integers(1, 9, 12)
 EASY = HARD + RNG.integers(0, 3, 12)
+# No p can be much smaller than that of a sign test, so the t test is checked where the lead is less clear.
+MIXED = EASY - 2 * (np.arange(12) % 4 == 0)
 
 
 def test_conditions_with_the_same_words_get_the_paired_t_test():
@@ -47,17 +50,17 @@ def test_conditions_with_the_same_words_get_the_paired_t_test():
 @pytest.mark.parametrize(
     ("words", "shared", "expected"),
     [
-        (range(12), 12, stats.ttest_rel(EASY, HARD)),
-        (range(20, 32), 0, stats.ttest_ind(EASY, HARD, equal_var=False)),
+        (range(12), 12, stats.ttest_rel(MIXED, HARD)),
+        (range(20, 32), 0, stats.ttest_ind(MIXED, HARD, equal_var=False)),
     ],
 )
 def test_tasks_are_paired_by_the_words_that_they_share(words, shared, expected):
     # The other task lists its words backwards.
     other = task_of(words[::-1])
-    runs = make_runs(TASK, right(EASY)) + make_runs(other, right(HARD[::-1]), name="other")
+    runs = make_runs(TASK, right(MIXED + 5)) + make_runs(other, right(HARD[::-1] + 5), name="other")
     table = compare_probes(ProbeResults(runs, {"task": TASK, "other": other}), [{"task": ["task", "other"]}])
     assert table.shared_words.tolist() == [shared] * 2 and table.p.tolist() == pytest.approx([expected.pvalue] * 2)
-    assert (table.word_ci_high - table.word_ci_low < 25).tolist() == [bool(shared)] * 2
+    assert [table.word_ci_low[0] / 5, table.word_ci_high[0] / 5] == pytest.approx(expected.confidence_interval())
 
 
 def test_runs_that_differ_count_against_a_difference():
@@ -83,10 +86,35 @@ def test_encoders_meet_at_the_named_layers_or_else_the_deepest():
     assert table.p_holm.tolist() == holm(table.p.to_numpy()).tolist()
 
 
-def test_a_p_that_the_interval_does_not_bear_out_is_marked():
+def test_a_perfect_score_on_few_words_does_not_beat_a_nearly_perfect_one():
+    """A probe that is wholly wrong on 7.5% of all words is right on twelve of them with a probability of 0.39."""
     runs = make_runs(TASK, right([20] * 12)) + make_runs(TASK, right([19, 18] * 6), encoder="other")
     row = compare_probes(ProbeResults(runs, {"task": TASK}), [{"encoder": ["enc", "other"]}]).iloc[0]
-    assert row.p < 0.05 and row.word_ci_low < 0 and "the interval includes 0" in row.note
+    assert row.p == pytest.approx(0.925**12) and row.word_ci_low == pytest.approx(100 * 0.05 ** (1 / 12) - 92.5)
+
+
+@pytest.mark.parametrize("task", [task_of(range(7)), matched_task(0, 5), folded_task(10)], ids=["7", "pairs", "folds"])
+def test_the_interval_excludes_zero_exactly_when_p_is_under_the_level(task):
+    rng, runs = np.random.default_rng(0), []
+    for layer in range(40):
+        for name, count in (("one", 5), ("other", 7)):
+            chances = rng.beta(*rng.choice([0.05, 0.5, 5], 2), task.words.max() + 1)[task.words]
+            # Some cells are controls, which always give one answer.
+            correct = task.labels == 0 if rng.random() < 0.15 else rng.random((count, len(chances))) < chances
+            runs += make_runs(task, np.broadcast_to(correct, (count, len(chances))), encoder=name, layer=layer)
+    asked = [{"encoder": ["one", "other"], "layer": [layer], "position": ["noun"]} for layer in range(40)]
+    table = compare_probes(ProbeResults(runs, {"task": task}), asked)
+    assert ((table.word_ci_low > 0) | (table.word_ci_high < 0)).tolist() == (table.p < 0.05).tolist()
+    assert 5 < (table.p < 0.05).sum() < 35
+
+
+def test_sides_may_have_other_folds_and_other_numbers_of_runs():
+    folded = with_folds(TASK, np.arange(240) // 80)
+    runs = make_runs(TASK, right(EASY + 4)) + make_runs(folded, right(HARD + 4).repeat(4, axis=0), name="other")
+    row = compare_probes(ProbeResults(runs, {"task": TASK, "other": folded}), [{"task": ["task", "other"]}]).iloc[0]
+    # Below 50%, folds double the variance.
+    assert row.shared_words == 12
+    assert row.p == pytest.approx(2 * stats.t.sf(stats.ttest_rel(EASY, HARD).statistic / np.sqrt(2), 11))
 
 
 def test_what_cannot_be_compared_says_why(caplog):
@@ -101,12 +129,12 @@ def test_what_cannot_be_compared_says_why(caplog):
 
 
 def test_behavior_is_compared_on_the_sentences_that_both_models_score():
-    first, second = (np.where(right(counts)[0], 1.0, -1.0) for counts in (EASY, HARD))
+    first, second = (np.where(right(counts + 5)[0], 1.0, -1.0) for counts in (MIXED, HARD))
     second[-20:] = np.nan
     records = {("task", "bert"): Behavior(first), ("task", "gpt"): Behavior(second)}
     (row,) = compare_behavior([{"encoder": ["bert", "gpt"]}], {"task": TASK}, records).itertuples()
-    assert (row.first_sentences, row.difference) == (220, pytest.approx(5 * (EASY - HARD)[:-1].mean()))
-    assert row.p == pytest.approx(stats.ttest_rel(EASY[:-1], HARD[:-1]).pvalue)
+    assert (row.first_sentences, row.difference) == (220, pytest.approx(5 * (MIXED - HARD)[:-1].mean()))
+    assert row.p == pytest.approx(stats.ttest_rel(MIXED[:-1], HARD[:-1]).pvalue)
 
 
 def test_effects_are_compared_over_pairs_of_words():
@@ -120,7 +148,7 @@ def test_effects_are_compared_over_pairs_of_words():
     ).itertuples()
     expected = stats.ttest_rel(das, probe)
     assert (noun.words, noun.p_holm) == (10, pytest.approx(expected.pvalue))
-    assert [noun.word_ci_low, noun.word_ci_high] == pytest.approx(expected.confidence_interval(), abs=0.25)
+    assert [noun.word_ci_low, noun.word_ci_high] == pytest.approx(expected.confidence_interval())
     assert np.isnan(other.difference) and "no test sentence" in other.note
 
 

@@ -1,4 +1,4 @@
-"""Simulated coverage of the intervals over words. With -s, this prints the rows of the tables in docs/measures.md."""
+"""The coverage of intervals over words. The answers are made up, on a single split. -s prints the figures."""
 
 import os
 

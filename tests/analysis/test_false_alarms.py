@@ -1,4 +1,4 @@
-"""How often a comparison rejects a true null. With -s, this prints the rows of the table in docs/measures.md."""
+"""How often a comparison rejects a true null. The answers are made up, on a single split. -s prints the rates."""
 
 import os
 
@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from neighborprobe.analysis.behavior_tables import compare_behavior
 from neighborprobe.analysis.comparisons import contrast
 from neighborprobe.analysis.intervals import Sample
-from neighborprobe.analysis.intervention_tables import compare_behavior, compare_effects
+from neighborprobe.analysis.intervention_tables import compare_effects
 from neighborprobe.analysis.results import ProbeResults
 from neighborprobe.storage.effects import Behavior, Effects
 from planted import compare_probes, make_runs, make_task
@@ -76,7 +77,8 @@ def test_about_one_true_null_in_twenty_is_rejected(name):
 
     p = np.array([contrast(*map(sample, sides, draw(rng, sides))).p for _ in range(SIMULATIONS)])
     print(f"\n| {name} | {np.mean(p < 0.05):.1%} | {np.mean(p < 0.005):.2%} |")
-    assert 0.02 <= np.mean(p < 0.05) <= 0.08
+    # So near the ceiling, 20 words can show no difference.
+    assert (0 if "95%" in name else 0.02) <= np.mean(p < 0.05) <= 0.08
 
 
 def probe_table(asked, tasks, drawn):
@@ -109,6 +111,6 @@ def test_the_table_keeps_its_level_and_its_intervals_cover(name):
     print(f"\n| {name} | rejected {np.mean(table.p < 0.05):.1%} | covered {covered.mean():.1%} |")
     most = stats.binom.ppf(0.999, len(table), 0.05)
     assert (table.p < 0.05).sum() <= most and (~covered).sum() <= most
-    # Against the difference's own spread over the simulations. With ten words, the unseen one doubles the width.
-    assert (table.word_ci_high - table.word_ci_low).mean() < 2.5 * (2 * 1.96 * table.difference.std())
+    # Against the difference's own spread over the simulations.
+    assert (table.word_ci_high - table.word_ci_low).mean() < 1.6 * (2 * 1.96 * table.difference.std())
     assert stats.kstest(table.p, "uniform").pvalue > 0.001

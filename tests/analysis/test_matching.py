@@ -112,7 +112,7 @@ def test_a_run_leads_with_the_gain_of_unmatched_rows_alone(tmp_path):
     (cell,) = study.summary().query("task == 'agreeing' and position == 'object'").itertuples()
     assert cell.baseline_accuracy == 100 and cell.gain <= 0
     unmatched, matched = json.loads((study.out / "findings.json").read_text())["findings"][:2]
-    assert "the gain over the context-free baseline" in unmatched and "gain" not in matched
+    assert "the word alone" in unmatched and "the word alone" not in matched
 
     assert set(api.load_results(study.out, "comparisons").query("task == 'pairs'").encoder) == {"tiny"}
     assert set(api.load_results(study.out, "figures/pairs").encoder) == {"tiny"}

@@ -1,15 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from neighborprobe.analysis.measures import (
-    assign_folds,
-    cross_validate,
-    description_length,
-    fit_with_one_recipe,
-    selectivity,
-)
+from neighborprobe.analysis.measures import description_length, fit_with_one_recipe, selectivity
 from neighborprobe.analysis.task import UndefinedError
 from neighborprobe.probe import training
 from neighborprobe.probe.run_files import Prober
@@ -28,22 +23,27 @@ def rng():
     return np.random.default_rng(0)
 
 
-def test_folds_test_every_word_once_and_keep_pairs_and_near_duplicates_together():
-    task = matched_task(groups={"a0": "same", "b29": "same"})
-    table = pd.DataFrame({"fold": assign_folds(task, 5, rng()), "lemma": task.sentences.column("target_lemma")})
-    assert table.groupby("lemma").fold.nunique().max() == table.groupby(task.contexts).fold.nunique().max() == 1
-    assert table[table.lemma.isin(["a0", "b29"])].fold.nunique() == 1
-    assert table.fold.value_counts().tolist() == [120] * 5
+@pytest.mark.parametrize("measure", [selectivity, description_length])
+def test_a_measure_keeps_to_the_training_rows_of_the_first_fold(measure):
+    folds = np.arange(len(TASK.labels)) // 40 % 5
+    columns = TASK.sentences.columns | {
+        "fold": folds.astype(str).tolist(),
+        "split": np.where(folds == 0, "test", "train").tolist(),
+        "partner_folds": np.where(folds == 1, "0", "").tolist(),
+    }
+    task, used = replace(TASK, sentences=replace(TASK.sentences, columns=columns)), set()
+
+    def uniform(train, labels, test):
+        used.update(train[:, 0], test[:, 0])
+        return np.full((1, len(test), 2), -np.log(2))
+
+    measure(task, folds[:, None], uniform, rng())
+    assert used == {2, 3, 4}
+    with pytest.raises(UndefinedError, match="no training sentence"):
+        measure(task.part(folds == 0), folds[folds == 0, None], uniform, rng())
 
 
-def test_folds_of_an_unmatched_dataset_balance_the_labels():
-    task = make_task(
-        [("train" if w > 3 else "test", "ab"[w % 2], f"w{w}", f"c{w}x{c}") for w in range(20) for c in range(5)]
-    )
-    assert (pd.crosstab(assign_folds(task, 5, rng()), task.labels) == 10).all(axis=None)
-
-
-def test_pairs_stay_together_when_only_some_sentences_have_one():
+def test_pairs_stay_in_one_block_when_only_some_sentences_have_one():
     rows = [
         ("train" if p > 3 else "test", x, f"{x}{p}", f"c{p}x{c}" + x * (c > 2))
         for p in range(20)
@@ -51,7 +51,7 @@ def test_pairs_stay_together_when_only_some_sentences_have_one():
         for x in "ab"
     ]
     task = make_task(rows)
-    assert pd.Series(assign_folds(task, 5, rng())).groupby(task.contexts).nunique().max() == 1 and not task.caveat
+    assert len(set(zip(task.contexts, task.families, strict=True))) == len(set(task.contexts)) and not task.caveat
     crossed = make_task([(split, label, word, context[-2:]) for split, label, word, context in rows])
     assert "may be split" in crossed.caveat["note"]
 
@@ -60,15 +60,6 @@ def test_unequal_labels_compress_by_themselves():
     task = make_task([("train", "ab"[c == 0], f"w{w}", f"c{w}x{c}") for w in range(64) for c in range(10)])
     found = description_length(task, np.zeros((640, 4), np.float32), fit, rng())
     assert found["prior_compression"] == pytest.approx(2.13, abs=0.01) and 2 < found["compression"] < 2.13
-
-
-def test_folds_find_a_feature_but_not_memorised_words_and_keep_controls_at_chance():
-    def accuracy(vectors):
-        return cross_validate(TASK, vectors, fit, rng(), 3)["accuracy"]
-
-    assert accuracy(planted_vectors(TASK, feature=1)) > 95
-    assert accuracy(planted_vectors(TASK, word=2)) < 65
-    assert accuracy(rng().normal(size=(600, 8)).astype(np.float32)[TASK.contexts]) == 50
 
 
 def test_selectivity_is_high_for_a_feature_and_nil_for_memorising():
@@ -99,8 +90,6 @@ def test_a_uniform_predictor_has_compression_one(task):
 def test_what_is_undefined_says_why():
     with pytest.raises(UndefinedError, match="identity task itself"):
         selectivity(identity_task(), None, fit, rng())
-    with pytest.raises(UndefinedError, match="only 3 sets"):
-        assign_folds(matched_task(2, 1), 5, rng())
 
 
 @pytest.mark.parametrize("feature", [0, 0.15, 0.3])

@@ -1,11 +1,10 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from neighborprobe.analysis.chance import WordPermutations, holm
+from neighborprobe.analysis.chance import holm
 from neighborprobe.analysis.intervals import why_no_interval
 from neighborprobe.analysis.probe_tables import tabulate_baselines, tabulate_chance
-from neighborprobe.analysis.results import CELL, ProbeResults
+from neighborprobe.analysis.results import ProbeResults
 from neighborprobe.config import load_config
 from neighborprobe.config.baselines import encoders_to_run, plan_baselines
 from neighborprobe.errors import InputError
@@ -89,13 +88,6 @@ def test_pairing_finds_a_small_difference_and_none_where_there_is_none():
     assert "no task was probed" in absent.note
 
 
-def test_the_permutation_test_keeps_its_level_when_whole_words_go_one_way():
-    task = matched_task(0, 7, 20)
-    rng, test, words = np.random.default_rng(0), WordPermutations(task, 0), task.words
-    guesses = [(rng.random((2, len(words))) < rng.beta(0.5, 0.5, 14)[words]).astype(int) for _ in range(400)]
-    assert 0.02 <= np.mean([test.p_value(each) < 0.05 for each in guesses]) <= 0.075
-
-
 @pytest.mark.parametrize(
     "task", [TASK, identity_task(12), identity_task(2, 200)], ids=["binary", "identity", "he or she"]
 )
@@ -108,10 +100,10 @@ def test_a_signal_survives_the_correction_and_chance_does_not(task):
     assert (table.p_holm["enc"] > table.p["enc"]).all()
 
 
-def test_too_few_words_for_any_small_p_get_a_note():
-    task = matched_task(test_pairs=2)
-    table = tabulate_chance(ProbeResults(make_runs(task, np.ones((1, 40), dtype=bool)), {"task": task}))
-    assert table.p.isna().all() and set(table.note) == {"with 4 test words, no p can be under 1/6"}
+def test_a_cell_without_an_interval_has_no_verdict_and_says_why():
+    task = matched_task(test_pairs=1)
+    table = tabulate_chance(ProbeResults(make_runs(task, np.ones((1, 20), dtype=bool)), {"task": task}))
+    assert table[["p", "above_chance"]].isna().all(axis=None) and "only one target word" in table.note[0]
 
 
 def test_a_lemma_with_one_form_does_not_cost_the_interval():
@@ -123,7 +115,8 @@ def test_a_constant_guess_is_no_signal_when_one_labels_words_are_commoner():
     task = make_task(
         [("test", x, f"{x}{w}", f"c{c}") for x, n in (("a", 55), ("b", 45)) for w in range(10) for c in range(n)]
     )
-    assert WordPermutations(task, 0).p_value(np.zeros((2, 1000), int)) == 1
+    table = tabulate_chance(ProbeResults(make_runs(task, [task.labels == 0]), {"task": task}))
+    assert table.p.tolist() == [1, 1]
 
 
 def test_one_ambiguous_word_does_not_cost_the_interval():
@@ -138,9 +131,7 @@ def test_holm():
 def test_the_majority_comes_from_the_training_set():
     labels = [("train", "a")] * 3 + [("train", "b"), ("test", "a")] + [("test", "b")] * 3
     task = make_task([(split, label, "w", "c") for split, label in labels])
-    (row,) = tabulate_baselines(
-        pd.DataFrame(columns=[*CELL, "accuracy"]), {"task": task}, {"majority": {}}
-    ).itertuples()
+    (row,) = tabulate_baselines(ProbeResults([], {}).summary(), {"task": task}, {"majority": {}}).itertuples()
     assert row.accuracy == 75 and "scores 25.0" in row.note
 
 

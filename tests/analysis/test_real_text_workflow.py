@@ -44,7 +44,8 @@ def test_a_verb_that_gives_the_label_away_gains_nothing_and_transfers(tmp_path):
     assert (summary.gain_ci_low <= summary.gain).all() and (summary.gain <= summary.gain_ci_high).all()
 
     first, second = (api.load_results(study.out, f"sentences/{name}") for name in treebanks)
-    seen = second.target_lemma[second.split == "test"].isin(first.target_lemma[first.split == "train"])
+    # The two runs hold out folds 0 and 1, so both were trained on the words of the others.
+    seen = second.target_lemma.isin(first.target_lemma[first.fold >= 2])
     assert seen.any() and set(zip(transfer.left_out, transfer.sentences, strict=True)) == {(seen.sum(), (~seen).sum())}
     assert transfer.source_accuracy.tolist() == summary.accuracy[summary.task == "first"].tolist()
     assert set(transfer.baseline_accuracy[transfer.position == "verb"]) == {100}

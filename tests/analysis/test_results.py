@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from neighborprobe.analysis.results import Results
@@ -20,15 +21,17 @@ def finished(tmp_path):
     return shutil.copytree(SAMPLES / "820a4f2/study/finished", tmp_path / "moved", copy_function=shutil.copy)
 
 
-def test_the_tables_of_an_earlier_release_come_out_the_same_again(finished):
+def test_the_numbers_of_an_earlier_release_come_out_the_same_again(finished):
+    """Its tables gain columns. Of the old ones, only the notes and the intervals of differences may change."""
     results = Results(finished)
-    paths = [path for name, path in results.design.tables.items() if name not in ("controls", "audit", "matches")]
-    stored = {path: path.read_bytes() for path in paths}
-    assert {"summary.tsv", "behavior.tsv", "interventions.tsv", "use.tsv"} <= {path.name for path in paths}
+    paths = [finished / f"{name}.tsv" for name in ("summary", "behavior", "behavior_conditions", "interventions")]
+    stored = [pd.read_csv(path, sep="\t", dtype=str) for path in paths]
     for path in paths:
         path.write_text("")
-    write_tables(results, sorted(paths, key=lambda path: path.name))
-    assert {path: path.read_bytes() for path in paths} == stored
+    write_tables(results, paths)
+    for path, old in zip(paths, stored, strict=True):
+        same = old.columns.drop(["note", "gain_ci_low", "gain_ci_high"], errors="ignore")
+        pd.testing.assert_frame_equal(pd.read_csv(path, sep="\t", dtype=str)[same], old[same])
 
 
 @pytest.mark.parametrize("change", [sorted, lambda rows: [row for row in rows if row != max(rows)]])

@@ -28,8 +28,12 @@ CELL = {"layer": 1, "classifier": "linear", "position": "noun"}
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
+    return finish(tmp_path_factory.mktemp("results"))
+
+
+def finish(out, folds=None):
     """The labels are "1" and "NA". The weights are kept at `noun` alone, and every fifth sentence lacks `word`."""
-    out, rng = tmp_path_factory.mktemp("results"), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     labels = rng.integers(2, size=ROWS)
     indices = np.array([[1, 2 if row % 5 else MISSING] for row in range(ROWS)])
     columns = {
@@ -38,6 +42,8 @@ def finished(tmp_path_factory):
         "target_lemma": [f"noun{row}" for row in range(ROWS)],
         "condition": rng.choice(["near", "far"], ROWS).tolist(),
     }
+    if folds is not None:
+        columns |= {"fold": list(map(str, folds)), "split": ["train" if fold else "test" for fold in folds]}
     sentences = Sentences([f"The noun{row} verb{row}." for row in range(ROWS)], POSITIONS, indices, columns)
     write_sentences(sentences, table := out / "sentences/toy.tsv")
     facts = dict.fromkeys(("encoder", "model", "revision", "pooling", "precision", "context", "fingerprint"), "toy")
@@ -82,6 +88,19 @@ def test_predictions_are_joined_to_their_sentences_and_give_the_summary(finished
     pd.testing.assert_frame_equal(found[list(table)], table.loc[found.row].reset_index(drop=True))
     tested = table.index[table.split == "test"]
     assert set(found.row[found.position == "word"]) == {row for row in tested if row % 5}
+
+
+def test_with_folds_each_run_gives_its_own_rows_and_its_own_probe(tmp_path, caplog):
+    out = finish(tmp_path, folds=np.arange(ROWS) % 2)
+    found = api.load_predictions(out, "toy", layer=1, classifier="mlp20x3")
+    assert (found.row % 2 == found.run).all() and sorted(found.row[found.position == "noun"]) == list(range(ROWS))
+    assert (found.word == found.position.map({"noun": "noun", "word": "verb"}) + found.row.astype(str)).all()
+    summary = api.load_results(out).query("layer == 1 and classifier == 'mlp20x3'")
+    assert summary.accuracy.tolist() == pytest.approx(list(100 * found.groupby("position").correct.mean()), abs=1e-3)
+    for position, stored in found[found.run == 1].groupby("position"):
+        probe = api.load_probe(out, "toy", layer=1, classifier="mlp20x3", position=position, run=1)
+        assert probe.predict(vectors_of(out, stored.row, position)).tolist() == stored.predicted.tolist()
+    assert not caplog.messages
 
 
 def test_predictions_can_be_narrowed_down(finished):

@@ -4,8 +4,9 @@ import pytest
 from neighborprobe.analysis.chance import chance_range
 from neighborprobe.analysis.intervals import interval_over_runs
 from neighborprobe.analysis.probe_tables import check_controls
-from neighborprobe.analysis.results import ProbeResults, blind_positions
+from neighborprobe.analysis.results import ProbeResults, blind_positions, same_positions
 from neighborprobe.analysis.task import Task
+from neighborprobe.storage.runs import with_answers
 from neighborprobe.storage.sentences import Sentences
 from neighborprobe.storage.tables import read_results, write_table
 
@@ -14,14 +15,16 @@ SENTENCES = Sentences(
     ["The dog ran."] * 1000,
     POSITIONS,
     np.tile([0, 1, 2], (1000, 1)),
-    {"split": ["test"] * 1000, "label": ["a", "b"] * 500},
+    {"split": ["test"] * 1000, "label": ["a", "b"] * 500, "target_lemma": [""] * 1000},
 )
 
 
 def run(*accuracies, encoder="NA"):
     cell = {"task": "1", "encoder": encoder, "layer": 0, "classifier": "mlp1024"}
     cell["embeddings"] = {"context": {"NA": "none", "gpt": "left"}[encoder]}
-    return cell | {"accuracy": dict(zip(POSITIONS, accuracies, strict=True))}
+    labels = np.arange(1000) % 2
+    answers = [np.where(np.arange(1000) < 10 * accuracy, labels, 1 - labels) for accuracy in accuracies]
+    return with_answers(cell, dict(zip(POSITIONS, answers, strict=True)), labels)
 
 
 def probes(*runs):
@@ -37,7 +40,7 @@ def test_the_interval_covers_the_mean_95_times_in_100():
 
 def test_every_run_counts_and_names_stay_text(tmp_path):
     write_table(probes(run(50, 100, 90), run(50, 100, 30)).summary(False), tmp_path / "summary.tsv")
-    assert read_results(tmp_path / "summary.tsv").values.tolist() == [
+    assert read_results(tmp_path / "summary.tsv").drop(columns="above_chance").values.tolist() == [
         ["1", "NA", 0, "mlp1024", "det1", 2, 50, 50, 50],
         ["1", "NA", 0, "mlp1024", "subject", 2, 100, 100, 100],
         ["1", "NA", 0, "mlp1024", "verb", 2, 60, 30, 90],
@@ -57,6 +60,20 @@ def test_every_run_counts_and_names_stay_text(tmp_path):
 )
 def test_which_positions_are_controls(context, revealing, blind):
     assert blind_positions(SENTENCES, context, revealing) == blind
+
+
+@pytest.mark.parametrize(
+    ("texts", "has_mask", "same"),
+    [
+        (["The dog ___ near."] * 2, False, {"blank": "subject"}),
+        (["The dog ___ near."] * 2, True, {}),
+        (["The dog ___ near.", "The dog now ___."], False, {}),
+    ],
+)
+def test_a_blank_that_is_always_read_at_another_position_is_that_position(texts, has_mask, same):
+    indices = np.array([[text.count(" ", 0, text.index("_")), 1] for text in texts])
+    sentences = Sentences(texts, ["blank", "subject"], indices, {"expected": ["is"] * 2})
+    assert same_positions(Task(sentences, ["subject"]), has_mask) == same
 
 
 def test_a_control_off_chance_is_reported(caplog):

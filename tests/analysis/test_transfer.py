@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from neighborprobe.analysis.folds import tabulate_folds
+from neighborprobe.analysis.results import ProbeResults
 from neighborprobe.analysis.transfer import TransferredProbes
 from neighborprobe.config import load_config
 from neighborprobe.config.design import TransferPair
@@ -17,6 +19,7 @@ from neighborprobe.storage.files import file_digest
 from neighborprobe.storage.manifest import Manifest
 from neighborprobe.storage.runs import (
     NO_ANSWER,
+    fold_of,
     predicted_numbers,
     read_run,
     read_weights,
@@ -25,7 +28,7 @@ from neighborprobe.storage.runs import (
     write_run,
 )
 from neighborprobe.storage.sentences import write_sentences
-from planted import make_task, matched_task
+from planted import folded_task, make_task, matched_task, with_folds
 
 POSITIONS = ["noun", "other"]
 # They sort the other way round.
@@ -43,6 +46,10 @@ TARGET.sentences.indices[::3, 1] = -1
 TASKS = {"source": SOURCE, "target": TARGET}
 
 
+def transfer_of(pair, tasks, runs=5):
+    return TransferredProbes(pair, tasks, runs)
+
+
 def prober(classifier="linear", kept=(), **training):
     settings = load_config({"training": training}).probe_settings(classifier)
     return Prober(classifier, settings, 0, "cpu", "code", kept_positions=kept)
@@ -54,12 +61,12 @@ def train(prober, table, vectors, numbers, folder):
         return prober.update_runs(manifest, table, vectors, numbers, folder)
 
 
-def embed(folder, name, signs):
-    """The label lies along the first axis, with a sign for each position."""
-    table, path, sentences = folder / f"{name}.tsv", folder / f"{name}.h5", TASKS[name].sentences
+def embed(folder, name, signs, tasks=TASKS):
+    """The label lies along the first axis, with a sign for each position or for each row."""
+    table, path, sentences = folder / f"{name}.tsv", folder / f"{name}.h5", tasks[name].sentences
     write_sentences(sentences, table)
     vectors = np.random.default_rng(0).normal(size=(120, 2, 6)).astype(np.float32) + 5
-    vectors[..., 0] += np.outer(np.arange(120) % 2 - 0.5, signs)
+    vectors[..., 0] += (np.arange(120)[:, None] % 2 - 0.5) * signs
     facts = dict.fromkeys(["encoder", "model", "revision", "pooling", "precision", "context", "fingerprint"], "e")
     facts |= {"layer": 1, "settings": "{}", "sentences_sha256": file_digest(table)}
     with create_store(path, POSITIONS, (120, 6), facts, sentences.present) as write:
@@ -81,12 +88,79 @@ def test_the_source_s_probes_answer_for_unseen_words(tmp_path):
     source, target = embed(tmp_path, "source", [30, 30]), embed(tmp_path, "target", [30, -30])
     files = train(prober(kept=POSITIONS), *source, [0, 1], tmp_path / "source")
     own = train(prober(), *target, [0, 1], tmp_path / "target")
-    transfer = TransferredProbes(TransferPair("source", "target", LABELS, POSITIONS), TASKS)
+    transfer = transfer_of(TransferPair("source", "target", LABELS, POSITIONS), TASKS)
     table = transfer.tabulate(files, list(map(read_run, own)), [target[1]], {})
     columns = ["sentences", "left_out", "accuracy", "source_accuracy", "drop", "own_accuracy", "gap"]
     assert table[columns].to_numpy().tolist() == [[50, 10, 100, 100, 0, 100, 0], [34, 6, 0, 100, 100, 100, 100]]
     assert table.drop_ci_low[0] < 0 < table.drop_ci_high[0] and 80 < table.drop_ci_low[1] < 100
     assert (transfer.describe()["seen_lemma"], transfer.describe()["labels"]) == (10, "a = z, b = y")
+
+
+def folded_tasks():
+    """Sixty words in two folds. The target has the same words in three other folds, and in other pairs."""
+    source = with_folds(numbered("ab", lambda i: f"w{i % 60}"), np.arange(120) % 60 // 30)
+    rows = [("test", "ab"[i % 2], f"w{(i + 30 * (i % 2)) % 60}", f"d{i // 2}") for i in range(120)]
+    return {"source": source, "target": with_folds(make_task(rows), np.arange(120) % 60 // 20)}
+
+
+def test_each_run_is_tested_on_its_fold_and_more_runs_change_no_other(tmp_path):
+    table, store = embed(tmp_path, "source", [1, 1], {"source": (task := folded_task(15, 4, 3))})
+    first = {path: path.stat().st_mtime_ns for path in train(prober(), table, store, [0, 1], tmp_path)}
+    runs = list(map(read_run, train(prober(), table, store, [0, 1, 2, 3], tmp_path)))
+    assert first == {path: path.stat().st_mtime_ns for path in first}
+    assert [(fold_of(run), run["folds"], run["format_version"]) for run in runs] == [(n % 3, 3, 3) for n in range(4)]
+    for run in runs:
+        right = predicted_numbers(run, "noun") == task.labels[task.sentences.folds == fold_of(run)]
+        assert run["accuracy"]["noun"] == pytest.approx(100 * right.mean())
+        assert run["sentences_sha256"] == file_digest(table)
+    by_fold = [np.mean([run["accuracy"]["noun"] for run in runs[fold::3]]) for fold in range(3)]
+    found = tabulate_folds(ProbeResults(runs, {"source": task})).iloc[0]
+    expected = [4, np.mean(by_fold), min(by_fold), max(by_fold)]
+    assert found[["runs", "accuracy", "worst_fold", "best_fold"]].tolist() == pytest.approx(expected)
+    assert min(by_fold) < max(by_fold)
+
+
+def test_the_rows_of_a_fold_have_no_part_in_its_probe(tmp_path):
+    task, weights = folded_task(15, 4, 3), []
+    for name, size in (("before", 1), ("after", -50)):
+        (folder := tmp_path / name).mkdir()
+        signs = np.where(task.sentences.folds == 1, size, 1)[:, None]
+        files = train(prober("mlp20x3", ["noun"]), *embed(folder, "own", signs, {"own": task}), [0, 1], folder)
+        weights.append([read_weights(path, read_run(path), "noun").layers[0] for path in files])
+    assert [np.array_equal(before, after) for before, after in zip(*weights, strict=True)] == [False, True]
+
+
+@pytest.mark.parametrize(("folds_with_word", "accuracies"), [([0, 1], [100, 100, np.nan]), ([1], [np.nan] * 3)])
+def test_a_fold_may_lack_a_position_altogether(tmp_path, folds_with_word, accuracies):
+    task = folded_task(15, 4, 3)
+    task.sentences.indices[~np.isin(task.sentences.folds, folds_with_word), 1] = -1
+    table, store = embed(tmp_path, "source", [30, 30], {"source": task})
+    files = train(prober(kept=POSITIONS), table, store, [0, 1, 2], tmp_path)
+    runs = list(map(read_run, files))
+    np.testing.assert_array_equal([run["accuracy"]["other"] for run in runs], accuracies)
+    assert not any("NaN" in path.read_text() for path in files)
+    probes = ProbeResults(runs, {"source": task})
+    for found in (probes.summary(), tabulate_folds(probes)):
+        np.testing.assert_array_equal(found.accuracy, [100, accuracies[0]])
+    target = embed(tmp_path, "target", [30, 30])
+    own = list(map(read_run, train(prober(), *target, [0], tmp_path / "target")))
+    transfer = transfer_of(TransferPair("source", "target", LABELS, POSITIONS), TASKS | {"source": task})
+    assert transfer.tabulate(files, own, [target[1]], {}).accuracy.tolist() == [100, 100]
+
+
+def test_with_folds_every_word_is_answered_by_the_runs_that_never_saw_it(tmp_path):
+    tasks, pair = folded_tasks(), TransferPair("source", "target", {}, POSITIONS)
+    # The source's two folds have the label the other way round, so each fold's probes fail on the other's words.
+    signs = np.where(tasks["source"].sentences.folds, 30, -30)[:, None]
+    files = train(prober(kept=POSITIONS), *embed(tmp_path, "source", signs, tasks), [0, 1, 2], tmp_path / "source")
+    in_second = np.array([int(lemma[1:]) >= 30 for lemma in tasks["target"].sentences.columns["target_lemma"]])
+    target = embed(tmp_path, "target", np.where(in_second, 30, -30)[:, None], tasks)
+    own = list(map(read_run, train(prober(), *target, [0, 1], tmp_path / "target")))
+    table = transfer_of(pair, tasks, runs=3).tabulate(files, own, [target[1]], {})
+    assert table[["sentences", "left_out", "accuracy", "drop"]].to_numpy().tolist() == [[120, 0, 0, 0]] * 2
+    assert table.gap.tolist() == table.own_accuracy.tolist() and not table.above_chance.any()
+    with pytest.raises(InputError, match="set `runs` to 2 or more"):
+        transfer_of(pair, tasks, runs=1)
 
 
 @pytest.mark.parametrize(
@@ -124,14 +198,14 @@ def test_a_run_that_does_not_repeat_is_replaced_aloud(tmp_path, caplog):
 @pytest.mark.parametrize("labels", [{}, {"a": "z", "b": "z"}, {"z": "a", "y": "b"}])
 def test_labels_must_pair_up(labels):
     with pytest.raises(InputError, match="source has the labels a, b, and target has y, z"):
-        TransferredProbes(TransferPair("source", "target", labels, POSITIONS), TASKS).describe()
+        transfer_of(TransferPair("source", "target", labels, POSITIONS), TASKS).describe()
 
 
 def test_a_target_that_was_wholly_seen_is_refused():
     columns = SOURCE.sentences.columns | {"split": SOURCE.sentences.columns["split"][::-1]}
     tasks = TASKS | {"target": replace(SOURCE, sentences=replace(SOURCE.sentences, columns=columns))}
     with pytest.raises(InputError, match="each test sentence of target"):
-        TransferredProbes(TransferPair("source", "target", {}, POSITIONS), tasks).describe()
+        transfer_of(TransferPair("source", "target", {}, POSITIONS), tasks).describe()
 
 
 def test_a_tokenized_copy_of_a_training_sentence_is_left_out():
@@ -140,18 +214,16 @@ def test_a_tokenized_copy_of_a_training_sentence_is_left_out():
         return replace(task, sentences=replace(task.sentences, texts=texts))
 
     tasks = {"source": with_text(SOURCE, 0, "Sam's late."), "target": with_text(TARGET, 80, "sam 's late .")}
-    assert (
-        TransferredProbes(TransferPair("source", "target", LABELS, POSITIONS), tasks).describe()["seen_sentence"] == 1
-    )
+    assert transfer_of(TransferPair("source", "target", LABELS, POSITIONS), tasks).describe()["seen_sentence"] == 1
 
 
 def test_a_task_without_lemmas_borrows_the_other_s():
     bare = numbered("ab", lambda i: {0: "went", 1: "city"}.get(i, f"w{i}"))
     full = numbered("ab", lambda i: {0: "went", 60: "goes", 61: "cities"}.get(i, f"v{i}"))
     full.sentences.columns["target_lemma"][0] = full.sentences.columns["target_lemma"][60] = "go"
-    found = TransferredProbes(TransferPair("bare", "full", {}, POSITIONS), {"bare": bare, "full": full}).describe()
+    found = transfer_of(TransferPair("bare", "full", {}, POSITIONS), {"bare": bare, "full": full}).describe()
     assert found["seen_lemma"] == 2
-    assert TransferredProbes(TransferPair("source", "target", LABELS, POSITIONS), TASKS).describe()["note"] is None
+    assert transfer_of(TransferPair("source", "target", LABELS, POSITIONS), TASKS).describe()["note"] is None
 
 
 def test_a_near_duplicate_of_a_trained_word_is_left_out_with_its_partner():
@@ -159,16 +231,14 @@ def test_a_near_duplicate_of_a_trained_word_is_left_out_with_its_partner():
     source.sentences.columns["target_group"] = ["child", *source.sentences.columns["target_lemma"][1:]]
     lemmas = target.sentences.columns["target_lemma"]
     target.sentences.columns["target_group"] = ["child" if lemma == "a20" else lemma for lemma in lemmas]
-    kept = TransferredProbes(TransferPair("source", "target", {}, POSITIONS), {"source": source, "target": target}).kept
+    kept = transfer_of(TransferPair("source", "target", {}, POSITIONS), {"source": source, "target": target}).kept
     assert set(np.array(lemmas)[target.in_test][~kept]) == {"a20", "b20"}
 
 
 def test_a_transfer_that_would_test_one_label_is_refused():
     target = numbered("ab", lambda i: f"w{i - 60}" if i >= 60 and i % 2 else f"v{i}")
     with pytest.raises(InputError, match="with the label 'b'"):
-        TransferredProbes(
-            TransferPair("source", "target", {}, POSITIONS), {"source": SOURCE, "target": target}
-        ).describe()
+        transfer_of(TransferPair("source", "target", {}, POSITIONS), {"source": SOURCE, "target": target}).describe()
 
 
 def plan(tmp_path, **analysis):

@@ -34,6 +34,7 @@ def read(own, sentences, context, **settings):
         ("wordpiece", "left", "The owls ___ here.", (0, 2), ("[CLS] the owls", [1, 2], 2)),
         ("bytes", "left", "The owls  ___.", (1, 2), ("The Ġowls", [1, 1], 1)),
         ("bytes", "left", "The owls", (0,), ("The Ġowls", [0], 1)),
+        ("bytes", "left", "___ owls", (0,), ("<|endoftext|>", [0], 0)),
         ("sentencepiece", "left", "The owls ___ here.", (1,), ("▁The ▁owls", [1], 1)),
         ("sentencepiece", "both", "The owls ___ here.", (1, 2), ("▁The ▁owls </s>", [1, 1], None)),
     ],
@@ -47,6 +48,29 @@ def test_the_space_before_a_mask_is_no_token():
     assert read(own, table("The owls ___ here", 3), "both") == ("The Ġowls <mask> Ġhere", [3], 2)
 
 
+def test_a_mask_stands_among_the_sentence_s_own_tokens():
+    """Tokenized around a written mask, the full stop would start a word, and get a space."""
+    own = tokenizer("sentencepiece", mask_token="<mask>")
+    assert read(own, table("The owls saw ___.", 1, expected="me"), "both")[0] == "▁The ▁owls ▁saw <mask> . </s>"
+
+
+def test_a_token_that_holds_an_answer_and_its_neighbour_is_masked_whole():
+    own, sentences = tokenizer("wordpiece"), table("The owl___ ran", 0, 2, expected="s", foil="y")
+    (each,) = Aligner(own).tokenize(sentences)
+    assert [own.convert_ids_to_tokens(answer.pieces) for answer in each.answers] == [["owls"], ["owl", "##y"]]
+    assert read(own, sentences, "both") == ("[CLS] the [MASK] ran [SEP]", [1, 3], 2)
+    with pytest.raises(InputError, match=r"row 2 .* holds more than 'owl'"):
+        read(own, table("The owl___ ran", 1, expected="s", p0_span="4:7"), "both")
+
+
+def test_a_first_blank_gets_the_config_s_first_token_unless_that_is_forbidden():
+    own, sentences = tokenizer("sentencepiece"), table("___ owls", 0)
+    assert read(own, sentences, "left", config_bos=0)[0] == "<s>"
+    assert read(own, table("The ___", 0), "left", config_bos=0)[0] == "▁The"
+    with pytest.raises(InputError, match="set `bos_token: auto`"):
+        read(own, sentences, "left", config_bos=0, bos_token=False)
+
+
 def test_without_expected_words_underscores_are_text():
     found = read(tokenizer("wordpiece"), table("The ___ here", 1, 2, expected=None), "both")
     assert found == ("[CLS] the _ _ _ here [SEP]", [4, 5], None)
@@ -56,13 +80,12 @@ def test_without_expected_words_underscores_are_text():
     ("kind", "context", "text", "index", "message"),
     [
         ("bytes", "left", "The owls ___ here.", 3, "'p0' comes after the blank, and a left-to-right model"),
-        ("bytes", "left", "___ owls", 0, "no token comes before the blank"),
+        ("sentencepiece", "left", "___ owls", 0, "no token comes before the blank, and .* no beginning-of-sequence"),
         ("sentencepiece", "both", "The owls ___ here.", 3, "after the blank, and a model without a mask token"),
         ("sentencepiece", "both", "___ here.", 0, "is the blank, and a model without a mask token has no vector"),
         ("wordpiece", "none", "___ owls.", 0, "is the blank, and a table of input embeddings has no vector"),
         ("wordpiece", "both", "The ___ ___", 0, "has 2 blanks"),
         ("wordpiece", "both", "The [MASK] is", 0, "2 mask tokens"),
-        ("wordpiece", "both", "The a___b", 1, "is part of a word"),
     ],
 )
 def test_what_cannot_be_read_is_refused(kind, context, text, index, message):
@@ -77,15 +100,21 @@ def test_a_span_may_not_hold_both_the_blank_and_a_word():
 
 def test_verbatim_regions(caplog):
     spans = {"p0_span": "0:13", "p1_span": "13:16", "p2_span": "16:16", "p3_span": "16:25"}
-    sentences = table("<|endoftext|>The old owls", 0, 0, 0, 0, verbatim="true", **spans)
+    sentences = table("<|endoftext|>The old owls", 0, 0, 0, 0, expected=" is", verbatim="true", **spans)
     found = read(tokenizer("bytes"), sentences, "left", bos_token=True)
     assert found == ("<|endoftext|> The Ġold Ġowls", [0, 1, 1, 3], 3)
-    assert read(tokenizer("wordpiece"), table("The owls", 1, verbatim="true"), "left") == ("the owls", [1], 1)
+    assert read(tokenizer("wordpiece"), table("The owls", 1, expected=" is", verbatim="true"), "left") == (
+        "the owls",
+        [1],
+        1,
+    )
     assert not caplog.text
 
 
 def test_another_model_s_first_token_gives_way_to_the_model_s_own():
-    sentences = table("<|endoftext|>The owls", 0, 0, 1, verbatim="true", p0_span="0:13", p1_span="13:16")
+    sentences = table(
+        "<|endoftext|>The owls", 0, 0, 1, expected=" is", verbatim="true", p0_span="0:13", p1_span="13:16"
+    )
     assert read(tokenizer("wordpiece"), sentences, "both") == ("[CLS] the owls [MASK] [SEP]", [0, 1, 2], 3)
     with pytest.raises(InputError, match="no special token to stand there"):
         read(tokenizer("sentencepiece"), sentences, "left")

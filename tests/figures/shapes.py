@@ -59,6 +59,7 @@ class Shape:
         if self.has_gaps:
             accuracy[rows.position == list(self.words)[-1]] = np.nan
         rows = rows.assign(classifier="linear", runs=3, accuracy=accuracy, ci_low=accuracy - 1, ci_high=accuracy + 0.5)
+        rows["above_chance"] = accuracy > 61
         return rows.assign(word_ci_low=accuracy - 11, word_ci_high=accuracy + 0.3 * (100 - accuracy))
 
     def first_task(self):
@@ -67,7 +68,9 @@ class Shape:
     def effects(self):
         rows = self.first_task().merge(pd.Series(self.methods, name="method"), how="cross")
         effect = np.random.default_rng(0).normal(size=len(rows)) * np.where(rows.method.str.contains("random"), 0.1, 6)
-        return rows.assign(effect=effect, ci_low=effect - 1, ci_high=effect + 2, sentences=200, accuracy_before=91.0)
+        verdict = np.select([effect > 1, effect > -1, effect > -5], ["used", "unused", "undecided"], "cannot_matter")
+        rows = rows.assign(effect=effect, ci_low=effect - 1, ci_high=effect + 2, verdict=verdict)
+        return rows.assign(sentences=200, unaligned=12)
 
     def gains(self, appearance):
         target = self.tasks[0].target
@@ -93,9 +96,12 @@ class Shape:
         if kind == "layers":
             return plot_layer_maps(self.first_task(), task, appearance)
         if kind == "use":
-            verdicts = self.first_task().assign(method="whole", readable=True, used=lambda rows: rows.index % 7 > 0)
+            tables = {"summary": self.first_task(), "interventions": self.effects()}
+            tables["use"] = self.effects().assign(readable=True)
+            scores = {"accuracy": 61.0, "pair_accuracy": 70.0, "does_task": False}
+            tables["behavior"] = pd.DataFrame({"encoder": list(self.names)} | scores)
             example = " ".join(self.words.values()) + " ___   →   is, not are"
-            return plot_use_maps(self.first_task(), self.effects(), verdicts, task, example, appearance, "log-odds")
+            return plot_use_maps(tables, task, example, appearance, "log-odds")
         if kind == "gain":
             return self.gains(appearance)
         if kind == "comparison":

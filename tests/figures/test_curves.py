@@ -73,9 +73,10 @@ def test_without_an_interval_over_words_none_is_drawn_and_the_figure_says_why(la
     assert figure.data.low.isna().all()
 
 
-def test_a_layer_map_has_the_deepest_layer_on_top_and_in_bold_what_is_above_chance():
+def test_a_layer_map_has_the_deepest_layer_on_top_and_in_bold_what_the_summary_puts_above_chance():
     shape = Shape({"BERT": [0, 5]}, WORDS)
-    summary = shape.summary().assign(accuracy=[55, 70, 80, 90], word_ci_low=[44, 50, 51, 80])
+    summary = shape.summary().assign(accuracy=[55, 70, 80, 90], word_ci_low=[44, 69, 51, 80])
+    summary["above_chance"] = [False, None, True, True]
     (axes, _) = plot_layer_maps(summary, shape.tasks[0], shape.appearance()).axes
     assert axes.collections[0].get_array().tolist() == [[80, 90], [55, 70]] and axes.yaxis_inverted()
     assert [label.get_text() for label in axes.get_yticklabels()] == ["5", "0"]

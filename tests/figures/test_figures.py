@@ -29,7 +29,7 @@ def make_summary(tasks, series):
 
 
 def draw(summary, tasks=TASKS, names=NAMES, title="Title"):
-    return plot_bars(summary.sample(frac=1, random_state=0), tasks, Appearance(names, title))
+    return plot_bars(summary.sample(frac=1, random_state=0), tasks, Appearance(names, title, "runs"))
 
 
 def bars_of(axes):

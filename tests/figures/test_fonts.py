@@ -57,7 +57,7 @@ def shown_texts(draw, folder):
         warnings.filterwarnings("error", "Glyph")
         display = describe_task(task, "task", f"{DOG} feature", "noun")
         tasks = [display] if draw is plot_bars else display
-        figure = draw(summary, tasks, Appearance({"enc": f"{DOG} model"}, f"{DOG} title"))
+        figure = draw(summary, tasks, Appearance({"enc": f"{DOG} model"}, f"{DOG} title", "runs"))
         save_figure(figure, folder / "figure.pdf", folder / "figure.png")
     return " | ".join(text.get_text() for text in figure.findobj(Text))
 

@@ -72,20 +72,20 @@ def study(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("settings", "papers", "others"),
+    ("settings", "interval"),
     [
-        ({}, "runs", "words"),
-        ({"figure_settings": {"interval": "words"}}, "words", "words"),
-        ({"figure_settings": {"interval": "runs"}}, "runs", "runs"),
-        ({"analysis": {"word_intervals": False}}, "runs", "runs"),
+        ({}, "words"),
+        ({"figure_settings": {"interval": "auto"}}, "words"),
+        ({"figure_settings": {"interval": "runs"}}, "runs"),
+        ({"analysis": {"word_intervals": False}}, "runs"),
     ],
 )
-def test_which_figures_take_which_interval(tmp_path, settings, papers, others):
+def test_all_figures_take_one_interval(tmp_path, settings, interval):
     drawings = drawings_of(tmp_path, **settings)
     design = drawings.design
     found = {each.path: choose_appearance(design, each, design.config.figure_settings).interval for each in drawings}
-    assert found.pop("fig1") == papers and set(found.values()) == {others}
-    assert {"figures/mine", "figures/layers/subject_number"} <= found.keys()
+    assert set(found.values()) == {interval}
+    assert {"fig1", "figures/mine", "figures/layers/subject_number"} <= found.keys()
 
 
 def test_the_data_beside_a_figure_are_the_summarys_with_the_interval_over_words(study):
@@ -98,7 +98,8 @@ def test_the_data_beside_a_figure_are_the_summarys_with_the_interval_over_words(
     assert set(data.interval) == {"words"} and (data.high - data.low > 20).all()
     assert (summary.ci_low == summary.ci_high).all()
     caption = (folder / "figures/mine.txt").read_text()
-    assert "2 runs on 40 test sentences" in caption and "Bands are 95% intervals over words" in caption
+    assert "over 40 test sentences with 20 target words, from 2 runs on a single split" in caption
+    assert "Bands are 95% intervals over words" in caption
     by_condition = api.load_results(folder, CONDITIONS)
     assert by_condition.groupby(["task", "condition"]).sentences.max().to_dict() == {
         ("mine", "match"): 20,

@@ -1,8 +1,12 @@
+"""The figure of use shows the stored verdicts, each with a mark of its own."""
+
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from legibility import texts
 
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.figures.content import TaskDisplay
@@ -10,35 +14,61 @@ from neighborprobe.figures.heatmaps import plot_use_maps
 from neighborprobe.figures.layout import Appearance
 
 TASK = TaskDisplay("t", "number", {"noun": "owls", "prep": "near", "blank": "___"}, "noun", 50, 9)
+# From layer 0 at the noun to layer 1 at the blank. The intervals would give other verdicts.
+VERDICTS = ["undecided", "unused", "undecided", "cannot_matter", "unused", "used"]
 
 
-@pytest.mark.parametrize(("layers", "methods"), [([0, 1], ["whole"]), ([12], list(METHODS))])
-def test_each_cell_shows_its_own_number_and_the_unused_are_marked(layers, methods):
-    cells = pd.DataFrame(itertools.product(["m"], layers, TASK.positions), columns=["encoder", "layer", "position"])
-    summary = cells.assign(accuracy=60.0 + cells.index, task="t", classifier="linear", runs=3)
-    summary = summary.assign(ci_low=45.0 + 10 * (cells.index == 1), ci_high=90)
-    effects = cells.assign(effect=[np.nan, *cells.index[1:]], sentences=9, accuracy_before=80)
-    effects = effects.assign(ci_low=effects.effect - 1.5, ci_high=effects.effect + 1)
-    is_unused = (cells.layer == layers[0]) & (cells.position == "prep")
-    figure = plot_use_maps(
-        summary,
-        effects.merge(pd.Series(methods, name="method"), how="cross"),
-        cells.assign(method="whole", readable=True, used=~is_unused),
-        TASK,
-        "The owls near ___",
-        Appearance({"m": "Model"}, "Costs $1 or $2"),
-        "score in bits",
-    )
-    assert "the score in bits that" in figure.caption and "log-odds" not in figure.caption
+def draw(methods=("whole",), probed=(0, 1), effect=(np.nan, 1, 2, 0, 4, 5), task=TASK, does_task=True):
+    cells = pd.DataFrame(itertools.product(["m"], [0, 1], TASK.positions), columns=["encoder", "layer", "position"])
+    summary = cells.assign(task="t", accuracy=60.0 + cells.index, classifier="linear", runs=3)
+    summary = summary.assign(word_ci_low=55, word_ci_high=90, above_chance=cells.index == 4)
+    effects = cells.assign(task="t", effect=effect, ci_low=0.5, ci_high=9, verdict=VERDICTS, sentences=9, unaligned=2)
+    tables = {
+        "summary": summary[summary.layer.isin(probed)],
+        "interventions": effects.merge(pd.Series(methods, name="method"), how="cross"),
+        "use": effects.assign(method="whole", readable=summary.above_chance),
+        "behavior": pd.DataFrame([{"encoder": "m", "accuracy": 54.5, "pair_accuracy": 92.6, "does_task": does_task}]),
+    }
+    return plot_use_maps(tables, task, "The owls near ___", Appearance({"m": "Model"}, "$1 or $2"), "score in bits")
+
+
+def numbers(axes, weight=None):
+    """By column, and row from the top."""
+    shown = [text for text in axes.texts if text.get_fontsize() == 6 and weight in (None, text.get_fontweight())]
+    return {tuple(map(int, text.get_position())): text.get_text() for text in shown}
+
+
+@pytest.mark.parametrize("methods", [["whole"], list(METHODS)])
+def test_each_cell_shows_its_own_number_and_verdict(methods):
+    figure = draw(methods)
     known, used = figure.axes[:2]
-    lowest = len(layers) - 0.5
-    assert {text.get_position(): text.get_text() for text in known.texts}[1.5, lowest] == "61"
-    shown = {text.get_position(): text.get_text() for text in used.texts}
-    assert (shown[0.5, lowest], shown[1.5, lowest]) == ("n/a", "1.0")
-    for axes in (known, used):
-        assert [patch.get_center().tolist() for patch in axes.patches] == [pytest.approx([1.5, lowest])]
-    bold = [[text.get_text() for text in axes.texts if text.get_fontweight() == "bold"] for axes in (known, used)]
-    assert bold == [["61"], [f"{effect}.0" for effect in cells.index[2:]]]
+    assert numbers(used) == {(0, 1): "n/a", (1, 1): "1.0", (2, 1): "2.0", (1, 0): "4.0", (2, 0): "5.0"}
+    assert numbers(known, "bold") == {(1, 0): "64"} and numbers(used, "bold") == {(2, 0): "5.0"}
+    marks = {patch.get_gid(): patch for patch in used.patches}
+    places = {name: tuple(map(int, patch.get_center())) for name, patch in marks.items()}
+    assert places == {"undecided": (2, 1), "cannot_matter": (0, 0), "used": (2, 0)} and len(used.patches) == 3
+    assert len({(str(patch.get_linestyle()), patch.get_hatch()) for patch in marks.values()}) == 3, "colour is no help"
+    assert texts(figure)[:4] == ["used", "undecided", "not used", "cannot matter"]
+    assert "the score in bits that" in figure.caption and "log-odds" not in figure.caption
     data = figure.data.set_index(["measure", "layer", "position"])
-    assert len(data) == len(cells) * (1 + len(methods)) and data.readable_but_not_used.sum() == 2
-    assert data.loc["whole", layers[0], "prep"][["value", "low", "high", "interval"]].tolist() == [1, -0.5, 2, "words"]
+    assert len(data) == 6 * (1 + len(methods)) and data.readable_but_not_used.sum() == 2
+    assert data.loc["whole", 0, "prep"][["value", "low", "high", "verdict"]].tolist() == [1, 0.5, 9, "unused"]
+
+
+def test_a_used_effect_never_reads_as_zero():
+    assert numbers(draw(effect=[0, 0, 0, 0, 0.001, 0.04]).axes[1], "bold") == {(2, 0): "0.04"}
+
+
+def test_effects_are_shown_in_layers_that_were_not_probed():
+    figure = draw(probed=[1], does_task=False)
+    known, used = figure.axes[:2]
+    assert {row for _, row in numbers(known)} == {0} and known.get_ylim() == used.get_ylim() == (2, 0)
+    shown = " ".join(" ".join(texts(figure)).split())
+    assert "54% of sentences and 93% of pairs; not shown to do the task" in shown and "up to 2 sentences" in shown
+
+
+@pytest.mark.parametrize(("unmasked", "word"), [((), "___"), (("m",), "near")])
+def test_the_blank_is_shown_as_the_word_at_which_it_is_read(unmasked, word):
+    figure = draw(task=replace(TASK, before_blank={"blank": "near"}, read_before_blank=unmasked))
+    assert figure.axes[0].get_xticklabels()[-1].get_text() == f"blank\n{word}"
+    assert ("In Model, the blank has no vector" in figure.caption) == bool(unmasked)

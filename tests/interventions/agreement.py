@@ -2,6 +2,8 @@
 
 import itertools
 import re
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -47,6 +49,14 @@ def table(labels=2, verbs=VERBS):
     return Sentences(texts, POSITIONS, np.tile([0, 1, 2, 4, 5], (len(texts), 1)), columns)
 
 
+def with_folds(sentences):
+    """Each subject is a fold of its own."""
+    lemmas = sentences.columns["target_lemma"]
+    folds = [list(dict.fromkeys(reversed(lemmas))).index(lemma) for lemma in lemmas]
+    columns = {"fold": list(map(str, folds)), "split": ["train" if fold else "test" for fold in folds]}
+    return replace(sentences, columns=sentences.columns | columns)
+
+
 def rows_of(sentences, split):
     return np.flatnonzero(sentences.column("split") == split)
 
@@ -75,6 +85,7 @@ class Hooked:
         self.folder, self.model = folder, save_model(folder, model_type, kind, loader, **options)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.blocks = self.model.get_submodule(path)
+        self.embeds_places = model_type in ("bert", "roberta", "openai-gpt", "gpt2")
 
     def tokens(self, text):
         return self.tokenizer(text, add_special_tokens=False).input_ids
@@ -113,11 +124,36 @@ class Hooked:
             if vector is not None:
                 hidden[self.place(text, word)] = vector
 
-        def log_probability(answer):
-            pieces = self.tokens(f"the {answer}")[1:]
-            return float(self.run(text, layer, edit, pieces[:-1])[range(len(pieces)), pieces].sum())
+        answers = [self.tokens(f"the {sentences.columns[name][row]}")[1:] for name in ("expected", "foil")]
 
-        return log_probability(sentences.columns["expected"][row]) - log_probability(sentences.columns["foil"][row])
+        def log_probability(pieces):
+            if max(map(len, answers)) == 1:
+                return float(self.run(text, layer, edit)[0, pieces[0]])
+            logs = self.run(text, layer, edit, pieces)
+            return float(logs[range(len(pieces)), pieces].sum() + logs[-1, self.word_ends].logsumexp(0))
+
+        return log_probability(answers[0]) - log_probability(answers[1])
+
+    @cached_property
+    def word_ends(self):
+        """The tokens of a left-to-right model that start with a space, a mark, or the first byte of a quote."""
+        names = self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer)))
+        if "Ġ" not in names:
+            return [i for i, name in enumerate(names) if not name[0].isalnum()]
+        texts = [self.tokenizer.decode([i]) for i in range(len(names))]
+        marks = [names.index(name) for name in "âÂà"]
+        return marks + [i for i, text in enumerate(texts) if text[0].isascii() and not text[0].isalnum()]
+
+    def is_aligned(self, sentences, row, word, labels=2):
+        """Whether the model has no position embeddings, or the word has one place in all rows of the row's pair."""
+        texts = sentences.texts[row - row % labels :][:labels]
+        return not self.embeds_places or len({self.place(text, word) for text in texts}) == 1
+
+    def training_vectors(self, sentences, layer, position, labels=2):
+        """The vectors of the aligned training rows, whose labels take turns."""
+        word = sentences.indices[0, position]
+        rows = [row for row in rows_of(sentences, "train") if self.is_aligned(sentences, row, word, labels)]
+        return torch.stack([self.vector(sentences.texts[row], layer, word) for row in rows])
 
     def effects(self, sentences, rows, layer, change, labels=2):
         """(rows, positions). `change` gets the position's number, the row's vector and its source's."""
@@ -127,4 +163,6 @@ class Hooked:
             for j, word in enumerate(sentences.indices[row]):
                 vectors = (self.vector(sentences.texts[each], layer, word) for each in (row, source))
                 found[i, j] = before - self.log_odds(sentences, row, layer, word, change(j, *vectors))
+                if not self.is_aligned(sentences, row, word, labels):
+                    found[i, j] = np.nan
         return found

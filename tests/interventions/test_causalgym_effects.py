@@ -21,4 +21,4 @@ def test_a_comma_that_one_side_lacks(shared):
         np.testing.assert_allclose(effects.effect[:, 6:].mean(axis=0), cells.effect, atol=0.05)
         assert not effects.effect[:, :5].any() and np.isnan(effects.effect[:, 5]).all()
         assert any("'region5' is empty" in note for note in effects.notes)
-    assert model.runner().keeps_keys and all(each.passed for each in run.controls().controls)
+    assert model.runner().keeps_keys and all(each.passed is not False for each in run.controls().controls)

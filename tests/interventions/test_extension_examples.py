@@ -9,7 +9,6 @@ import textwrap
 
 import numpy as np
 import pytest
-import torch
 from agreement import rows_of, table
 
 from neighborprobe.storage.effects import Effects, read_record
@@ -75,8 +74,7 @@ def effects_of(hooked, tmp_path_factory):
 @pytest.mark.parametrize("model_type", MODEL_TYPES)
 def test_mean_ablation_puts_the_training_mean_in_a_vectors_place(hooked, effects_of, model_type):
     model, sentences = hooked(model_type), table()
-    texts = [sentences.texts[row] for row in rows_of(sentences, "train")]
-    means = [torch.stack([model.vector(text, LAYER, word) for text in texts]).mean(0) for word in sentences.indices[0]]
+    means = [model.training_vectors(sentences, LAYER, j).mean(0) for j in range(len(sentences.positions))]
     expected = model.effects(sentences, rows_of(sentences, "test")[:1], LAYER, lambda j, *_: means[j])
     assert np.abs(expected).max() > 0.01
     np.testing.assert_allclose(effects_of(model_type, "method").effect[:1], expected, atol=2e-4)

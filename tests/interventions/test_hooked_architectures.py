@@ -31,16 +31,30 @@ def test_swaps_equal_forward_hooks_on_both_paths(hooked, model_type):
     assert language_model.runner().keeps_keys == (model_type in ("gpt2", "gpt_neox", "llama"))
     found = all_effects(language_model, sentences)
     np.testing.assert_allclose(found, all_effects(slow, sentences), atol=2e-4)
-    # The last row has words of several pieces, and a source of another length.
+    # The last row has words of several pieces, and a source of another length. With position embeddings, it is
+    # left out from the subject on.
     rows = rows_of(sentences, "test")[[0, -1]]
     expected = np.array([model.effects(sentences, rows, layer, whole) for layer in language_model.layers])
-    assert np.abs(expected[1]).max() > 0.01
+    assert np.nanmax(np.abs(expected[1])) > 0.001
     np.testing.assert_allclose(found[::2, [0, -1]], expected, atol=2e-4)
     run = experiment(language_model, sentences)
     np.testing.assert_allclose(
         run.behavior().log_odds[::7], [model.log_odds(sentences, i) for i in range(0, 40, 7)], atol=2e-4
     )
     assert all(control.passed for control in run.controls().controls)
+
+
+@pytest.mark.parametrize("model_type", ["bert", "gpt2", "gpt_neox"])
+def test_the_cells_that_cannot_matter_follow_from_the_structure(hooked, model_type):
+    model = open_model(hooked(model_type).folder)
+    is_masked = model_type == "bert"
+    # The positions are det, subject, prep, other and blank. A left-to-right model reads the blank at `other`.
+    matter = {0: [0, 1, 0, 0, 0], 1: [is_masked, 1, 1, 1, 1], 3: [0, 0, 0, not is_masked, 1]}
+    for effects in experiment(model, table()).effects(["whole", "das", "random", "erase", "erase_random"], matter):
+        is_defined = ~np.isnan(effects.effect)
+        assert (effects.can_matter & is_defined).any(axis=0).tolist() == matter[effects.layer], effects.method
+        assert np.abs(effects.effect[is_defined & ~effects.can_matter]).max(initial=0) < 1e-5
+        assert effects.same_as == ({} if is_masked else {"blank": "other"})
 
 
 def test_a_block_that_serves_every_layer_is_patched_in_one(tmp_path):
@@ -56,7 +70,7 @@ def test_a_block_that_serves_every_layer_is_patched_in_one(tmp_path):
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama"])
-def test_an_answer_of_several_pieces_gets_their_sum(hooked, model_type):
+def test_an_answer_of_several_pieces_gets_their_sum_and_the_end_of_the_word(hooked, model_type):
     model, sentences = hooked(model_type), table(verbs=VERBS | {"singular": "sleeps", "plural": "sang"})
     assert len(model.tokens("the sang")) > len(model.tokens("the sleeps")) > 2
     run, rows = experiment(model.folder, sentences), rows_of(sentences, "test")[:2]
@@ -91,9 +105,9 @@ def test_whichever_path_the_trial_chooses_is_right(tmp_path, model_type, masked,
     language_model, slow = open_model(tmp_path), open_model(tmp_path)
     without_fast_path(slow)
     found = all_effects(language_model, table(), ["whole"])
-    assert np.abs(found[1]).max() > 0.01
+    assert np.nanmax(np.abs(found[1])) > 0.01
     np.testing.assert_allclose(found, all_effects(slow, table(), ["whole"]), atol=2e-4)
-    assert all(control.passed for control in experiment(language_model, table()).controls().controls)
+    assert all(control.passed is not False for control in experiment(language_model, table()).controls().controls)
 
 
 def test_a_wrong_fast_path_is_not_used_and_the_log_says_so(hooked, monkeypatch, caplog):

@@ -1,5 +1,6 @@
 """Files of behavior and effects: what is kept, what is redone, and that the numbers do not depend on it."""
 
+import json
 from contextlib import suppress
 
 import numpy as np
@@ -11,7 +12,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.interventions.intervene import Intervener
 from neighborprobe.storage.effects import Behavior, Controls, Effects, read_record, write_record
 from neighborprobe.storage.manifest import Manifest
-from neighborprobe.storage.sentences import write_sentences
+from neighborprobe.storage.sentences import read_sentences, write_sentences
 
 
 @pytest.fixture
@@ -42,13 +43,21 @@ def redone(before, after):
 def test_only_what_is_missing_is_computed_and_the_numbers_are_the_same(worker, tmp_path):
     first = update(worker(["probe"]), tmp_path)
     idle = worker(["probe"])
-    assert update(idle, tmp_path) == first and "model" not in vars(idle)
+    assert update(idle, tmp_path) == first and "hooked_model" not in vars(idle.model)
     second = update(worker(["das", "probe"], [1, 2]), tmp_path)
     das = {f"{method}/layer-{layer}.npz" for method in ("das", "das_control") for layer in (1, 2)}
     assert redone(first, second) == das | {"probe/layer-2.npz"}
     at_once = update(worker(["erase", "whole", "probe", "das"], [0, 1, 2]), tmp_path, "other")
     assert all(at_once[name][0] == content for name, (content, _) in second.items())
     assert redone(second, update(worker(["das", "probe"], [1, 2], das_steps=2), tmp_path)) == das
+
+
+def test_the_last_layer_alone_stands_for_all(worker, tmp_path):
+    def layers(named):
+        paths = worker(["whole"], named).update_effects(Manifest(tmp_path), tmp_path)
+        return [read_record(path, Effects).layer for path in paths[1:]]
+
+    assert layers([3]) == [0, 1, 2, 3] and layers([2, 3]) == [2, 3] and layers([2]) == [2]
 
 
 def test_what_will_be_missing_is_said_before_the_work(worker, tmp_path, caplog):
@@ -72,7 +81,7 @@ def test_a_new_seed_or_sentence_is_noticed(worker, tmp_path):
 def test_the_files_hold_what_was_computed(worker, tmp_path):
     own = worker(["erase"])
     update(own, tmp_path)
-    run = experiment(own.model, table())
+    run = experiment(own.model, read_sentences(tmp_path / "task.tsv"))
     (expected,), found = run.effects(["erase"], [1]), read_record(tmp_path / "out/erase/layer-1.npz", Effects)
     np.testing.assert_equal(vars(found) | {"about": {}}, vars(expected))
     assert (
@@ -80,6 +89,15 @@ def test_the_files_hold_what_was_computed(worker, tmp_path):
     )
     np.testing.assert_equal(read_record(tmp_path / "out/behavior.npz", Behavior).log_odds[24:], found.before)
     assert read_record(tmp_path / "out/controls.npz", Controls).controls == run.controls().controls
+
+
+def test_what_version_1_fitted_is_read_as_one_fold(tmp_path):
+    values = {"method": "mean", "layer": 1, "positions": ["a"], "controls": [["erased", 1, "a", 50, 50, True]]}
+    arrays = {"before": np.ones(2), "effect": np.ones((2, 1)), "fitted/directions": np.ones((1, 4, 1))}
+    header = {"format_version": 1, "values": values, "arrays": list(arrays)}
+    np.savez(tmp_path / "old.npz", header=json.dumps(header), **arrays)
+    found = read_record(tmp_path / "old.npz", Effects)
+    assert found.fitted["directions"].shape == (1, 4, 1) and found.controls[0].passed
 
 
 def test_any_damage_to_a_file_is_found_or_harmless(tmp_path):

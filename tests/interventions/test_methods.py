@@ -1,20 +1,19 @@
 """Each method against its definition, and against the libraries that it rests on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from agreement import POSITIONS, experiment, open_model, rows_of, table, without_fast_path
+from agreement import POSITIONS, experiment, open_model, rows_of, table, with_folds, without_fast_path
 from concept_erasure import LeaceEraser
 from sklearn.linear_model import LogisticRegression
 
+from neighborprobe.config.interventions import METHODS
 from neighborprobe.interventions import methods
+from neighborprobe.interventions.fast_path import FastRunner
 
 LAYER = 1
-
-
-def training_vectors(model, sentences, position):
-    word = sentences.indices[0, position]
-    return torch.stack([model.vector(sentences.texts[row], LAYER, word) for row in rows_of(sentences, "train")])
 
 
 def projector(directions):
@@ -27,7 +26,8 @@ def test_directions_are_fitted_to_training_vectors_and_swapped_along(hooked, lab
     model, sentences = hooked("bert"), table(labels)
     run, rows = experiment(model.folder, sentences), rows_of(sentences, "test")[:1]
     found = {each.method: each for each in run.effects(["mean", "probe", "random", "das"], [LAYER])}
-    vectors, names = training_vectors(model, sentences, 1).numpy(), sentences.column("label")[: 12 * labels]
+    vectors = model.training_vectors(sentences, LAYER, 1, labels).numpy()
+    names = sentences.column("label")[: len(vectors)]
     means = np.array([vectors[names == name].mean(axis=0) for name in set(names)])
     weights = LogisticRegression(C=1e-3, tol=1e-9).fit(vectors.astype(float), names).coef_
     expected = {"mean": means[1:] - means[0], "probe": weights[: labels - 1]}
@@ -47,14 +47,44 @@ def test_directions_are_fitted_to_training_vectors_and_swapped_along(hooked, lab
 def test_erase_is_leace_and_its_control_removes_as_many_dimensions(hooked, labels):
     model, sentences = hooked("bert"), table(labels)
     erase, random = experiment(model.folder, sentences).effects(["erase", "erase_random"], [LAYER])
-    one_hot = torch.eye(labels).repeat(12, 1)
-    erasers = [LeaceEraser.fit(training_vectors(model, sentences, j).double(), one_hot, svd_tol=1e-6) for j in range(5)]
+    vectors = [model.training_vectors(sentences, LAYER, j, labels).double() for j in range(5)]
+    erasers = [LeaceEraser.fit(own, torch.eye(labels).repeat(len(own) // labels, 1), svd_tol=1e-6) for own in vectors]
     by_hooks = model.effects(sentences, rows_of(sentences, "test")[:1], LAYER, lambda j, h, _: erasers[j](h), labels)
     np.testing.assert_allclose(erase.effect[:1], by_hooks, atol=1e-3)
     assert [(each.position, each.passed) for each in erase.controls] == [(name, True) for name in POSITIONS]
     removed = random.fitted["left"] @ random.fitted["right"]
     assert np.allclose(np.trace(removed, axis1=1, axis2=2), labels - 1, atol=1e-5) and not random.controls
     assert np.allclose(removed @ removed, removed, atol=1e-5) and np.abs(random.effect).max() > 0
+
+
+def test_a_row_gets_what_was_fitted_without_its_own_fold(hooked):
+    model, sentences = open_model(hooked("gpt_neox").folder), with_folds(table().take(range(8, 32)))
+    names = ["mean", "probe", "das", "erase", "erase_random"]
+    own = sentences.folds == 1
+    # The same rows as a single split that tests fold 1, and with other words in that fold.
+    columns = {name: cells for name, cells in sentences.columns.items() if name != "fold"}
+    single = replace(sentences, columns=columns | {"split": np.where(own, "test", "train").tolist()})
+    reworded = replace(sentences, texts=[text.replace(" men ", " cat ") for text in sentences.texts])
+    assert (np.array(reworded.texts) != sentences.texts).nonzero()[0].tolist() == [9, 11, 13, 15] and own[8:16].all()
+    records = [list(experiment(model, each).effects(names, [LAYER])) for each in (sentences, single, reworded)]
+    assert [each.method for each in records[0]][2:4] == ["das", "das_control"]
+    for found, alone, changed in zip(*records, strict=True):
+        assert np.isfinite(found.effect).all() and found.folds.tolist() == sentences.folds.tolist()
+        np.testing.assert_allclose(found.effect[own], alone.effect, atol=1e-4)
+        name = "directions" if METHODS[found.method].swaps else "mean"
+        moves = np.abs(found.fitted_by_fold[name] - changed.fitted_by_fold[name]).reshape(3, -1).max(axis=1)
+        assert (moves > 1e-4).tolist() == [True, False, True], found.method
+
+
+def test_folds_take_no_more_passes_than_one_split_of_as_many_rows(hooked, monkeypatch):
+    model, sentences = open_model(hooked("gpt_neox").folder), with_folds(table())
+    runner, calls = model.runner(), []
+    for name in ("read", "answer"):
+        method = getattr(FastRunner, name)
+        monkeypatch.setattr(runner, name, lambda *args, name=name, f=method: calls.append(name) or f(runner, *args))
+    (effects,) = experiment(model, sentences).effects(["mean"], [LAYER])
+    # One clean pass, and the answers without and with the swaps.
+    assert len(effects.effect) == len(sentences) and calls == ["read", "answer", "answer"]
 
 
 def test_a_planted_feature_is_readable_until_it_is_erased():
@@ -105,7 +135,7 @@ def test_das_does_not_depend_on_the_encoders_batch_size(hooked):
     runs = (experiment(open_model(hooked("gpt2").folder, batch_size=size), table()) for size in (2, 64))
     small, large = (next(run.effects(["das"], [1])).effect for run in runs)
     np.testing.assert_allclose(small, large, atol=1e-4)
-    assert np.abs(large).max() > 1e-3
+    assert np.nanmax(np.abs(large)) > 1e-3
 
 
 def test_without_a_direction_a_swap_is_defined_only_between_vectors_that_are_equal_but_for_rounding():

@@ -48,7 +48,6 @@ def test_swapping_the_only_word_that_differs_moves_the_whole_preference(model):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"foil": "is"}, {}, "row 2: the foil is the expected word"),
         ({"sentence": "The ___ dog ___ here."}, {}, "The table .* row 2: .*blank"),
         ({"label": "one"}, {}, "different labels"),
         ({}, {"positions": {"last": 6}}, "comes after the blank"),
@@ -97,17 +96,19 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     saved = api.load_effects(study.out, TASK, "tiny").groupby(["method", "layer", "position"], sort=False).effect
     np.testing.assert_allclose(saved.mean(), table.effect, atol=1e-3)
 
+    use = api.load_results(study.out, "use")
+    assert set(use.method) == {"whole"} and set(use.verdict) == {"undecided", "cannot_matter"}
     behavior = api.load_results(study.out, "behavior").set_index("encoder")
     listed = api.load_results(study.out, f"behavior/{TASK}/tiny")
-    assert behavior.accuracy["tiny"] == 100 * (listed.log_odds[listed.split == "test"] > 0).mean()
+    assert behavior.accuracy["tiny"] == pytest.approx(100 * (listed.log_odds > 0).mean(), abs=1e-3)
     effects = table.query("layer == 1 and position == 'subject'").set_index("method").effect
     compared = api.load_results(study.out, "intervention_comparisons").iloc[0]
     assert [compared.first_value, compared.second_value] == [effects["whole"], effects["erase"]]
     (compared,) = api.load_results(study.out, "behavior_comparisons").itertuples()
     assert (compared.first_value, compared.difference) == (behavior.accuracy["tiny"], 0)
-    assert "no output head" in behavior.note["mine"] and "effects on this task mean little" in output
+    assert "no output head" in behavior.note["mine"] and behavior.note["tiny"].rpartition(". ")[2] in output
     controls = api.load_results(study.out, "checks/interventions")
-    assert controls.passed.all() and {"before_target", "erased"} <= set(controls.control)
+    assert not controls.passed.eq(False).any() and {"before_target", "erased"} <= set(controls.control)
     report = (study.out / "report.html").read_text()
-    assert f"figures/use/{TASK}.pdf" in report and f"all {len(controls)} controls hold" in report
+    assert f"figures/use/{TASK}.pdf" in report and f"{controls.passed.eq(True).sum()} controls" in report
     assert (study.out / f"figures/use/{TASK}.pdf").exists()

@@ -13,7 +13,7 @@ def controls_of(run):
 
 
 def failed(run):
-    return {(each.control, each.position) for each in controls_of(run) if not each.passed}
+    return {(each.control, each.position) for each in controls_of(run) if each.passed is False}
 
 
 @pytest.fixture
@@ -40,7 +40,31 @@ def test_a_pair_that_differs_in_a_first_piece_raises_no_alarm(hooked):
     sentences = table()
     sentences.texts[:] = [f"The {'zb'[row % 2]}iz near the dog ___ here." for row in range(len(sentences))]
     found = experiment(hooked("bert").folder, sentences).controls()
-    assert all(each.passed for each in found.controls) and "`whole_preference` is not checked" in found.notes[0]
+    (skipped,) = (each for each in found.controls if not each.passed)
+    assert (skipped.control, skipped.passed) == ("whole_preference", None) and "No pair differs" in skipped.note
+
+
+def test_without_pairs_every_control_of_swaps_is_listed_as_not_run(hooked):
+    sentences = table()
+    sentences.columns["pair"][:] = [""] * len(sentences)
+    controls = controls_of(experiment(hooked("gpt2").folder, sentences))
+    assert [each.control for each in controls] == ["whole_preference", "other_word", "before_target", "fast_path"]
+    assert all(each.passed is None and "No row has both a pair" in each.note for each in controls)
+
+
+@pytest.mark.parametrize(("model_type", "left_out"), [("bert", 8), ("gpt2", 8), ("modernbert", 0), ("gpt_neox", 0)])
+def test_an_unchanged_word_has_no_effect_in_layer_0_though_it_follows_a_longer_one(hooked, model_type, left_out):
+    """Half of the test rows have "cat" or "cats", which has one piece more. Rotary models need leave none out."""
+    whole, erase = experiment(hooked(model_type).folder, table()).effects(["whole", "erase"], [0])
+    assert not np.nan_to_num(whole.effect[:, 2:]).any() and not erase.effect[:, 2:].any()
+    assert whole.unaligned.sum(axis=0).tolist() == [0, *[left_out] * 4]
+    assert (np.isnan(whole.effect) == whole.unaligned).all()
+    assert any("another token place" in note for note in whole.notes) == bool(left_out)
+
+
+def test_a_swap_that_moves_a_position_embedding_fails(run):
+    run.model.hooked_model.embeds_places = False
+    assert failed(run) == {("other_word", position) for position in ("prep", "other", "blank")}
 
 
 def test_they_hold_with_three_labels(hooked):

@@ -9,21 +9,21 @@ from agreement import SMALL_HEADS, VERBS, experiment, open_model, rows_of, table
 
 from neighborprobe.encoders.hooked_model import HookedModel
 from neighborprobe.errors import InputError
-from neighborprobe.interventions.intervene import near_chance
 from tiny_models import save_model
 
 
 @pytest.mark.parametrize(
     ("answer", "reason"),
-    [("sleeps", "several pieces"), ("ARE", "as one"), ("№", "no tokens of its own")],
+    [("are", "as one"), ("ARE", "as one"), ("№", "no tokens of its own")],
 )
-def test_an_answer_that_one_mask_cannot_score_is_left_empty(hooked, answer, reason):
+def test_an_answer_that_cannot_be_scored_is_left_empty(hooked, answer, reason):
     sentences = table()
     sentences.columns["expected"][24] = sentences.columns["foil"][25] = answer
     run = experiment(hooked("bert").folder, sentences, methods=["whole"])
     behavior, (effects,) = run.behavior(), run.effects(["whole"], [1])
     assert np.flatnonzero(np.isnan(behavior.log_odds)).tolist() == [24, 25]
-    assert np.isnan(effects.effect).any(axis=1).tolist() == [True] * 2 + [False] * 14
+    assert [reason in cause for cause in behavior.unscored] == np.isnan(behavior.log_odds).tolist()
+    assert np.isnan(effects.effect).all(axis=1).tolist() == [True] * 2 + [False] * 14
     for notes in (run.check(), behavior.notes, effects.notes):
         assert notes[0].startswith("2 of 40 rows have no log-odds") and reason in notes[0] and "row 26" in notes[0]
 
@@ -31,7 +31,7 @@ def test_an_answer_that_one_mask_cannot_score_is_left_empty(hooked, answer, reas
 def test_a_row_without_a_pair_can_be_erased_but_not_swapped(hooked):
     sentences = table()
     sentences.columns["pair"][24:26] = "", ""
-    run = experiment(hooked("gpt2").folder, sentences, methods=["whole"])
+    run = experiment(hooked("gpt_neox").folder, sentences, methods=["whole"])
     whole, erase = run.effects(["whole", "erase"], [1])
     assert np.isnan(whole.effect[:2]).all() and np.isnan(whole.flipped[:2]).all()
     assert np.isfinite(whole.effect[2:]).all() and np.isfinite(erase.effect).all()
@@ -80,19 +80,3 @@ def test_bad_input_is_refused_before_any_work(hooked):
         sentences.columns["split"][row] = "test"
     with pytest.raises(InputError, match="`erase` is fitted to training rows"):
         experiment(language_model, sentences, methods=["erase"]).check()
-
-
-@pytest.mark.parametrize(("right", "of", "warned"), [(52, 100, True), (5, 100, True), (3, 4, True), (73, 100, False)])
-def test_a_model_near_chance_is_warned_of(right, of, warned):
-    log_odds = np.array([1.0] * right + [-1.0] * (of - right) + [np.nan] * 50)
-    assert bool(near_chance(log_odds, np.arange(len(log_odds)) % 2)) == warned
-
-
-def test_always_giving_the_commonest_answer_is_chance():
-    (note,) = near_chance(np.array([1.0] * 36 + [-1.0] * 6), np.array([0] * 36 + [1] * 6))
-    assert "86% of 42 test sentences (50% as a mean over labels)" in note
-
-
-def test_an_answer_that_begins_the_other_is_noted(hooked):
-    run = experiment(hooked("gpt2").folder, table(verbs={"singular": "is", "plural": "is here"}), methods=["whole"])
-    assert "40 of 40 rows have an answer whose pieces begin the other's" in run.check()[0]

@@ -86,6 +86,14 @@ def test_a_relation_in_wide_vectors_is_found_rather_than_memorised(monkeypatch):
     assert held_out_accuracy(vectors, labels) < reference - 0.1
 
 
+@pytest.mark.parametrize(("data", "recipe"), [(hidden_relation(TRAIN, 64), GENTLE), (planted(rows=TRAIN), WIDE)])
+def test_a_narrow_pilot_chooses_as_the_probes_own_network_does(data, recipe):
+    trainers = [Trainer(*data, 2, ProbeSettings([512]), is_one_of_folds=folded) for folded in (False, True)]
+    assert [trainer.recipe for trainer in trainers] == [recipe, recipe]
+    alone, in_fold = (trainer.train([0]).predict(data[0]) for trainer in trainers)
+    assert (alone == in_fold).mean() > 0.99
+
+
 def test_later_runs_reuse_the_pilots_choice_and_get_the_same_probe(monkeypatch):
     vectors, labels = hidden_relation(2 * TRAIN, 64)
     first = train(vectors, labels)

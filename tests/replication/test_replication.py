@@ -9,7 +9,7 @@ from neighborprobe.config import load_config, release
 from neighborprobe.errors import InputError
 from neighborprobe.replication.comparison import is_filtered, read_published, score_runs
 from neighborprobe.replication.protocols import ComparedRuns, ablation_steps
-from neighborprobe.replication.verdicts import judge_claims
+from neighborprobe.replication.verdicts import CELL, judge_claims
 from neighborprobe.storage.manifest import write_receipt
 from neighborprobe.storage.runs import write_run
 from study import Study, write_vectors
@@ -89,7 +89,7 @@ def test_the_filter_shows_what_it_dropped(tmp_path):
         (100, 99, "not testable here"),
     ],
 )
-def test_verdicts_follow_the_table(subject, on_object, verdict):
+def test_without_intervals_verdicts_follow_the_means(subject, on_object, verdict):
     rows = [
         (f"{target}_{feature}", "gpt", "mlp1024", "object", accuracy)
         for target, accuracy in (("subject", subject), ("object", on_object))
@@ -101,6 +101,39 @@ def test_verdicts_follow_the_table(subject, on_object, verdict):
     judged = table[table.verdict != "not run"]
     assert judged.claim.tolist() == ["The object holds more about the subject than about itself"]
     assert judged.verdict.tolist() == [verdict]
+
+
+def gpt_on_objects(subject, on_object, margin):
+    rows = [
+        (f"{target}_{feature}", "gpt", "mlp1024", "object", accuracy, accuracy - margin, accuracy + margin)
+        for target, accuracy in (("subject", subject), ("object", on_object))
+        for feature in ("number", "gender", "animacy")
+    ]
+    return pd.DataFrame(rows, columns=[*CELL, "accuracy", "word_ci_low", "word_ci_high"])
+
+
+@pytest.mark.parametrize(
+    ("subject", "margin", "verdict", "figures"),
+    [
+        (90, 2, "holds", "10.0 (7.2 to 12.8) against 3.0"),
+        (90, 6, "undecided", "10.0 (1.5 to 18.5) against 3.0"),
+        (80, 2, "fails", "0.0 (-2.8 to 2.8) against 3.0"),
+        (80, 6, "undecided", "0.0 (-8.5 to 8.5) against 3.0"),
+    ],
+)
+def test_a_claim_holds_or_fails_only_if_its_whole_interval_does(subject, margin, verdict, figures):
+    (row,) = judge_claims({"mine": gpt_on_objects(subject, 80, margin)}).query("verdict != 'not run'").itertuples()
+    assert (row.verdict, row.figures, row.interval) == (verdict, figures, "words")
+
+
+@pytest.mark.parametrize(
+    ("high", "above_chance", "verdict"), [(57, False, "holds"), (57, True, "fails"), (65, False, "undecided")]
+)
+def test_a_claim_of_chance_goes_by_the_summarys_verdict(high, above_chance, verdict):
+    cells = [(f"subject_{feature}", "gpt", "mlp1024", "det1") for feature in ("number", "gender", "animacy")]
+    table = pd.DataFrame(cells, columns=CELL).assign(accuracy=54, word_ci_low=51, word_ci_high=high)
+    table["above_chance"] = [False, False, above_chance]
+    assert judge_claims({"mine": table}).query("verdict != 'not run'").verdict.tolist() == [verdict]
 
 
 @pytest.mark.parametrize(("with_k_10", "verdict"), [([90, 70, 60, 50], "holds"), ([50, 60, 70, 80], "fails")])

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.intervention_tables import list_behavior
+from neighborprobe.analysis.behavior_tables import list_behavior
 from neighborprobe.analysis.probe_tables import check_controls
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.tables import make_table
@@ -20,7 +20,7 @@ from neighborprobe.report.page import write_report
 from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, write_record
 from neighborprobe.storage.files import CONFIG_FORMAT, ROOT, write_json
 from neighborprobe.storage.manifest import write_receipt
-from neighborprobe.storage.runs import pack_predictions, write_run
+from neighborprobe.storage.runs import pack_predictions, with_answers, write_run
 from neighborprobe.storage.sentences import Sentences, write_sentences
 from neighborprobe.storage.tables import read_results, write_table
 
@@ -45,15 +45,25 @@ def make_task(test=67, labels=("singular", "plural"), word="noun", conditions=No
             key: [("is", "are")[(n + shift) % 2] for _, n in rows] for shift, key in enumerate(("expected", "foil"))
         }
         columns["pair"] = [f"{split}{n // 2}" for split, n in rows]
+        if test % 2:
+            columns["pair"][-1] = ""
     texts = [f"The {lemma} {split}ed{n // 2} today." for lemma, (split, n) in zip(lemmas, rows, strict=True)]
     return Task(
         Sentences(texts, POSITIONS, np.tile([0, 1, 2], (len(rows), 1)), columns), ["subject"], real_text=real_text
     )
 
 
+def with_folds(task, folds):
+    """The same sentences, with every lemma tested in one of so many folds."""
+    columns = task.sentences.columns
+    columns["fold"] = [str(int(lemma.removeprefix("noun")) // 2 % folds) for lemma in columns["target_lemma"]]
+    columns["split"] = ["test" if fold == "0" else "train" for fold in columns["fold"]]
+    return task
+
+
 def make_runs(name, task, encoder, wrong_words, layer=0, classifier="linear"):
-    """Two runs. At each position they miss so many of the 20 test lemmas, or with None they always give one answer."""
-    labels = task.labels[task.in_test]
+    """Two runs, or one a fold. At each position they miss so many of 20 lemmas, or with None always give one answer."""
+    labels = task.labels[task.tested]
     answers = {
         position: 0 * labels if count is None else np.where(np.arange(len(labels)) % 20 < count, 1 - labels, labels)
         for position, count in zip(POSITIONS, wrong_words, strict=True)
@@ -71,7 +81,13 @@ def make_runs(name, task, encoder, wrong_words, layer=0, classifier="linear"):
         "accuracy": {position: 100 * (own == labels).mean() for position, own in answers.items()},
         "predictions": {position: pack_predictions(own) for position, own in answers.items()},
     }
-    return [run | {"run": number} for number in range(2)]
+    if task.fold_count == 1:
+        return [run | {"run": number} for number in range(2)]
+    return [
+        with_answers(run, {position: own[rows] for position, own in answers.items()}, labels[rows])
+        | {"run": fold, "fold": fold, "folds": task.fold_count}
+        for fold, rows in enumerate(task.test_folds == np.arange(task.fold_count)[:, None])
+    ]
 
 
 def model(**settings):
@@ -91,11 +107,12 @@ class Planted:
     """A results folder with these runs and tasks. A task is a dataset, except subject_number and the treebanks.
 
     `given` has the tables that do not follow from runs and effects. A control fails in the tasks that are `broken`.
-    `settings` go into the config. A test may change `tables` before it calls `write`.
+    `behaviors` has records by task, in place of the usual one. `settings` go into the config.
+    A test may change `tables` before it calls `write`.
     """
 
-    def __init__(self, folder, tasks, runs, given=None, broken=(), **settings):
-        self.folder, self.tasks, self.tables = folder, tasks, {}
+    def __init__(self, folder, tasks, runs, given=None, broken=(), behaviors=None, **settings):
+        self.folder, self.tasks, self.tables, self.behaviors = folder, tasks, {}, behaviors or {}
         self._write_config(runs, settings)
         for name, task in tasks.items():
             write_sentences(task.sentences, folder / f"sentences/{name}.tsv")
@@ -135,7 +152,7 @@ class Planted:
         record = {
             "format_version": CONFIG_FORMAT,
             "config": load_config(settings).model_dump() | {"release": release},
-            "predicting_tasks": [name for name, task in self.tasks.items() if "expected" in task.sentences.columns],
+            "predicting_tasks": [name for name, task in self.tasks.items() if task.sentences.scored],
             "counted_tasks": list(settings.get("treebanks", ())),
         }
         write_json(self.folder / "config.json", record)
@@ -153,9 +170,9 @@ class Planted:
     def _write_model(self, name, encoder, layer, control_holds):
         """The model is wrong on two lemmas. A swap reverses its answer at the subject, and does nothing elsewhere."""
         task, design = self.tasks[name], self.results.design
-        rng, rows = np.random.default_rng(0), np.arange(task.in_test.sum())
+        rng, rows = np.random.default_rng(0), np.arange(task.tested.sum())
         tested = np.where(rows % 20 < 2, -1 - rows / 100, 4).astype(np.float32)
-        behavior = Behavior(np.r_[np.ones((~task.in_test).sum(), np.float32), tested])
+        behavior = self.behaviors.get(name, Behavior(np.r_[np.ones((~task.tested).sum(), np.float32), tested]))
         self._write_records(design.behavior_receipts[name, encoder], [behavior])
         write_table(list_behavior(task.sentences, behavior), self.folder / f"behavior/{name}/{encoder}.tsv")
         if design.config.interventions.methods:

@@ -1,12 +1,12 @@
 """The findings and the methods say what was planted, and no more."""
 
+import html
 import json
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from studies import SWAPS, Planted, dataset, make_runs, make_task, model
+from studies import SWAPS, Planted, dataset, make_runs, make_task, model, with_folds
 
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.interventions import Interventions
@@ -14,8 +14,10 @@ from neighborprobe.report.methods import describe_methods
 from neighborprobe.report.model_findings import answer_positions
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.tasks import examples
-from neighborprobe.report.wording import points
+from neighborprobe.report.wording import layers_among, points
+from neighborprobe.storage.effects import Behavior
 from neighborprobe.storage.sentences import Sentences
+from scored_tables import minimal_pairs, surprisals, two_by_two
 
 
 def found(study):
@@ -31,112 +33,184 @@ def methods(study):
     return " ".join(describe_methods(study.results))
 
 
-def interval(study, position, columns="word_ci"):
-    row = study.tables["summary"].query("position == @position").iloc[-1]
-    return f"({row[f'{columns}_low']:.0f} to {row[f'{columns}_high']:.0f})"
+def page(study):
+    return html.unescape(study.write().read_text(encoding="utf-8"))
 
 
-def test_a_claim_goes_by_the_interval_over_words(tmp_path):
+def test_a_claim_goes_by_the_summarys_verdict_alone(tmp_path):
     # All runs score 65% at the verb, so the interval over runs is above chance.
-    study = one_task(tmp_path, (3, 0, 7))
+    study = one_task(tmp_path, (3, 0, 7), analysis={"chance_test": True})
     assert found(study)["findings"] == [
-        f"t, bert, layer 0: accuracy is above chance (50%) at 1 of 2 other words, with 85% {interval(study, 'det')} at "
-        "'det'. That is not shown at 'verb'. At the target, 'subject', accuracy is 100% (86 to 100)."
+        "In bert, a probe reads the subject's label at “The” and the subject, with 85 to 100% accuracy "
+        "(chance is 50%). That is not shown at “tested0”."
     ]
+    study.tables["summary"]["above_chance"] = [False, False, True]
+    assert "reads the subject's label at “tested0”, with 65% accuracy" in found(study)["findings"][0]
+    study.tables["summary"]["above_chance"] = None
+    assert "not judged against chance" in found(study)["findings"][0]
 
 
 def test_the_file_of_findings_has_a_version_and_the_checks(tmp_path):
     content = found(one_task(tmp_path, (None, 0, None), "glove"))
-    assert content["format_version"] == 1 and "95% intervals over test words" in content["note"]
+    assert content["format_version"] == 1 and "95% intervals over words" in content["note"]
     assert content["checks"][0] == {"state": "passed", "text": "Sanity check: all 2 control cells are at chance."}
-    assert "the other words cannot see the target" in content["findings"][0]
+    assert "Other words cannot see the subject" in content["findings"][0]
 
 
 def test_the_checks_say_why_there_is_no_sanity_check(tmp_path):
-    (sanity, _) = found(one_task(tmp_path, (0, 0, 0)))["checks"]
+    (_, sanity) = found(one_task(tmp_path, (0, 0, 0)))["checks"]
     assert sanity["text"].startswith("Sanity check: not run, because every encoder sees the whole sentence")
 
 
 def test_a_failed_check_travels_with_the_finding(tmp_path):
     content = found(one_task(tmp_path, (0, 0, 0), "gpt"))
-    assert content["findings"][0].endswith("t failed the sanity check, so its accuracies are no evidence of context.")
+    assert content["findings"][0].endswith("failed the sanity check, so its accuracies are no evidence of context.")
     assert content["checks"][0]["state"] == "failed"
 
 
-def test_nothing_is_claimed_without_an_interval_or_against_the_corrected_test(tmp_path):
-    study = one_task(tmp_path, (0, 0, 0), analysis={"chance_test": True})
-    study.tables["chance"]["above_chance"] = [False, True, True]
-    assert "at 1 of 2 other words, with 100% (86 to 100) at 'verb'" in found(study)["findings"][0]
-    (finding,) = found(one_task(tmp_path / "other", (0, 0, 0), analysis={"word_intervals": False}))["findings"]
-    assert "is not judged against chance" in finding and "above" not in finding
+def test_findings_give_the_layers_at_each_word(tmp_path):
+    task, wrong_words = make_task(80), [(9, 0, 9), (9, 0, 0), (2, 0, 0), (9, 0, 0)]
+    runs = [run for layer, own in enumerate(wrong_words) for run in make_runs("t", task, "bert", own, layer)]
+    (finding,) = found(Planted(tmp_path, {"t": task}, runs))["findings"]
+    assert "at “The” in layer 2, at the subject in every layer, and at “tested0” from layer 1 on, with 90" in finding
 
 
-def test_the_headline_is_of_the_deepest_layer_and_not_of_the_best(tmp_path):
-    task = make_task(80)
-    runs = [*make_runs("t", task, "bert", (9, 0, 8), layer=10), *make_runs("t", task, "bert", (5, 0, 2), layer=9)]
-    headline, by_layer = found(Planted(tmp_path, {"t": task}, runs))["findings"]
-    assert headline.startswith("t, bert, layer 10: accuracy is not shown to be above chance (50%) at any of the 2")
-    assert "peaks with 90%" in by_layer and "at 'verb' in layer 9" in by_layer
+@pytest.mark.parametrize(
+    ("layers", "text"),
+    [
+        ({0, 2, 4}, "up to layer 4"),
+        ({8, 10, 12}, "from layer 8 on"),
+        ({0, 4, 6, 8}, "in layers 0 and 4 to 8"),
+        ({0, 4, 8, 12}, "in 4 of 7 layers"),
+        ({12}, "in layer 12"),
+    ],
+)
+def test_layers_are_named_among_those_that_were_probed(layers, text):
+    assert layers_among(layers, range(0, 13, 2)) == text
 
 
 def test_real_text_goes_by_the_gain(tmp_path):
     task = make_task(80, real_text=True)
     runs = [*make_runs("t", task, "bert", (0, 0, 2)), *make_runs("t", task, "bert+static", (0, 0, 12))]
-    study = Planted(tmp_path, {"t": task}, runs + make_runs("t", task, "glove", (0, 0, 0)))
-    gain = study.tables["summary"].iloc[2]
-    contextual, static = found(study)["findings"]
-    assert (
-        f"the gain over the context-free baseline is above zero at 1 of 2 other words, with +50 points "
-        f"({gain.gain_ci_low:.0f} to {gain.gain_ci_high:.0f}) at 'verb'. That is not shown at 'det'."
-    ) in contextual
-    assert "only what the words' own forms give away" in static and "above" not in contextual.split("zero")[1] + static
+    contextual, static = found(Planted(tmp_path, {"t": task}, runs + make_runs("t", task, "glove", (0, 0, 0))))[
+        "findings"
+    ]
+    assert contextual == (
+        "In bert, context helps a probe read the subject's label at the verb. It adds 50 points to the accuracy on "
+        "the word alone. No gain is shown at the det or the subject."
+    )
+    assert "own forms may give that much away" in static
 
 
 def test_many_tasks_are_summed_up_without_those_that_failed(tmp_path):
     task, names = make_task(80), [f"t{n}" for n in range(6)]
-    wrong = [(0, 0, 0), (None, 0, 1), (None, 0, 3), (None, 0, 9), (None, 0, 2), (None, 0, 2)]
+    wrong = [(None, 0, 1), (0, 0, 0), (None, 0, 3), (None, 0, 9), (None, 0, 2), (None, 0, 2)]
     runs = [run for name, own in zip(names, wrong, strict=True) for run in make_runs(name, task, "gpt", own)]
-    summed, left_out = found(Planted(tmp_path, dict.fromkeys(names, task), runs))["findings"]
-    assert summed.startswith(
-        "gpt, layer 0, over 5 tasks: accuracy is above chance (50%) at 4 of 5 other words that can"
-    )
-    assert "at 'verb' in t2 to 95%" in summed and left_out.endswith("failed a check: t0.")
+    study = Planted(tmp_path, dict.fromkeys(names, task), runs, figure_titles={"t1": "A leaky task"})
+    _, summed, left_out = found(study)["findings"]
+    assert "at 4 of 5 other words that can see it, over 5 tasks, with 85 to 95% accuracy" in summed
+    assert left_out.endswith("failed a check: “A leaky task”.")
 
 
 @pytest.mark.parametrize(
-    ("p_holm", "low", "said"),
+    ("p_holm", "said"),
     [
-        (0.01, 20, "the first is lower in the one comparison."),
-        (0.06, 20, "no difference is shown in the one comparison."),
-        (0.01, -5, "Its interval includes zero, so take it as weak evidence."),
+        (0.01, "Probe accuracy is lower for the word “verb” than for the word “det”."),
+        (0.06, "No difference in probe accuracy is shown between the word “verb” and the word “det”."),
     ],
 )
-def test_a_comparison_goes_by_the_corrected_p(tmp_path, p_holm, low, said):
+def test_a_comparison_goes_by_the_corrected_p(tmp_path, p_holm, said):
     study = one_task(tmp_path, (0, 0, 10), analysis={"comparisons": [{"position": ["verb", "det"]}]})
     table = study.tables["comparisons"]
-    study.tables["comparisons"] = table.assign(p=0.001, p_holm=p_holm, word_ci_low=-70, word_ci_high=-low)
-    finding = found(study)["findings"][1]
-    assert finding.startswith("Position 'verb' minus 'det', in probe accuracy") and said in finding
-    assert f"is -50 points (-70 to {-low})" in finding and ("weak" in finding) == (low < 0)
+    study.tables["comparisons"] = table.assign(p=0.001, p_holm=p_holm, word_ci_low=-70, word_ci_high=-20)
+    assert found(study)["findings"][1] == f"{said} The difference is -50 points (-70 to -20)."
 
 
-@pytest.mark.parametrize("control_holds", [True, False])
-def test_behavior_and_use(tmp_path, control_holds):
-    task, broken = make_task(80, predicts=True), [] if control_holds else ["t"]
-    study = one_task(tmp_path, (0, 0, 0), task=task, broken=broken, interventions=SWAPS)
-    _, behavior, use = found(study)["findings"]
-    scored, swap = study.tables["behavior"].iloc[0], study.tables["interventions"].iloc[1]
-    assert behavior.startswith(f"t: bert prefers the expected word in 90% ({scored.ci_low:.0f} to ")
-    assert ("shown to use 1 of 3 cells" if control_holds else "use cannot be judged") in use
-    assert ("do not trust these effects" in use) != control_holds
-    assert f"at the target is {swap.effect:.2f} log-odds ({swap.ci_low:.2f} to {swap.ci_high:.2f})" in use
+def with_use(folder, encoder="bert", wrong_words=(0, 0, 0), task=None, **settings):
+    return one_task(folder, wrong_words, encoder, task or make_task(80, predicts=True), interventions=SWAPS, **settings)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "said", "counted"),
+    [
+        (
+            ["unused", "used", "undecided"],
+            "bert uses the subject's label at the subject. It does not use it at “The”, although a probe reads it "
+            "there. At “tested0”, use is undecided in at least one layer.",
+            "Of the 3 vectors (word by layer) that can affect the answer, 1 is used, 1 is unused and 1 is undecided",
+        ),
+        (
+            ["cannot_matter", "used", "cannot_matter"],
+            "bert uses the subject's label at the subject.",
+            "Of the 1 vector (word by layer) that can affect the answer, 1 is used, none is unused",
+        ),
+    ],
+)
+def test_use_is_worded_by_its_verdicts(tmp_path, verdicts, said, counted):
+    study = with_use(tmp_path)
+    study.tables["use"]["verdict"] = verdicts
+    assert found(study)["findings"][1] == f"To choose between “is” and “are”, {said}"
+    assert counted in page(study)
+
+
+def test_a_failed_control_leaves_use_undecided(tmp_path):
+    assert found(with_use(tmp_path, broken=["t"]))["findings"][1] == (
+        "Whether bert uses the subject's label is undecided at every word. "
+        "Caution: a control failed, so do not trust these effects."
+    )
+
+
+def test_behavior_has_its_labels_its_pairs_and_the_stored_reason(tmp_path):
+    study = with_use(tmp_path)
+    study.tables["behavior_labels"]["accuracy"] = [12, 97]
+    study.tables["behavior"].loc[0, ["pair_accuracy", "pair_ci_low", "pair_ci_high"]] = 92, 80, 98
+    behavior = found(study)["findings"][2]
+    assert "of 80 sentences: 12% for plural and 97% for singular. In 92% (80 to 98) of 40 minimal pairs" in behavior
+    assert "not shown" not in behavior
+    study.tables["behavior"] = study.tables["behavior"].assign(does_task=False, note="There are too few rows.")
+    assert found(study)["findings"][2].endswith("It is not shown to do the task. There are too few rows.")
+
+
+def test_the_report_says_which_controls_did_not_run_and_how_many_pairs_are_left_out(tmp_path):
+    study = with_use(tmp_path)
+    controls = study.tables["intervention_controls"]
+    skipped = controls.assign(control="before_target", passed=None, note="No pair has such a word.")
+    study.tables["intervention_controls"] = pd.concat([controls, controls, skipped])
+    study.tables["use"]["unaligned"] = [0, 0, 14]
+    checks = [check["text"] for check in found(study)["checks"]]
+    assert "Interventions: all 2 controls that ran hold." in checks
+    assert "Interventions: the control before_target did not run for bert in t. No pair has such a word." in checks
+    assert "a swap leaves out up to 7 pairs" in page(study)
+
+
+def test_a_blank_that_is_read_at_the_target_is_no_other_word(tmp_path):
+    task = make_task(80, predicts=True)
+    task.sentences.texts[:] = [f"The {text.split()[1]} ___ {text.split()[2]}." for text in task.sentences.texts]
+    for encoder, words in {"gpt": "the subject", "bert": "the subject and the blank"}.items():
+        study = one_task(tmp_path / encoder, (None, 0, 0), encoder, task)
+        assert f"reads the subject's label at {words}, with" in page(study)
+
+
+@pytest.mark.parametrize("runs", [4, 3])
+def test_cross_validation_is_described_and_every_tested_word_counts(tmp_path, runs):
+    task = with_folds(make_task(80), 4)
+    study = Planted(tmp_path, {"t": task}, make_runs("t", task, "bert", (0, 0, 4))[:runs])
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["config"]["runs"] = runs
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    text, tested = page(study), {4: 40, 3: 30}[runs]
+    assert "160 sentences in 4 folds" in text and "dealt into 4 folds" in text and f"on {tested} target words" in text
+    assert ("did not test every word" in text) == ("never tested by a probe" in text) == (runs < 4)
+    assert "fewer folds than planned: 4 in t." in text
+    # This lemma is in the second fold.
+    assert "It misses the label singular of “noun2” in 4 of 12 answers" in text
 
 
 def test_another_score_goes_by_its_own_name_and_gives_no_share_or_verdict(tmp_path, monkeypatch):
     monkeypatch.setattr(Interventions, "score", "probability_difference")
     study = one_task(tmp_path, (0, 0, 0), task=make_task(80, predicts=True), interventions=SWAPS)
-    *_, use = found(study)["findings"]
-    assert "use cannot be judged" in use and "probability difference (" in use and "log-odds" not in use
+    use = found(study)["findings"][1]
+    assert "undecided at every word" in use and "these are in probability difference" in use
     assert "mean fall in probability difference" in methods(study) and "of a full one" not in methods(study)
     verdicts = study.tables["use"]
     assert verdicts.effect.notna().all() and verdicts.share.isna().all() and verdicts.used.isna().all()
@@ -164,12 +238,12 @@ def with_series(folder, encoders, wrong_words=None):
 
 def test_behavior_and_use_of_many_tasks_are_summed_up(tmp_path):
     study = with_models(tmp_path, ["a", "b", "c", "d", "broken"], ["bert"])
-    study.tables["behavior"].loc[1, ["accuracy", "ci_low", "ci_high"]] = 60, 40, 75
-    _, behavior, use = found(study)["findings"]
-    assert "in 4 of 5 tasks, from 60% (40 to 75) in b to 90%" in behavior and behavior.endswith("not shown in b.")
-    assert "over 4 tasks: the model is shown to use 4 of 12 cells" in use and use.endswith("a verdict: broken.")
-    assert "4 of 4 at the target and 0 of 8 at other words" in use
-    assert study.write().read_text().count("The largest effect at the target") == 5
+    study.tables["behavior"].loc[1, "does_task"] = False
+    study.tables["use"]["verdict"] = ["cannot_matter", "used", "unused"] * 3 + ["used", "used", "undecided"] * 2
+    *_, behavior, use = found(study)["findings"]
+    assert behavior.startswith("bert is shown to do 4 of 5 tasks.") and behavior.endswith("label (b)”.")
+    assert use.startswith("Over 4 tasks that bert does, a probe reads the label in 6 vectors")
+    assert use.endswith("Of these, 2 are used, 2 are unused and 2 are undecided.")
 
 
 @pytest.mark.parametrize(
@@ -189,45 +263,13 @@ def test_where_the_answer_is_read(context, text, last, answering):
     assert answer_positions(task, context) == answering
 
 
-def test_the_answer_itself_is_not_counted_as_a_neighbor(tmp_path):
-    task = make_task(80, predicts=True)
-    task.sentences.texts[:] = [text.replace("today", "___") for text in task.sentences.texts]
-    use = found(one_task(tmp_path, (None, 0, 0), "gpt", task, interventions=SWAPS))["findings"][-1]
-    assert "1 of 1 at the target and 0 of 1 where the answer is read." in use
-    assert re.search(r"at other words is [^,]*, at 'det'", use) and "'verb'" not in use
-
-
 def test_a_series_opens_with_its_two_ends(tmp_path):
-    wrong_words = {"m@step0": (None, 0, 9), "m@step900": (2, 0, 1)}
-    study = with_series(tmp_path, ["m@step900", "m@step0", "m@step80", "bert"], wrong_words)
-    study.tables["use"].loc[study.tables["use"].encoder == "m@step0", "used"] = pd.NA
-    series, *others = found(study)["findings"]
-    assert series.startswith(
-        "t, Mine by step, from 'step0' to 'step900' (3 members). In 'step0', layer 0, accuracy is shown to be above "
-        "chance at none of 2 other words, and reaches 55%"
-    )
-    assert "In 'step900', layer 0, accuracy is shown to be above chance at both other words, and reaches 95%" in series
-    assert "Use cannot be judged for 'step0', and is shown in 1 of 3 readable cells for 'step900'." in series
-    assert len(others) == 3 and all("bert" in each and "Mine" not in each for each in others)
-    assert "t, Mine step80, layer 0: accuracy" in study.write().read_text()
-
-
-def test_a_member_that_is_selected_alone_is_an_encoder_like_any_other(tmp_path):
-    findings = found(with_series(tmp_path, ["m@step0"]))["findings"]
-    assert findings[0].startswith("t, Mine step0, layer 0: accuracy") and "Mine by step" not in str(findings)
-
-
-def test_members_with_the_same_weights_are_named_before_any_number(tmp_path):
-    study = with_series(tmp_path, ["m@step900", "m@step0", "m@step80"])
-    assert "same weights" not in str(found(study))
+    study = with_series(tmp_path, ["m@step900", "m@step0", "m@step80", "bert"])
+    findings = found(study)["findings"]
+    assert "Mine step0 uses" in findings[0] and "Mine step900 uses" in findings[1]
+    assert "step80" not in str(findings) and "Mine step80 uses" in page(study) and "same weights" not in str(findings)
     study.tables["members"]["weights"] = ["a", "b", "a"]
-    assert "(3 members). 'step80' and 'step900' have the same weights. In 'step0'" in found(study)["findings"][0]
-
-
-def test_a_peak_names_its_ties(tmp_path):
-    task = make_task(80)
-    runs = [run for layer in (1, 2) for run in make_runs("t", task, "bert", (9, 0, 0), layer=layer)]
-    assert "in layer 1, and is as high in 1 more cell." in found(Planted(tmp_path, {"t": task}, runs))["findings"][1]
+    assert found(study)["findings"][0] == "In Mine, 'step80' and 'step900' have the same weights."
 
 
 @pytest.mark.parametrize(
@@ -249,13 +291,38 @@ def test_a_study_of_behavior_alone(tmp_path):
     unprobed = Sentences(table.texts, [], table.indices[:, :0], table.columns | no_targets)
     study = Planted(tmp_path, {"pairs": Task(unprobed, [])}, [])
     (finding,) = found(study)["findings"]
-    assert "prefers the expected word in 90%" in finding and "intervals are not over words" in finding
-    assert "probes with" not in (page := study.write().read_text()) and "the behavior of bert" in page
+    assert finding.startswith("bert chooses correctly between “is” and “are” in 90%")
+    assert "probes with" not in (text := page(study)) and "the behavior of bert" in text and "over pairs" in text
+
+
+def test_a_study_of_minimal_pairs_and_a_suite(tmp_path):
+    pairs, suite = minimal_pairs({"easy": 40, "hard": 40}), two_by_two(items=20)
+    log_odds = np.r_[np.nan, np.ones(39), np.resize([1, -1], 40)].astype(np.float32)
+    behaviors = {
+        "pairs": Behavior(log_odds, ["One pair has equal sentences."]),
+        "suite": surprisals(suite, right_items=15),
+    }
+    datasets = {"suite": {"file": "suite.json"}}
+    study = Planted(tmp_path, {"pairs": pairs, "suite": suite}, [], behaviors=behaviors, datasets=datasets)
+    of_pairs, of_suite = found(study)["findings"]
+    assert of_pairs.startswith("bert prefers the good sentence in 75% (")
+    assert of_pairs.endswith("of 79 pairs. That leaves out 1 unscored pair.")
+    assert "as predicted in 75% (" in of_suite and of_suite.endswith("of 20 cases, where chance is 25%.")
+    text = page(study)
+    assert "above chance in 1 of 2 paradigms" in text and "pseudo-log-likelihood" in text and "blank" not in text
+    # The first pair is unscored, and so is no example.
+    assert pairs.sentences.texts[1] in text and pairs.sentences.texts[0] not in text
+
+
+def test_a_model_without_any_score_gets_the_reason_as_its_finding(tmp_path):
+    behavior = Behavior(np.full(4, np.nan, dtype=np.float32), ["The cue is after the blank."])
+    study = Planted(tmp_path, {"pairs": minimal_pairs({"all": 4})}, [], behaviors={"pairs": behavior})
+    assert found(study)["findings"] == ["bert has no accuracy in this task. The cue is after the blank."]
 
 
 def test_a_label_cannot_command_a_terminal(tmp_path):
     study = one_task(tmp_path, (0, 0, 0), datasets={"t": dataset(make_task(), feature="num\x1b[2J\nber")})
-    assert "accuracy for 'num [2J ber'" in found(study)["findings"][0]
+    assert "the subject's num [2J ber" in found(study)["findings"][0]
 
 
 @pytest.mark.parametrize(
@@ -277,16 +344,17 @@ def test_the_methods_name_identity_tasks_and_analyses_only_if_they_ran(tmp_path)
     assert not any(word in plain for word in ("identity", "contexts", "Holm", "baseline", "log-odds", "gain", "folds"))
     tasks = {"subject_number": feature, "who": identity}
     text = methods(Planted(tmp_path / "both", tasks, runs, analysis={"chance_test": True}))
-    assert "(test contexts in who)" in text and "Holm" in text and "No test lemma of subject_number was" in text
+    assert "(contexts in an identity task)" in text and "Holm" in text and "trained on, identity tasks apart" in text
     assert "For subject_number there were 80 training and 67 test sentences, generated from" in text
-    assert "For who there were 80 training and 40 test sentences, read from planted.csv." in text
+    assert "the template “{det1} {subject} {verb} {det2} {object}.”" in text and text.count("subject_number") == 1
+    assert "For who there were 80 training and 40 test sentences, read from planted.csv, and we" in text
 
 
 def test_examples_mark_shared_and_missing_words():
     columns = {"split": ["train", "test"], "label": ["a", "a"], "target_lemma": ["x", "y"]}
     columns |= {"prep_span": ["0:2"] * 2, "det_span": ["0:2"] * 2, "noun_span": ["3:7"] * 2}
     table = Sentences(["du pain."] * 2, ["noun", "prep", "det", "after"], np.array([[1, 0, 0, -1]] * 2), columns)
-    (example,) = examples(Task(table, ["noun"]))
+    (example,) = examples(Task(table, ["noun"]), table.tested)
     assert [tuple(each) for each in example.parts if each.text] == [
         ("du", ["det", "prep"]),
         (" ", []),
@@ -305,4 +373,4 @@ def test_a_table_of_an_extension_is_shown_as_it_is(tmp_path):
 def test_a_name_that_looks_like_a_number_stays_as_it_is(tmp_path):
     task, analysis = make_task(80, conditions=["007", "1.50"]), {"comparisons": [{"condition": ["007", "1.50"]}]}
     findings = found(one_task(tmp_path, (0, 0, 0), task=task, analysis=analysis))["findings"]
-    assert findings[1].startswith("Condition '007' minus '1.50', in probe accuracy")
+    assert "between “007” and “1.50”" in findings[1]

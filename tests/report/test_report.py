@@ -49,7 +49,13 @@ def many_cells(folder, layers):
     cells = product(["t"], encoders, range(layers), ["linear"], ["det", "subject", "verb"])
     table = pd.DataFrame(cells, columns=["task", "encoder", "layer", "classifier", "position"])
     study.tables["summary"] = table.assign(
-        runs=2, accuracy=60 + table.layer / 10, ci_low=59, ci_high=95, word_ci_low=55.52, word_ci_high=97.77
+        runs=2,
+        accuracy=60 + table.layer / 10,
+        ci_low=59,
+        ci_high=95,
+        word_ci_low=55.52,
+        word_ci_high=97.77,
+        above_chance=True,
     )
     return study.write()
 
@@ -58,17 +64,21 @@ def test_it_opens_with_the_question_the_findings_and_the_checks(browser, page):
     browser.open(page)
     headings = [text.removesuffix("Contents").strip() or text for text in browser.each("h2", "e.textContent")]
     assert headings == [
-        *("What was asked", "Findings", "Checks", "Contents", "agreement", "markup", "treebank"),
+        *("The question", "The main result", "Checks", "More findings", "Contents"),
+        *("The subject's number", f"The subject's {MARKUP}!", "The subject's Number"),
         *("Further comparisons", "Further figures", "Tables", "Methods"),
     ]
-    assert "'number' (plural or singular) of the word at 'subject', in agreement" in browser.text("#asked")
+    assert "Which words of a sentence carry the subject's number (plural or singular)?" in browser.text("#asked")
+    assert browser.each("#asked mark.target") == ["noun20"] and browser.each("#findings #figure-1")
     findings = browser.text("#findings")
-    assert findings.index("A check failed") < findings.index("94% (74 to 99.7) at 'verb'")
+    assert findings.index("A check failed") < findings.index("BERT uses the subject's number at the subject")
+    assert browser.each("#checks p", "e.getBoundingClientRect().top")[0] < 2 * 844, "within the first two screens"
+    findings = browser.text("#more-findings")
     assert "within 5 points of the published one in 85 of 130 cells" in findings
-    assert "with the probes of agreement, the gain over the context-free baseline is above zero" in findings
+    assert "context helps a probe that was trained on “The subject's number” read" in findings
     assert browser.each("#checks p")[0].startswith("Sanity check failed: 1 of 2 control cells")
     assert [(row["position"], row["at chance"]) for row in browser.rows("failed-controls")] == [("det", "no")]
-    assert "with the linear probe, accuracy for 'number' is above chance" in browser.text("#task-1 .findings")
+    assert "the linear probe reads the subject's number" in browser.text("#task-1 .findings")
     assert "147 were kept and 1,113 dropped: 1,100 because the labels are balanced; 13" in browser.text("#task-3")
     requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
@@ -86,21 +96,16 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, study, pa
     ]
     names = browser.each("#task-1 .probed", "getComputedStyle(e, '::after').paddingLeft")
     assert names and "0px" not in names, "the names of two short words would run together"
-    assert browser.text("#task-1 #figure-1 figcaption") == f"Figure 1. Accuracy for {MARKUP}. fig1.pdf"
-    assert browser.each("img", "e.naturalWidth") == [1890] * len(list(study.folder.rglob("*.png")))
-    assert "Figure 1 shows this task with agreement" in browser.text("#task-2")
-    assert "BERT in layer 2, at every position; GPT in layer 2, at 'subject' and 'verb'" in browser.text("#task-1")
+    assert browser.text("#task-1 #figure-2 figcaption") == f"Figure 2. Accuracy for {MARKUP}. fig1.pdf"
+    # The figures of the treebank's one condition, one for each classifier, would repeat others.
+    assert browser.each("img", "e.naturalWidth") == [1890] * (len(list(study.folder.rglob("*.png"))) - 2)
+    assert "conditions/treebank" not in browser.text("main")
+    assert "Figure 2, above, shows this task" in browser.text("#task-2")
     # The word is in 4 test sentences, and both runs miss it at 2 of 3 positions.
-    assert browser.rows("task-1-errors")[0] == {
-        "encoder": "bert",
-        "layer": "2",
-        "target word": "noun20",
-        "label": "singular",
-        "error": "67",
-        "wrong answers": "16 of 24",
-        "sentences": "4",
-        "most missed": "The noun20 tested0 today.",
-    }
+    assert browser.each("#task-1-errors .sentence", marks)[0] == [["det", "The", ""], ["subject", "noun20", "target"]]
+    assert browser.each("#task-1-errors .hint")[0] == (
+        "BERT fails here at det. It misses the label singular of “noun20” in 16 of 24 answers."
+    )
     assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
 
 
@@ -124,10 +129,18 @@ def test_the_methods_say_what_was_predicted_and_what_ran(browser, page):
     browser.open(page)
     methods = browser.text("#methods")
     for text in (
-        "predicted 'number' (plural or singular) of the word at 'subject' in agreement",
+        "predicted the subject's number (plural or singular)",
         "For markup there were 80 training and 400 test sentences",
         *(f"revision {REVISION}", "seed 7", "torch 9.9", "1,000 full", "In treebank, the gain", "each condition"),
-        *("As baselines", "t test", "permuting", "5 folds", "Selectivity", "Description length", "authors' code"),
+        *(
+            "As baselines",
+            "t test",
+            "Benjamini",
+            "verb: upos VERB",
+            "Selectivity",
+            "Description length",
+            "authors' code",
+        ),
         *("The probes of agreement were also scored on treebank", "the behavior of bert", "(whole)", "as used if"),
     ):
         assert text in methods
@@ -140,21 +153,44 @@ def test_nothing_is_out_of_sight(browser, page, width):
     assert browser.value(OUT_OF_SIGHT) == []
 
 
+def test_a_table_that_fits_stays_a_table_and_no_menu_cuts_a_name(browser, page):
+    for width, media in ((1240, ""), (PAPER, "print")):
+        browser.open(page, width, media)
+        assert set(browser.each(".fits-screen table", "getComputedStyle(e).display")) == {"table"}
+        assert browser.value(OUT_OF_SIGHT) == []
+    browser.open(page)
+    assert browser.each("select[name=condition]", "e.offsetWidth")[0] > 6 * len(MARKUP)
+
+
+def test_the_page_follows_a_dark_theme(browser, page):
+    def colours():
+        text, paper = browser.each("body", "[getComputedStyle(e).color, getComputedStyle(e).backgroundColor]")[0]
+        return [sum(map(int, re.findall(r"\d+", colour))) / 3 for colour in (text, paper)]
+
+    browser.open(page)
+    assert colours()[0] < 60 and colours()[1] > 200
+    browser.send("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "dark"}])
+    assert colours()[0] > 200 and colours()[1] < 60
+    browser.send("Emulation.setEmulatedMedia", features=[])
+
+
 def test_users_text_stays_text(browser, page):
     browser.open(page)
     assert browser.value("[document.title, document.scripts.length, document.querySelectorAll('b').length]") == [
         *("neighborprobe report", 1, 0)
     ]
-    for place in ("#asked", "#findings", "#checks", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
+    for place in ("#asked", "#more-findings", "#checks", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
         assert MARKUP in "".join(browser.each(place, "e.textContent")), place
     browser.choose(task="markup", condition=MARKUP)
     assert {(row["task"], row["condition"]) for row in browser.rows("conditions")} == {("markup", MARKUP)}
-    assert browser.rows("task-2-errors")[0]["target word"] == f"{MARKUP}20"
+    assert f"“{MARKUP}20”" in browser.text("#task-2-errors")
     assert "label: =SUM(A1)" in browser.text("#task-2")
 
 
 def test_filters_and_the_message_when_nothing_matches(browser, page):
     browser.open(page)
+    assert browser.each("select[name=condition]", "[...e.options].map(o => o.text)")[0][:2] == ["(any)", "match"]
+    assert not browser.value("[...document.querySelectorAll('option')].some(o => o.text == 'all')")
     browser.choose(position="verb", encoder="gpt")
     assert [(row["task"], row["position"]) for row in browser.rows("summary")] == [
         ("agreement", "verb"),
@@ -204,7 +240,7 @@ def test_by_keyboard_alone(browser, study, page):
     assert len(browser.each("nav a")) == len(study.tasks) + len(study.tables) + 4
     tab_to("nav a")
     browser.press("Enter")
-    tab_to(".enlarge")
+    tab_to(".task .enlarge")
     browser.press("Enter")
     assert browser.each("dialog img")
     browser.press("Escape")
@@ -251,6 +287,7 @@ def test_five_thousand_cells(browser, tmp_path):
     )
     browser.choose(encoder="model4", position="verb")
     browser.click("#tables .status button")
+    browser.reload()
     assert [row["layer"] for row in browser.rows("summary")] == list(map(str, range(334)))
     browser.choose(layer="333")
     assert [row["accuracy"] for row in browser.rows("summary")] == ["93.3"]

@@ -16,14 +16,14 @@ from neighborprobe.config import load_config
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.stages import job_code
 
-settings = {"tasks": ["use_subject_number"], "analysis": {"folds": 2}, "interventions": {"methods": ["whole"]}}
+settings = {"tasks": ["use_subject_number"], "analysis": {"selectivity": True}, "interventions": {"methods": ["whole"]}}
 plan, task = Plan(load_config(settings)), {"task": "use_subject_number"}
 cell = task | {"encoder": "bert", "classifier": "mlp1024"}
 print({
     "generation": job_code(plan, "generate_sentences", **task),
     **{name: job_code(plan, "embed_sentences", encoder=name, layer="0", **task) for name in ("bert", "elmo", "glove")},
     "probing": job_code(plan, "train_probes", **cell),
-    "measures": job_code(plan, "take_measure", measure="folds", **cell),
+    "measures": job_code(plan, "take_measure", measure="selectivity", **cell),
     "interventions": job_code(plan, "intervene", encoder="bert", **task),
     "tables": job_code(plan, "tabulate_results"),
     "figures": job_code(plan, "draw_figure", drawing=next(iter(plan.drawings)).path),
@@ -37,13 +37,13 @@ from neighborprobe.config import load_config
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.stages import job_fingerprint
 
-plan = Plan(load_config({"tasks": ["subject_number"], "analysis": {"folds": 2}}))
+plan = Plan(load_config({"tasks": ["subject_number"], "analysis": {"selectivity": True}}))
 cell = {"task": "subject_number", "encoder": "bert", "classifier": "mlp1024"}
 print({
     "stores": job_fingerprint(plan, "embed_sentences", task="subject_number", encoder="bert", layer="0"),
     "probes": job_fingerprint(plan, "train_probes", **cell),
-    "measure": job_fingerprint(plan, "take_measure", measure="folds", **cell),
-    "measure's table": job_fingerprint(plan, "tabulate_results", measure="folds"),
+    "measure": job_fingerprint(plan, "take_measure", measure="selectivity", **cell),
+    "measure's table": job_fingerprint(plan, "tabulate_results", measure="selectivity"),
     "summary": job_fingerprint(plan, "tabulate_results"),
     "figure": job_fingerprint(plan, "draw_figure", drawing=plan.drawings.of_kind("bars")[0]),
 })
@@ -110,7 +110,7 @@ def test_a_new_module_counts_once_it_is_imported(tmp_path, statement):
 @pytest.mark.parametrize(
     ("old", "new", "redone"),
     [
-        ('"worst_fold", "best_fold"', '"worst_fold"', {"measure's table"}),
+        ('"task_accuracy", "control_accuracy"', '"task_accuracy"', {"measure's table"}),
         ("accuracy at each probed word", "accuracy at each word", {"figure"}),
         # A new measure is a new key of the config, on which all tables and figures depend.
         (

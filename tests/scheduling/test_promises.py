@@ -155,7 +155,8 @@ def test_results_put_back_from_a_backup_are_looked_over(study, finished):
 def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     folder = study.out / "probes/subject_number/mine/layer-0/mlp1024"
     process = study.start(SUMMARY, runs=200)
-    while not (folder / "run-5.json").exists():
+    # The folds train in turn. This run is of the first, and run 199 of a later one.
+    while not (folder / "run-30.json").exists():
         assert process.poll() is None
         time.sleep(0.02)
     os.killpg(process.pid, signal.SIGSTOP)

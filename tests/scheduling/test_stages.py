@@ -16,13 +16,14 @@ def plan_of(**settings):
 
 
 @pytest.mark.parametrize(
-    ("stage", "wildcards"), [("train_probes", CELL), ("take_measure", CELL | {"measure": "folds"})]
+    ("stage", "wildcards"), [("train_probes", CELL), ("take_measure", CELL | {"measure": "selectivity"})]
 )
 def test_the_readers_of_stores_know_what_those_were_made_from(stage, wildcards):
     """With `keep_embeddings: false`, no newer store is left to tell Snakemake."""
 
     def digest(encoder, **changes):
-        plan = plan_of(encoder_definitions={"bert": changes}, analysis={"baselines": ["random_weights"], "folds": 2})
+        analysis = {"baselines": ["random_weights"], "selectivity": True}
+        plan = plan_of(encoder_definitions={"bert": changes}, analysis=analysis)
         return job_fingerprint(plan, stage, encoder=encoder, **wildcards)
 
     for changes in ({"pooling": "mean"}, {"layers": [3]}, {"revision": "other"}):

@@ -59,7 +59,7 @@ def test_shared_jobs_and_single_ones_take_up_each_others_work(tmp_path):
 
 
 def test_on_slurm_every_job_asks_for_memory_time_and_a_gpu(tmp_path):
-    study = Study(tmp_path, tasks=["verb_tense"], encoders=["bert"], analysis={"folds": 2}, device="cuda")
+    study = Study(tmp_path, tasks=["verb_tense"], encoders=["bert"], analysis={"selectivity": True}, device="cuda")
     jobs = {job.split(":")[0]: job for job in study.run("-n", "--workflow-profile", "slurm").split("\nrule ")[1:]}
     for rule, megabytes in {"embed_sentences": 8000, "train_probes": 3000, "take_measure": 3000}.items():
         assert all(request in jobs[rule] for request in (f"mem_mb={megabytes}", "runtime=120", "gpu=1"))
@@ -177,7 +177,8 @@ def test_every_analysis_reaches_the_report(tmp_path):
     study.run(encoders=["mine"], encoder_definitions={"mine": write_vectors(tmp_path / "mine.txt")}, analysis=analysis)
 
     def table(name):
-        assert f'<table id="{name}">' in (study.out / "report.html").read_text()
+        # The page leaves out a task's only condition, whose rows repeat the summary's.
+        assert (f'<table id="{name}">' in (study.out / "report.html").read_text()) == (name != "conditions")
         return pd.read_csv(study.out / f"{name}.tsv", sep="\t")
 
     assert table("summary").word_ci_high.tolist() == table("folds").accuracy.tolist() == [50, 100, 50, 50, 50]

@@ -80,7 +80,7 @@ def test_three_labels_form_a_cycle(tmp_path):
     ("changes", "message"),
     [
         ({"text": "The {noun} ___ the {other} ____."}, "has 2 blanks"),
-        ({"text": "The {noun} near the {other}___."}, "part of a word"),
+        ({"text": "The {other} near the {noun}___."}, "a space between the blank and the probed slot 'noun'"),
         ({"text": "The {noun} near the {other} [MASK].", "positions": ["noun"]}, "looks like a blank"),
         ({"text": "The {noun} near the {other}"}, "unknown slot 'blank'"),
         ({"text": "The {noun} near the {other} is here.", "positions": ["noun"]}, "has no blank"),
@@ -103,6 +103,29 @@ def test_each_file_may_number_its_own_pairs(dataset):
     assert task_source(config, "own").has_expected_words
     assert sentences.source_rows() == [1, 0, None, 4, 3]
     assert sentences.texts[2] == "The cat ___." and sentences.probed_words(2) == ["cat", "___"]
+
+
+@pytest.mark.parametrize("text", ["他看见了___。", "I know that it___", "l'___ dort", "un___able", "Well... the dog"])
+def test_a_text_stays_as_it_is_written_around_its_blank(text):
+    assert read_frame(pd.DataFrame({"sentence": [text], "expected": "a", "foil": "b"}), {}, None).texts == [text]
+
+
+def test_a_blank_may_touch_a_slot_that_is_not_probed():
+    sentences = task_sentences(generated("The {noun} near the {other}___ here."), "own")
+    assert " ___" not in sentences.texts[0] and sentences.probed_words(0)[1] == "___"
+
+
+def test_a_row_whose_foil_is_its_expected_word_stays_without_a_pair(dataset, caplog):
+    same = "The sheep ___ here.,sg,is,is,2\nThe sheep ___ there.,pl,are,is,2\n"
+    sentences = task_sentences(dataset(train=HEADER + PAIR + same, test=HEADER + PAIR), "own")
+    assert sentences.source_rows() == [1, 0, None, None, 5, 4]
+    assert "train, row 4: the foil is the expected word, 'is', as in 1 of 6 rows" in caplog.text
+
+
+def test_a_list_of_answers_in_json_is_refused(dataset):
+    row = json.dumps({"sentence": "The key", "expected": ["is", "was"], "foil": "are"})
+    with pytest.raises(InputError, match=r"file, row 1: 'expected' is not text. Give one answer"):
+        task_sentences(dataset({"format": "jsonl"}, file=row), "own")
 
 
 def test_a_blank_that_only_some_rows_have(dataset, caplog):
@@ -162,13 +185,13 @@ def test_a_dataset_without_expected_words_is_read_literally(dataset, tmp_path):
         (HEADER + PAIR + "A b __,sg,is,are,\n", "train, row 4: '__' looks like a blank"),
         *(
             (HEADER + PAIR + f"A b {blank} c,sg,is,are,\n", "train, row 4: .* looks like a blank")
-            for blank in ("\uff3f\uff3f\uff3f", "***mask***", "BLANK")
+            for blank in ("\uff3f\uff3f\uff3f", "***mask***", "BLANK", "{}", "...", "\u2026", "[...]")
         ),
         (
             HEADER + PAIR + "The key is here.,sg,is,are,\n",
             "train, row 4: the sentence has no blank, so .* follow its end",
         ),
-        (HEADER + PAIR + "A b c,sg,is,is,\n", "train, row 4: the foil is the expected word"),
+        (HEADER + PAIR + "A b c,sg,\"['is', 'was']\",are,\n", "train, row 4: the expected cell is the list"),
         (HEADER + PAIR + "A b c,sg,is,,\n", "train, row 4: the foil is empty"),
         (HEADER + PAIR + "A b c,sg,is,are,2\n", "train, row 4: the pair '2' has no other row"),
         (HEADER + PAIR.replace("pl", "sg"), "train, row 3: the pair '1' has the label 'sg' twice"),

@@ -112,5 +112,5 @@ def test_a_large_task_is_previewed_in_part(study, monkeypatch):
     whole = preview.preview(config, "own").splitlines()
     monkeypatch.setattr(preview, "MOST_GENERATED", 100)
     part = preview.preview(config, "own").splitlines()
-    assert "about 100 of the 200 sentences" in part[1] and part[3] == "  train, 80 sentences"
-    assert part[4:10] == whole[3:9]
+    assert "about 100 of the 200 sentences" in part[2] and part[4] == "  fold 0, 20 sentences"
+    assert part[5:9] == whole[4:8]

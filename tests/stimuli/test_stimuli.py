@@ -2,14 +2,12 @@ import shutil
 from collections import Counter
 from functools import cache
 
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neighborprobe.analysis.audit import audit
-from neighborprobe.analysis.measures import assign_folds
 from neighborprobe.analysis.task import Task
 from neighborprobe.config import load_config
 from neighborprobe.errors import InputError
@@ -55,8 +53,9 @@ def paper_task(task):
 def test_sizes_balance_and_word_counts(task):
     table, target = paper_task(task), PAPER.target(task)
     assert Counter(table.split) == {"train": 4000, "test": 1000}
+    assert Counter(table.fold) == dict.fromkeys("01234", 1000) and set(table.fold[table.split == "test"]) == {"0"}
     assert table.sentence.is_unique
-    counts = pd.crosstab(table.label, table.split)
+    counts = pd.crosstab(table.label, table.fold)
     assert (counts.max() - counts.min()).max() <= (task in IDENTITY)
     assert set(table.det1) == {"The"} and set(table.det2) == {"the"}
     assert all(table[slot].nunique() == 100 for slot in {"subject", "verb", "object"} - {target})
@@ -65,12 +64,14 @@ def test_sizes_balance_and_word_counts(task):
 
 
 @pytest.mark.parametrize("task", BINARY)
-def test_matched_pairs_and_a_split_by_lemma(task):
+def test_matched_pairs_and_folds_by_lemma(task):
     table, words = paper_task(task), VERBS if "verb" in task else NOUNS
     assert (pd.crosstab(table.context, table.label) == 1).all(axis=None)
-    assert table.groupby("context").split.nunique().max() == 1
+    assert table.groupby("context").fold.nunique().max() == 1
     groups = table.target_lemma.map(lambda lemma: words.group[lemma] or lemma)
-    assert table.groupby(groups).split.nunique().max() == 1
+    assert table.groupby(groups).fold.nunique().max() == 1
+    words_in_folds = table.groupby(["fold", "label"]).target_lemma.nunique()
+    assert words_in_folds.max() - words_in_folds.min() <= 1
 
 
 @pytest.mark.parametrize("task", BINARY)
@@ -88,11 +89,11 @@ def test_labels_are_the_lexicons(task):
 def test_identity_shares_words_splits_contexts_and_balances_them(task):
     table, target = paper_task(task), PAPER.target(task)
     assert (table.label == table[target]).all()
-    assert set(table.groupby("split").label.nunique()) == {30}
-    assert table.groupby("context").split.nunique().max() == 1
-    for _, split in table.groupby("split"):
+    assert set(table.groupby("fold").label.nunique()) == {30}
+    assert table.groupby("context").fold.nunique().max() == 1
+    for _, fold in table.groupby("fold"):
         for slot in {"subject", "verb", "object"} - {target}:
-            counts = pd.crosstab(split[slot], split.label)
+            counts = pd.crosstab(fold[slot], fold.label)
             assert (counts.max(axis=1) - counts.min(axis=1)).max() <= 1
 
 
@@ -124,8 +125,7 @@ def test_aspect_and_causativity_do_not_stand_in_for_each_other():
 @pytest.mark.parametrize("task", PAPER.tasks)
 def test_the_audit_passes(task):
     findings = audit(task, Task(paper_sentences(task), PAPER.revealing_positions(task)), {})
-    assert findings[findings.severity != "ok"].check.tolist() == ["target words"] * (task in BINARY)
-    assert "serious" not in set(findings.severity)
+    assert set(findings.severity) == {"ok"}
 
 
 def test_the_seed_decides():
@@ -140,8 +140,8 @@ def test_controls_hold_at_any_size(task, train, test, seed):
     sentences = generate(task, seed=seed, sentences={"train": 2 * train, "test": 2 * test})
     table = as_table(sentences, PAPER.target(task))
     assert Counter(table.split) == {"train": 2 * train, "test": 2 * test}
-    assert (pd.crosstab([table.split, table.context], table.label) == 1).all(axis=None)
-    assert table.groupby("target_lemma").split.nunique().max() == 1
+    assert (pd.crosstab([table.fold, table.context], table.label) == 1).all(axis=None)
+    assert table.groupby("target_lemma").fold.nunique().max() == 1
 
 
 def test_k_is_a_setting():
@@ -166,7 +166,7 @@ def test_the_table_round_trips(tmp_path):
     sentences = generate("distance_verb_tense", sentences={"train": 4, "test": 2})
     write_sentences(sentences, tmp_path / "task.tsv")
     header = (tmp_path / "task.tsv").read_text().splitlines()[0].split("\t")
-    assert header == ["split", "label", "sentence", "target_lemma", *sentences.positions, "target_group"]
+    assert header == ["split", "fold", "label", "sentence", "target_lemma", *sentences.positions, "target_group"]
     again = read_sentences(tmp_path / "task.tsv")
     assert (again.texts, again.columns) == (sentences.texts, sentences.columns)
     assert again.indices.tolist() == [[0, 1, 5, 6, 10]] * 6
@@ -239,8 +239,9 @@ def test_targets_of_several_words_keep_their_pairs_in_one_fold(tmp_path):
         task_definitions={"mine": {"template": "own", "target": "noun", "feature": "gender", "labels": ["m", "f"]}},
     )
     write_sentences(sentences, tmp_path / "mine.tsv")
-    folds = assign_folds(Task(read_sentences(tmp_path / "mine.tsv"), ["noun"]), 5, np.random.default_rng(0))
-    assert folds[::2].tolist() == folds[1::2].tolist() and len(set(folds)) == 5
+    task = Task(read_sentences(tmp_path / "mine.tsv"), ["noun"])
+    assert (pd.crosstab([task.sentences.folds, task.contexts], task.labels) == 1).all(axis=None)
+    assert task.sentences.fold_count == 5
 
 
 def test_a_lexicon_saved_from_a_spreadsheet_gives_the_same_sentences(lexicon):
@@ -278,3 +279,4 @@ def test_a_users_template_with_agreement_and_conditions(tmp_path):
     ).all()
     assert set(table.place.str.lower()) == {"hof", "markt", "hier", "dort"}
     assert Counter(zip(table.split, table.condition, strict=True)) == {("train", "early"): 24, ("test", "late"): 9}
+    assert "fold" not in table

@@ -173,11 +173,29 @@ def test_a_treebank_and_a_file_for_behavior_through_the_workflow(tmp_path):
     prefixes = ["The dog", "The man near me", "The " + "z" * 80]
     lines = [json.dumps({"prefix": prefix, "good": "is", "bad": "are"}) for prefix in prefixes]
     (tmp_path / "pairs.jsonl").write_text("\n".join(lines))
+    (tmp_path / "whole.csv").write_text("sentence_good,sentence_bad\nIt is.,It are.\nI am.,I is.\nSo.,So.\n")
+    items = [
+        {
+            "item_number": number,
+            "conditions": [
+                {"condition_name": name, "regions": [{"region_number": 1, "content": f"{noun} {verb}"}]}
+                for name, verb in (("short", "is"), ("long", "is and always will be"))
+            ],
+        }
+        for number, noun in enumerate(["It", "He"], 1)
+    ]
+    predictions = [{"type": "formula", "formula": "(1;%short%) < (1;%long%)"}]
+    suite = {"meta": {"name": "s", "metric": "sum"}, "region_meta": {"1": "all"}, "predictions": predictions}
+    (tmp_path / "suite.json").write_text(json.dumps(suite | {"items": items}))
     study = Study(
         tmp_path,
-        tasks=["number", "pairs"],
+        tasks=["number", "pairs", "whole", "suite"],
         treebanks={"number": treebank(tmp_path, file=content).source},
-        datasets={"pairs": {"file": "pairs.jsonl", "sentence": "prefix", "expected": "good", "foil": "bad"}},
+        datasets={
+            "pairs": {"file": "pairs.jsonl", "sentence": "prefix", "expected": "good", "foil": "bad"},
+            "whole": {"file": "whole.csv"},
+            "suite": {"file": "suite.json"},
+        },
         skip_unreadable=True,
         encoders=["tiny", "vectors"],
         encoder_definitions={
@@ -187,10 +205,20 @@ def test_a_treebank_and_a_file_for_behavior_through_the_workflow(tmp_path):
         classifiers=["linear"],
     )
     tables = ["checks/matches.tsv", "behavior.tsv", "sentences/number.tsv"]
-    assert "left out 3 of its rows" in study.run(*(f"results/{name}" for name in tables))
+    assert "left out 3 of its rows" in study.run(
+        *(f"results/{name}" for name in [*tables, "figures/regions/suite.pdf"])
+    )
     counts, behavior, sentences = (pd.read_csv(study.out / name, sep="\t") for name in tables)
     dropped = counts[counts.outcome == "dropped"]
     assert dropped[["task", "count"]].values.tolist() == [["number", 3], ["pairs", 1]]
     assert "file.conllu, line 1: vectors: " in dropped.example.iloc[0]
     assert sorted(sentences.sentence) == sorted(f"The {word} slept." for word in known)
-    assert behavior.sentences.tolist() == [2, 0]
+    assert behavior.sentences.tolist() == [2, 0, 2, 0, 2, 0] and behavior.unscored[2] == 1
+    # A longer text is the more surprising to any model, if it begins with the shorter.
+    assert pd.read_csv(study.out / "behavior/suite/tiny.tsv", sep="\t").correct.tolist() == [True, True]
+    listed, drawn = (
+        pd.read_csv(study.out / name, sep="\t") for name in ("regions/suite/tiny.tsv", "figures/regions/suite.tsv")
+    )
+    assert drawn.surprisal.tolist() == pytest.approx(
+        listed.groupby("condition", sort=False).surprisal.mean().tolist(), abs=0.002
+    )

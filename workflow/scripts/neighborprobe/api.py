@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neighborprobe.analysis.intervention_tables import list_behavior, list_effects, tabulate_controls, tabulate_effects
+from neighborprobe.analysis.behavior_tables import list_behavior, tabulate_behavior
+from neighborprobe.analysis.intervention_tables import list_effects, tabulate_controls, tabulate_effects
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.saved_probes import SavedProbes
 from neighborprobe.analysis.task import Task
@@ -129,6 +130,7 @@ def load_probe(
 ) -> FittedProbe:
     """One probe of a finished study. What the study has only one of may be left out.
 
+    With cross-validation, run n was tested on fold n modulo their number, and has seen the words of all other folds.
     Unless the study had `keep_probes`, it is trained again from its seed, with a warning if it then answers otherwise.
     """
     wanted = {"encoder": encoder, "layer": layer, "classifier": classifier, "position": position, "run": run}
@@ -145,9 +147,10 @@ def load_predictions(
     position: str | Sequence[str] | None = None,
     run: int | Sequence[int] | None = None,
 ) -> pd.DataFrame:
-    """What each probe of a finished study `predicted` for each test sentence, with the sentence table's columns.
+    """What each probe of a finished study `predicted` for the sentences of its fold, with the table's columns.
 
-    What is left out is not narrowed down. The mean of `correct` in a cell is its accuracy in summary.tsv, over 100.
+    What is left out is not narrowed down. A cell's accuracy in summary.tsv is 100 times the mean, over its sentences,
+    of each one's mean of `correct`.
     """
     wanted = {"encoder": encoder, "layer": layer, "classifier": classifier, "position": position, "run": run}
     return SavedProbes(Results(outdir), task).predictions(wanted)
@@ -157,24 +160,26 @@ def behavior(
     task: str | pd.DataFrame,
     encoder: str | Mapping[str, Any] = "bert",
     *,
+    cross_validate: bool = True,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """Each sentence's `log_odds` of its expected word against its foil.
+    """Each row's `log_odds` of its expected word against its foil, or of its good sentence against the bad one.
 
-    `task` is a table with the columns sentence, expected and foil, or the name of a task. `settings` holds keys of
-    the config, such as `sentences` or `datasets`.
+    `task` is the name of a task, or a table with the columns sentence, expected and foil, or sentence_good and
+    sentence_bad. A suite gives each item's verdicts. `settings` holds keys of the config, such as `sentences` or
+    `datasets`. `cross_validate=False` gives a named task the paper's single split.
     """
     from neighborprobe.interventions.intervene import Experiment
     from neighborprobe.interventions.language_model import LanguageModel
 
-    config = _configure(encoder, device, settings, task)
-    sentences = _task(config, task, {}, None).sentences
-    model = LanguageModel(_local_definition(config), device, config.encoders[0])
-    found = Experiment(model, sentences, config.interventions, config.seed).behavior()
-    for note in found.notes:
-        logger.warning(note)
-    return list_behavior(sentences, found)
+    config = _configure(encoder, device, settings, task, cross_validate=cross_validate)
+    own, (name,) = _task(config, task, {}, None), config.encoders
+    model = LanguageModel(_local_definition(config), device, name)
+    found = Experiment(model, own.sentences, config.interventions, config.seed).behavior()
+    title = task if isinstance(task, str) else "table"
+    tabulate_behavior({title: own}, {(title, name): found})  # for its warnings
+    return list_behavior(own.sentences, found)
 
 
 def intervene(
@@ -186,28 +191,32 @@ def intervene(
     target: str | None = None,
     layers: Sequence[int] | str | None = None,
     per_sentence: bool = False,
+    cross_validate: bool = True,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """The rows of interventions.tsv or, with `per_sentence`, each test sentence's effects.
 
-    A table is read like a dataset. It needs `positions` and, for swaps, the column pair.
+    A table is read like a dataset. It needs `positions` and, for swaps, the column pair. It keeps its own split.
+    A named task is tested in all its folds or, with `cross_validate=False`, on the paper's single split.
     """
     from neighborprobe.interventions.intervene import Experiment
     from neighborprobe.interventions.language_model import LanguageModel
 
     settings = dict(settings or {})
     settings["interventions"] = {**settings.get("interventions", {}), "methods": methods}
-    config = _configure(encoder, device, settings, task, layers)
+    config = _configure(encoder, device, settings, task, layers, cross_validate)
     if not config.interventions.methods or not (isinstance(task, str) or positions):
         raise InputError("Intervening needs at least one method and, for a table, `positions`.")
     own, (name,) = _task(config, task, positions or {}, target), config.encoders
     model = LanguageModel(_local_definition(config), device, name)
     experiment = Experiment(model, own.sentences, config.interventions, config.seed)
-    effects = list(experiment.effects(config.interventions.methods, model.selected_layers))
+    effects = list(experiment.effects(config.interventions.methods, model.layers_at(config.interventions.site)))
     title = task if isinstance(task, str) else "table"
-    tabulate_controls(title, name, [experiment.controls(), *effects])
-    table = tabulate_effects(title, own, name, effects)
+    scores, controls = experiment.behavior(), experiment.controls()
+    tabulate_behavior({title: own}, {(title, name): scores})  # these two are for their warnings
+    tabulate_controls(title, name, [controls, *effects])
+    table = tabulate_effects(title, own, name, effects, scores, [controls, *effects], config.interventions)
     return list_effects(own.sentences, effects) if per_sentence else table
 
 
@@ -260,9 +269,12 @@ def _configure(
     settings: Mapping[str, Any] | None = None,
     task: str | pd.DataFrame | None = None,
     layers: Sequence[int] | str | None = None,
+    cross_validate: bool = True,
 ) -> Config:
     """Return the config that selects just this encoder, and the task if it has a name."""
     settings = dict(settings or {})
+    if not cross_validate:
+        settings["cross_validate"] = False
     name, own = (encoder, {}) if isinstance(encoder, str) else ("encoder", dict(encoder))
     definitions = dict(settings.get("encoder_definitions", {}))
     if own := own | ({} if layers is None else {"layers": layers}):

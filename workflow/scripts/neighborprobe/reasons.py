@@ -16,26 +16,53 @@ class Reason(Enum):
     # Behavior and interventions. Stored effects hold these texts, and a new wording would not find the old one.
     NO_HEAD = "The encoder predicts no word: {cause}."
     NO_BLOCKS = "The model cannot be hooked: it has no chain of blocks that pass on one vector for each token."
-    NEAR_CHANCE = (
-        "The model prefers the expected word in {share:.0%} of {sentences} test sentences{by_label}, "
-        "which is near or below chance, so effects on this task mean little."
-    )
     NO_CONTRAST = "`{method}` is not defined at '{position}' in layer {layer}: training shows no contrast there."
-    NO_MINIMAL_PAIR = "No pair differs in just a probed word's last token, so `whole_preference` is not checked."
+
+    # Why a model is not shown to do a task. A `finding` is such as "prefers the expected word in 52% of 90 ...".
+    NEAR_CHANCE = "The model {finding}, which is near or below chance."
+    TOO_FEW_TO_TELL = "The model {finding}, but there are too few sentences or words to show that it does the task."
+    ONE_ANSWER = "The model {finding}, but its answers do not follow the label ({balanced:.0f}% as a mean over labels)."
+    TASK_WITHOUT_INTERVAL = "Without an interval, it cannot be told whether the model does the task."
+
+    # Why a control was not run
+    NO_SWAP = "No row has both a pair and a log-odds, so `{control}` is not checked."
+    NO_MINIMAL_PAIR = "No pair differs in just a probed word's last token, so `{control}` is not checked."
+    NO_UNCHANGED_WORD = "No sampled pair has an unchanged word to swap, so `{control}` is not checked."
+    NO_EARLIER_WORD = "No sampled pair has a probed word before its first difference, so `{control}` is not checked."
+    MIXED_EMBEDDINGS = "The model's layer 0 already mixes tokens, so `{control}` is not checked."
+    NOTHING_TO_ERASE = "The training rows have fewer than two labels at this word, so `{control}` is not checked."
 
     # Its `fact` is one of the reasons below.
     SOME_ROWS = "{count} of {total} rows {fact}. The first is {first}."
-    UNKNOWN_ANSWER = "have no log-odds, since the tokenizer has no tokens of its own for an answer"
-    SAME_ANSWERS = "have no log-odds, since the tokenizer reads the expected word and the foil as one"
-    SEVERAL_PIECES = "have no log-odds, since an answer has several pieces, and one mask stands for one piece"
-    TOO_LONG = "have no log-odds, since with an answer's pieces the sentence is longer than the model reads"
-    NESTED_ANSWERS = (
-        "have an answer whose pieces begin the other's, so the shorter one always has the higher probability"
+    UNSCORED = "have no {score}, since {cause}"
+    FIRST_TOKEN_DIFFERS = (
+        "have sentences that differ in their first token, which is not scored, since no beginning-of-sequence token "
+        "comes before it"
     )
     NO_PAIR = "are test rows without a pair, so no swap is defined for them"
     EMPTY_POSITION = (
         "are test rows whose '{position}' is empty, so it can be neither changed nor swapped with their pairs"
     )
+    UNALIGNED = (
+        "are neither swapped nor fitted to at '{position}', since that word has another token place in their pairs, "
+        "and this model's vectors hold their place"
+    )
+
+    # Why a row has no score: the `cause` of UNSCORED.
+    UNKNOWN_ANSWER = "the tokenizer has no tokens of its own for an answer"
+    SAME_ANSWERS = "the tokenizer reads the expected word and the foil as one"
+    TOO_LONG = "with an answer's pieces the sentence is longer than the model reads"
+    CUE_AFTER_BLANK = (
+        "the cue is after the blank: a left-to-right model sees the same words in a row that expects the foil"
+    )
+    ONLY_A_PREFIX = (
+        "a masked model needs the whole sentence, and they have no blank (write ___ and the rest of the sentence, or "
+        "give whole sentences as `good` and `bad`)"
+    )
+    SAME_SENTENCES = "the tokenizer reads the good sentence and the bad one as one"
+    UNKNOWN_WORD = "the tokenizer has no token for a word that counts"
+    NOTHING_TO_PREDICT = "a sentence has no token that the model could predict"
+    MASKED_SUITE = "a suite's predictions are about reading from left to right, and a masked model sees later words"
 
     # Intervals over words
     NO_TARGET = "the task names no target word"
@@ -55,12 +82,8 @@ class Reason(Enum):
     EMPTY_SIDE = "one side has no value"
     UNKNOWN_CONDITION = "no test sentence has the condition '{condition}'; there are {conditions}"
     NO_SUCH_CELLS = "no task was {verb} with both as its {factors}{held}"
-    FRAGILE = "the interval includes 0, because unlike p it allows for a kind of word that the test set missed"
 
     # Chance, baselines and the sanity check
-    TOO_FEW_WORDS = "with {words} test words, no p can be under 1/{orders:.0f}"
-    TOO_FEW_WORDS_FOR_HOLM = "{limit}, too large for Holm's correction of {cells:,} cells"
-    WITHIN_GUESSING = "within the range of guessing, which allows for many cells"
     OTHER_MAJORITY = "the commonest training label is another, and scores {accuracy:.1f}"
     UNMATCHED_AT_CHANCE = "there are no matched pairs, so this is not judged; it is within the range of guessing"
     UNMATCHED_OFF_CHANCE = (
@@ -70,7 +93,8 @@ class Reason(Enum):
 
     # Measures and transfer
     MIXED_CONDITIONS = "training and test have different conditions, which folds would mix"
-    TOO_FEW_FAMILIES = "the target words form only {families} sets that share no matched pair"
+    SINGLE_SPLIT = "the task keeps a single split"
+    NO_TRAINING_SENTENCE = "no training sentence has the word"
     PAIRS_MAY_BE_SPLIT = "shared contexts join most target words, so matched pairs may be split"
     CONTROL_IS_IDENTITY = "a random label for each word is the identity task itself"
     NOTHING_TO_MEMORISE = "most target words occur in one context, so there is nothing to memorise"
@@ -81,6 +105,7 @@ class Reason(Enum):
     # Use
     NO_DECIDING_METHOD = "A verdict needs one of these methods: {methods}."
     NOT_LOG_ODDS = "A share and a verdict need effects in log-odds, and these are in {score}."
+    NO_FULL_EFFECT = "The share has no interval, since the model's mean log-odds here are not shown to be above zero."
     CONTROL_FAILED = "A control failed: see checks/interventions.tsv."
 
     def note(self, **details: object) -> str:

@@ -27,7 +27,7 @@ class EncoderKind(NamedTuple):
 class Measure(NamedTuple):
     code: str  # a function like those of analysis/measures.py
     columns: tuple[str, ...]
-    description: str = ""  # of its switch under `analysis`, unless config/analysis.py declares that
+    description: str = ""  # of its switch under `analysis`
 
 
 class FigureKind(NamedTuple):
@@ -55,7 +55,6 @@ ENCODER_KINDS = {
 }
 
 MEASURES = {
-    "folds": Measure("analysis.measures:cross_validate", ("accuracy", "worst_fold", "best_fold")),
     "selectivity": Measure(
         "analysis.measures:selectivity",
         ("task_accuracy", "control_accuracy", "selectivity"),
@@ -103,17 +102,31 @@ FIGURE_KINDS = {
     "use": FigureKind(
         "figures.heatmaps:draw_use",
         "probe accuracy beside the effect of each intervention, by layer and word, for {}.",
-        is_wanted=lambda design, task: "use" in design.tables and task in design.predicting_tasks,
-        tables=("interventions", "use"),
-        encoders=lambda design: design.with_few_members(
-            {name: design.config.encoder_titles[name] for name in design.language_models}
-        ),
+        is_wanted=lambda design, task: "use" in design.tables and task in design.intervened_tasks,
+        tables=("interventions", "use", "behavior"),
+        encoders=lambda design: design.language_model_titles,
+    ),
+    "behavior": FigureKind(
+        "figures.behavior:draw_behavior",
+        "each model's own accuracy in {}, in all and by condition.",
+        is_wanted=lambda design, task: design.language_models and task not in design.config.probed_tasks,
+        tables=("behavior_conditions", "behavior"),
+        encoders=lambda design: design.language_model_titles,
+        needs_probes=False,
+    ),
+    "regions": FigureKind(
+        "figures.regions:draw_regions",
+        "surprisal by region and condition in {}.",
+        is_wanted=lambda design, task: design.language_models and task in design.suite_tasks,
+        tables=("regions",),
+        encoders=lambda design: design.language_model_titles,
+        needs_probes=False,
     ),
     "series": FigureKind(
         "figures.series:draw_series",
         "accuracy, behavior and effect along each series of models, for {}.",
         is_wanted=lambda design, task: design.config.series,
-        tables=("summary", "behavior", "interventions", "members"),
+        tables=("summary", "behavior", "behavior_conditions", "regions", "interventions", "members"),
         needs_probes=False,
     ),
     COMPARISON: FigureKind(

@@ -4,14 +4,15 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from neighborprobe.analysis.chance import chance_range, majority_share
 from neighborprobe.analysis.results import Results
-from neighborprobe.analysis.task import Task
+from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.reasons import Reason
 from neighborprobe.stimuli.families import codes, look_alikes
 from neighborprobe.storage.blanks import BLANK
@@ -98,17 +99,36 @@ def _grade(share: float) -> Severity:
     return "note" if share else "ok"
 
 
+def _sides(task: Task) -> list[tuple[Mask, Mask]]:
+    """Return the training rows and the test rows of each fold. A single split is one fold."""
+    table = task.sentences
+    return [(table.training_rows(fold), table.folds == fold) for fold in range(table.fold_count)]
+
+
+def _seen(values: NDArray[Any], task: Task) -> Mask:
+    """Mark the tested rows whose value is also among the training rows of their fold."""
+    seen, numbers = np.zeros(len(values), dtype=bool), codes(values)
+    for train, test in _sides(task):
+        seen |= test & np.isin(numbers, numbers[train])
+    return seen
+
+
 def _balance(task: Task) -> Iterator[AuditRow]:
-    for split, rows in (("training", ~task.in_test), ("test", task.in_test)):
-        counts = np.bincount(task.labels[rows], minlength=len(task.label_names))
-        shares = counts / counts.sum()
-        detail = f"the {split} set's labels have from {shares.min():.1%} to {shares.max():.1%} of its sentences"
-        if np.count_nonzero(counts) == 1:
-            yield "label balance", "serious", f"the {split} set has only one label"
-        elif counts.min() == 0 or shares.max() - 1 / len(counts) > SERIOUS_IMBALANCE:
+    has_folds = task.sentences.fold_count > 1
+    for split, sets in zip(("training", "test"), zip(*_sides(task), strict=True), strict=True):
+        counts = np.array([np.bincount(task.labels[rows], minlength=len(task.label_names)) for rows in sets])
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        whose = f"in every fold, the {split} set's" if has_folds else f"the {split} set's"
+        detail = f"{whose} labels have from {shares.min():.1%} to {shares.max():.1%} of its sentences"
+        # The folds that make up a training set may each have a sentence to spare.
+        spare = 2 if has_folds and split == "training" else 1
+        if (lone := np.count_nonzero(counts, axis=1) == 1).any():
+            where = f" of fold {lone.argmax()}" if has_folds else ""
+            yield "label balance", "serious", f"the {split} set{where} has only one label"
+        elif counts.min() == 0 or shares.max() - 1 / len(task.label_names) > SERIOUS_IMBALANCE:
             yield "label balance", "serious", detail
         else:
-            yield "label balance", "note" if np.ptp(counts) > 1 else "ok", detail
+            yield "label balance", "note" if np.ptp(counts, axis=1).max() > spare else "ok", detail
 
 
 def _target_words(task: Task, words: list[list[str]]) -> Iterator[AuditRow]:
@@ -131,10 +151,15 @@ def _identity(task: Task, words: list[list[str]]) -> AuditRow:
 
 
 def _number_of_words(task: Task) -> AuditRow:
-    tested = len(set(task.words[task.in_test]))
-    pairs = set(zip(task.labels[task.in_test], task.words[task.in_test], strict=True))
+    rows, folds = task.sentences.tested, task.sentences.fold_count
+    tested = len(set(task.words[rows]))
+    pairs = set(zip(task.labels[rows], task.words[rows], strict=True))
     fewest = min(Counter(label for label, _ in pairs).values())
-    detail = f"the test set has {tested} target words, of {len(set(task.words))} in all, and at least {fewest} a label"
+    if folds > 1:
+        detail = f"the {folds} folds test {tested} target words, and at least {fewest} a label"
+    else:
+        total = len(set(task.words))
+        detail = f"the test set has {tested} target words, of {total} in all, and at least {fewest} a label"
     if tested < TOO_FEW_TEST_WORDS or fewest < TOO_FEW_FOR_A_LABEL:
         return "target words", "serious", detail
     return "target words", "note" if tested < FEW_TEST_WORDS else "ok", detail
@@ -142,8 +167,9 @@ def _number_of_words(task: Task) -> AuditRow:
 
 def _overlap(task: Task) -> Iterator[AuditRow]:
     lemmas = task.sentences.column("target_lemma")
-    if shared := sorted(set(lemmas[task.in_test]) & set(lemmas[~task.in_test])):
-        share = np.isin(lemmas[task.in_test], shared).mean()
+    seen = _seen(lemmas, task)
+    if shared := sorted(set(lemmas[seen])):
+        share = seen[task.sentences.tested].mean()
         yield "overlap", "serious", f"{share:.0%} of test sentences have a target seen in training ({_some(shared)})"
     alike = list(_look_alikes(task))
     yield from alike
@@ -154,21 +180,22 @@ def _overlap(task: Task) -> Iterator[AuditRow]:
 def _look_alikes(task: Task) -> Iterator[AuditRow]:
     """Find the test targets that are not in training themselves, but share their group with one that is."""
     lemmas, groups = task.sentences.column("target_lemma"), task.units
-    train, test = ~task.in_test, task.in_test
-    rows = test & np.isin(groups, groups[train]) & ~np.isin(lemmas, lemmas[train])
+    rows, tested = _seen(groups, task) & ~_seen(lemmas, task), task.sentences.tested.sum()
     if not rows.any():
         return
-    trained = dict(zip(groups[train].tolist(), lemmas[train].tolist(), strict=True))
-    examples = sorted({f"{lemma}/{trained[group]}" for lemma, group in zip(lemmas[rows], groups[rows], strict=True)})
+    examples = set()
+    for train, test in _sides(task):
+        trained = dict(zip(groups[train].tolist(), lemmas[train].tolist(), strict=True))
+        examples |= {f"{lemmas[row]}/{trained[groups[row]]}" for row in np.flatnonzero(rows & test)}
     # Among many words some look alike by chance, so only regular forms raise an alarm.
     family = look_alikes(lemmas.tolist(), only_regular=True)
     families = np.array([family[lemma] for lemma in lemmas.tolist()])
-    regular_share = np.isin(families[rows], families[train]).sum() / test.sum()
+    regular_share = _seen(families, task)[rows].sum() / tested
     yield (
         "overlap",
         "serious" if regular_share > SERIOUS_SHARE else "note",
-        f"{rows.sum():,} of {test.sum():,} test sentences have a target that looks like another form of a training "
-        f"target, or is in its group ({_some(examples)})",
+        f"{rows.sum():,} of {tested:,} test sentences have a target that looks like another form of a training "
+        f"target, or is in its group ({_some(sorted(examples))})",
     )
 
 
@@ -178,13 +205,14 @@ def _duplicates(task: Task) -> Iterator[AuditRow]:
     # Without spaces, all its words have one index, and only their spans differ.
     spans = (task.sentences.column(name) for name in task.sentences.columns if name.endswith("_span"))
     keys = codes(texts, *task.sentences.indices.T, *spans) if task.real_text else texts
-    for split, rows in (("training", keys[~task.in_test]), ("test", keys[task.in_test])):
+    parts = {"training sentences": keys[~task.in_test], "test sentences": keys[task.in_test]}
+    if task.sentences.fold_count > 1:
+        parts = {"sentences": keys}
+    for name, rows in parts.items():
         distinct = len(set(rows))
-        detail = f"{distinct:,} of {len(rows):,} {split} sentences are distinct"
-        yield "duplicates", _grade(1 - distinct / len(rows)), detail
-    trained = set(texts[~task.in_test])
-    seen = sum(text in trained for text in texts[task.in_test])
-    yield "duplicates", _grade(seen / task.in_test.sum()), f"{seen:,} test sentences also occur in training"
+        yield "duplicates", _grade(1 - distinct / len(rows)), f"{distinct:,} of {len(rows):,} {name} are distinct"
+    seen = _seen(texts, task).sum()
+    yield "duplicates", _grade(seen / task.sentences.tested.sum()), f"{seen:,} test sentences also occur in training"
 
 
 def _non_words(probed: Mapping[str, Sequence[str]], task: Task) -> AuditRow:
@@ -200,13 +228,18 @@ def _non_words(probed: Mapping[str, Sequence[str]], task: Task) -> AuditRow:
 
 
 def _missing_words(task: Task) -> Iterator[AuditRow]:
+    sides = [rows for side in _sides(task) for rows in side]
     for position in task.sentences.positions:
-        part = task.at(position)
-        if part is task:
+        has = task.has(position)
+        if has.all():
             continue
-        counts = f"{(~part.in_test).sum():,} training and {part.in_test.sum():,} test sentences"
-        detail = f"only {counts} have a word at '{position}', where chance is {majority_share(part.test_labels):.1f}%"
-        if all(len(set(part.labels[rows])) == len(task.label_names) for rows in (part.in_test, ~part.in_test)):
+        if task.sentences.fold_count > 1:
+            counts = f"{has.sum():,} sentences"
+        else:
+            counts = f"{(has & ~task.in_test).sum():,} training and {(has & task.in_test).sum():,} test sentences"
+        chance = majority_share(task.at(position).test_labels)
+        detail = f"only {counts} have a word at '{position}', where chance is {chance:.1f}%"
+        if all(len(set(task.labels[has & rows])) == len(task.label_names) for rows in sides):
             yield "missing words", "note", detail
         else:
             yield "missing words", "serious", f"{detail}, and a split lacks a label"
@@ -234,15 +267,16 @@ def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Au
         return
     for place, words in neighbours.items():
         own = task.at(place) if place in task.sentences.positions else task
-        if own.in_test.all() or not own.in_test.any():
+        sides = _sides(own)
+        if not all(rows.any() for side in sides for rows in side):
             continue
-        lowest, highest = chance_range(own.test_labels, len(own.label_names))
-        train, test = (
-            Counter(zip(compress(words, rows), own.labels[rows].tolist(), strict=True))
-            for rows in (~own.in_test, own.in_test)
-        )
-        clue, accuracy = "the word", _guessed(train, test, slice(None))
-        affixes = [(_guessed(train, test, part), name) for name, parts in AFFIXES.items() for part in parts]
+        lowest, highest = chance_range(own.test_labels, len(own.label_names), own.test_folds)
+        folds = [
+            [Counter(zip(compress(words, rows), own.labels[rows].tolist(), strict=True)) for rows in side]
+            for side in sides
+        ]
+        clue, accuracy = "the word", _guessed(folds, slice(None))
+        affixes = [(_guessed(folds, part), name) for name, parts in AFFIXES.items() for part in parts]
         best, affix = max(affixes, key=lambda found: found[0])
         if best > max(accuracy, highest) + 1e-9:
             clue, accuracy = f"the {affix} of the word", best
@@ -252,8 +286,13 @@ def _other_words(task: Task, neighbours: Mapping[str, list[str]]) -> Iterator[Au
         yield "other words", "ok" if lowest - 1e-9 <= accuracy <= highest + 1e-9 else "serious", detail
 
 
-def _guessed(train: Counter[tuple[str, int]], test: Counter[tuple[str, int]], part: slice) -> float:
-    """Return the accuracy of giving each word the label that this part of it had most often in training."""
+def _guessed(folds: list[list[Counter[tuple[str, int]]]], part: slice) -> float:
+    """Return the accuracy over all folds. Each has the counts of words with labels in training, and in the test."""
+    return 100 * sum(_guessed_right(train, test, part) for train, test in folds) / sum(t.total() for _, t in folds)
+
+
+def _guessed_right(train: Counter[tuple[str, int]], test: Counter[tuple[str, int]], part: slice) -> int:
+    """Count the test words that have the label which this part of them had most often in training."""
     pairs: Counter[tuple[str, int]] = Counter()
     labels: Counter[int] = Counter()
     for (word, label), count in train.items():
@@ -261,12 +300,11 @@ def _guessed(train: Counter[tuple[str, int]], test: Counter[tuple[str, int]], pa
         labels[label] += count
     guesses = {piece: label for (piece, label), _ in reversed(pairs.most_common())}
     fallback = max(sorted(labels), key=labels.__getitem__)
-    right = sum(count for (word, label), count in test.items() if guesses.get(word[part], fallback) == label)
-    return 100 * right / test.total()
+    return sum(count for (word, label), count in test.items() if guesses.get(word[part], fallback) == label)
 
 
 def _pieces(encoder: str, counts: Mapping[str, int], words: list[list[str]]) -> Iterator[AuditRow]:
-    vocabulary = set().union(*words) - {BLANK}
+    vocabulary = {word for word in set().union(*words) if BLANK not in word}
     split = {word for word in vocabulary if counts.get(word, 1) > 1}
     share, examples = _spread(split, words)
     # Only a note, since a word's pieces are found by their offsets.

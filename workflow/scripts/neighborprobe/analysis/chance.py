@@ -1,26 +1,14 @@
 """What guessing gives, and whether a probe does better. Accuracies are in percent."""
 
-from functools import lru_cache
-from itertools import chain, combinations
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from neighborprobe.analysis.intervals import Floats
-from neighborprobe.analysis.task import Task, UndefinedError
-from neighborprobe.reasons import Reason
-from neighborprobe.stimuli.families import Codes, codes
+from neighborprobe.analysis.intervals import LEVEL, Estimate, Floats, Sample, p_value
+from neighborprobe.stimuli.families import Codes
 
-LEVEL = 0.05
 # Of a control cell that is truly at chance. A run of the paper has about 130 control cells.
 FALSE_ALARM_RATE = 0.001
-PERMUTATIONS = 50_000
-LABELS_AT_ONCE = 1_000_000
-# Two labels are dealt in every possible way up to this number of ways, which covers 20 units.
-MOST_ENUMERATED = 200_000
-# Scores that differ by less are ties.
-ROUNDING = 1e-9
 
 
 def majority_share(test_labels: NDArray[np.str_]) -> float:
@@ -30,23 +18,42 @@ def majority_share(test_labels: NDArray[np.str_]) -> float:
     return 100 * float(np.unique(test_labels, return_counts=True)[1].max()) / len(test_labels)
 
 
-def chance_range(test_labels: NDArray[np.str_], classes: int) -> tuple[float, float]:
-    """Return the accuracies that guessing can give: from the rarest label's share to chance, with sampling error."""
-    total = len(test_labels)
-    shares = np.unique(test_labels, return_counts=True)[1] / total
-    rarest = shares.min() if len(shares) == classes else 0
+def p_above_chance(sample: Sample, accuracy: Estimate) -> float:
+    """Return the p of a cell's accuracy against chance on its own sentences, or NaN if it has no interval.
+
+    It is two-sided, like the interval, and 1 for an accuracy that does not exceed chance.
+    """
+    if np.isnan(accuracy.low):
+        return np.nan
+    chance = majority_share(sample.task.test_labels[sample.rows])
+    # A control cell can exceed chance only by the incomplete matched sets of its folds.
+    return 1.0 if sample.is_fixed or accuracy.value <= chance else p_value(accuracy, chance)
+
+
+def is_above_chance(sample: Sample, accuracy: Estimate) -> bool | None:
+    """Give the verdict on a cell: whether its whole interval over words lies above chance. None if it has none."""
+    p = p_above_chance(sample, accuracy)
+    return None if np.isnan(p) else p < LEVEL
+
+
+def chance_range(test_labels: NDArray[np.str_], classes: int, folds: Codes | None = None) -> tuple[float, float]:
+    """Return the accuracies that guessing can give: from the rarest label's share to chance, with sampling error.
+
+    Each fold has probes of its own, which may all guess their fold's rarest label, or its commonest. Several folds
+    double the variance, as in `Sample.variance_factors`, and so count as half as many trials.
+    """
+    total, rarest, commonest = len(test_labels), 0, 0
+    folds = np.zeros(total, dtype=np.int64) if folds is None else folds
+    for fold in np.unique(folds):
+        sizes = np.unique(test_labels[folds == fold], return_counts=True)[1]
+        rarest += sizes.min() if len(sizes) == classes else 0
+        commonest += sizes.max()
+    trials = total // 2 if len(np.unique(folds)) > 1 else total
     # The quantiles of two binomial distributions.
-    counts = np.arange(total + 1)
-    low = np.argmax(special.bdtr(counts, total, rarest) >= FALSE_ALARM_RATE / 2)
-    high = np.argmax(special.bdtrc(counts, total, shares.max()) <= FALSE_ALARM_RATE / 2)
-    return 100 * float(low) / total, 100 * float(high) / total
-
-
-def p_above_chance(accuracy: float, test_labels: NDArray[np.str_]) -> float:
-    """Return how often a guesser at chance does as well, if the sentences are independent."""
-    total = len(test_labels)
-    right = int(np.ceil(accuracy * total / 100 - 1e-6))
-    return float(special.bdtrc(right - 1, total, majority_share(test_labels) / 100))
+    counts = np.arange(trials + 1)
+    low = np.argmax(special.bdtr(counts, trials, rarest / total) >= FALSE_ALARM_RATE / 2)
+    high = np.argmax(special.bdtrc(counts, trials, commonest / total) <= FALSE_ALARM_RATE / 2)
+    return 100 * float(low) / trials, 100 * float(high) / trials
 
 
 def holm(p_values: Floats) -> Floats:
@@ -55,95 +62,3 @@ def holm(p_values: Floats) -> Floats:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
-
-
-class WordPermutations:
-    """A test of probes' answers. If they owe nothing to a word's label, they score as well with the labels shuffled.
-
-    Near-duplicates with one label count as one word. In an identity task the word is the label, so labels are
-    shuffled among the distinct sentences.
-    """
-
-    def __init__(self, task: Task, seed: int) -> None:
-        self.task, self.seed = task, seed
-        labels = task.labels[task.in_test]
-        self._words = codes(task.units[task.in_test], labels)
-        self._labels = labels[np.unique(self._words, return_index=True)[1]]
-
-    @property
-    def smallest_p(self) -> float:
-        return float(np.exp(-_log_orders(self._labels)))
-
-    @property
-    def limit(self) -> str:
-        """The note that says how small a p these words allow."""
-        return Reason.TOO_FEW_WORDS.note(words=len(self._labels), orders=1 / self.smallest_p)
-
-    def p_value(self, predictions: Codes) -> float:
-        """Return the one-sided p for label numbers of shape (runs, test sentences)."""
-        if not self.task.has_targets:
-            raise UndefinedError(Reason.NO_TARGET.note())
-        if self.smallest_p > LEVEL + 1e-9:
-            raise UndefinedError(self.limit)
-        classes = len(self.task.label_names)
-        votes = np.bincount((self._words * classes + predictions).ravel(), minlength=len(self._labels) * classes)
-        # Every word weighs the same, or always naming the label of the commoner words would pass for knowledge.
-        shares = votes.reshape(-1, classes) / (len(predictions) * np.bincount(self._words)[:, None])
-        return permutation_p(shares, self._labels, PERMUTATIONS, self.seed)
-
-
-def _log_orders(labels: Codes) -> float:
-    """Return the logarithm of the number of distinct ways to deal the labels."""
-    return float(special.gammaln(len(labels) + 1) - special.gammaln(np.bincount(labels) + 1).sum())
-
-
-def permutation_p(scores: Floats, labels: Codes, shuffles: int, seed: int) -> float:
-    """Return how often shuffled labels score as well as the real ones.
-
-    `scores` has the shape (units, classes), and gives what a unit scores under each label. The result is exact where
-    that is cheap. Otherwise it comes from `shuffles`, or is an upper bound if that is below all that they can give.
-    """
-    present, labels = np.unique(labels, return_inverse=True)
-    scores, units = scores[:, present], np.arange(len(labels))
-    observed = scores[units, labels].sum() - ROUNDING
-    if len(present) == 2 and _log_orders(labels) < np.log(MOST_ENUMERATED):
-        rarer = np.bincount(labels).argmin()
-        gains = (scores[:, rarer] - scores[:, 1 - rarer])[_subsets(len(labels), int((labels == rarer).sum()))]
-        return float((scores[:, 1 - rarer].sum() + gains.sum(axis=0) >= observed).mean())
-    if (bound := tail_bound(scores, labels)) < 1 / (shuffles + 1):
-        return bound
-    rng, as_good = np.random.default_rng(seed), 0
-    at_once = max(1, LABELS_AT_ONCE // len(labels))
-    for done in range(0, shuffles, at_once):
-        shuffled = rng.permuted(np.tile(labels, (min(at_once, shuffles - done), 1)), axis=1)
-        as_good += int((scores[units, shuffled].sum(axis=1) >= observed).sum())
-    return (as_good + 1) / (shuffles + 1)
-
-
-@lru_cache(maxsize=4)
-def _subsets(units: int, size: int) -> NDArray[np.intp]:
-    """Return every choice of `size` among the units, in the shape (size, subsets)."""
-    return np.fromiter(chain.from_iterable(combinations(range(units), size)), np.intp).reshape(-1, size).T.copy()
-
-
-def tail_bound(scores: Floats, labels: Codes) -> float:
-    """Return Chernoff's bound on `permutation_p`. Every label must occur.
-
-    The sum over all orders is part of a sum over all labellings, which factors by unit. Any slope and offsets give a
-    true bound, so the search for the lowest need not converge.
-    """
-    # It is slow to import, and most jobs that import this module test nothing.
-    from scipy.optimize import minimize
-
-    own, counts = scores[np.arange(len(labels)), labels], np.bincount(labels)
-
-    def exponent(parameters: Floats) -> tuple[float, Floats]:
-        slope, offsets = parameters[0], parameters[1:]
-        logits = slope * scores + offsets
-        weights = special.softmax(logits, axis=1)
-        value = special.logsumexp(logits, axis=1).sum() - slope * own.sum() - offsets @ counts
-        return value, np.r_[(weights * scores).sum() - own.sum(), weights.sum(axis=0) - counts]
-
-    ranges = [(0, None)] + [(None, None)] * len(counts)
-    lowest = minimize(exponent, np.r_[1, np.log(counts)], jac=True, bounds=ranges, method="L-BFGS-B").fun
-    return float(np.exp(np.clip(lowest - _log_orders(labels), -700, 0)))

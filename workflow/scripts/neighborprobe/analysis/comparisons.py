@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from neighborprobe.analysis.chance import LEVEL, holm
-from neighborprobe.analysis.intervals import Estimate, Floats, Sample, estimate, paired_estimates, with_whole_pairs
+from neighborprobe.analysis.chance import holm
+from neighborprobe.analysis.intervals import LEVEL, TAIL, Estimate, Floats, Sample, estimate, p_value, with_whole_pairs
 from neighborprobe.analysis.task import Mask, Task, UndefinedError
 from neighborprobe.config.comparisons import Levels
 from neighborprobe.reasons import Reason
@@ -30,6 +30,8 @@ EFFECT_RESOLUTION = 0.001
 class Contrast(NamedTuple):
     """First minus second, with its 95% interval and two-sided p. If those are NaN, `note` says why.
 
+    The interval excludes zero exactly when p is under LEVEL.
+
     `words` counts the independent units of both sides together, and `shared_words` those that both have.
     """
 
@@ -43,47 +45,58 @@ class Contrast(NamedTuple):
 
 
 def contrast(first: Sample, second: Sample, same_runs: bool = False) -> Contrast:
-    """Compare two samples, by a t test with cluster-robust errors (CR2) and by Newcombe's interval.
+    """Compare two samples by a t test with cluster-robust errors (CR2). The interval is what it does not reject.
 
     `same_runs` says that run n is the same probe on both sides, as it is in two conditions of one cell.
     """
-    difference, correlation = first.mean - second.mean, None
-    are_probes = first.probes is not None and second.probes is not None
-    if are_probes and first.task is second.task and np.array_equal(first.rows, second.rows):
-        first_estimate, second_estimate, correlation = paired_estimates(first, second)
-    else:
-        first_estimate, second_estimate = estimate(first), estimate(second)
+    difference, estimates = first.mean - second.mean, (estimate(first), estimate(second))
     try:
-        for side in (first_estimate, second_estimate):
+        for side in estimates:
             if np.isnan(side.low):
                 raise UndefinedError(side.note)
         whole_pairs = first.whole_pairs or second.whole_pairs
         units = _joint_units(first.task, first.rows.tobytes(), second.task, second.rows.tobytes(), whole_pairs)
     except UndefinedError as reason:
-        return Contrast(difference, *newcombe(first_estimate, second_estimate, 0), note=str(reason))
-    p, correlation_in_test = units.t_test(first, second, same_runs)
-    return Contrast(
-        difference,
-        *newcombe(first_estimate, second_estimate, correlation_in_test if correlation is None else correlation),
-        p=p,
-        words=len(units.is_shared),
-        shared_words=int(units.is_shared.sum()),
-        note=first_estimate.note or second_estimate.note,
-    )
+        return Contrast(difference, np.nan, np.nan, note=str(reason))
+    if first.is_fixed or second.is_fixed:
+        low, high, p = _against_control(*estimates, first.is_fixed, second.is_fixed)
+    else:
+        low, high, p = units.t_test(first, second, same_runs)
+        if first.is_percent:
+            least_low, least_high, least_p = _ends_of_scale(first.mean, second.mean, units.counts)
+            low, high, p = max(min(low, least_low), -100), min(max(high, least_high), 100), max(p, least_p)
+    words, shared_words = len(units.is_shared), int(units.is_shared.sum())
+    return Contrast(difference, low, high, p, words, shared_words, estimates[0].note or estimates[1].note)
 
 
-def newcombe(first: Estimate, second: Estimate, correlation: float) -> tuple[float, float]:
-    """Return the limits of a difference, from each side's own interval and how the two vary together.
+def _against_control(
+    first: Estimate, second: Estimate, is_first_fixed: bool, is_second_fixed: bool
+) -> tuple[float, float, float]:
+    """Return the limits and p where a side is the same for any words, so that only the other's interval counts."""
+    if is_first_fixed and is_second_fixed:
+        # Both are at chance, so a difference says nothing about the probes.
+        difference = round(first.value - second.value, 9)
+        return min(difference, 0.0), max(difference, 0.0), 1.0
+    if is_second_fixed:
+        return first.low - second.value, first.high - second.value, p_value(first, second.value)
+    return first.value - second.high, first.value - second.low, p_value(second, first.value)
 
-    Differences of resampled means would have no width where both sides are at the ceiling.
+
+def _ends_of_scale(first: float, second: float, counts: Floats) -> tuple[float, float, float]:
+    """Return the narrowest limits and the smallest p that two accuracies over so many units allow.
+
+    Near the ceiling the units hardly vary, and the t test would know nothing of hard words that the test set missed.
+    But even a perfect score on n units shows only an accuracy above LEVEL ** (1 / n). No side is taken to be surely
+    better than that, nor surely worse than the same distance from the floor.
     """
-
-    def joint_margin(first_limit: float, second_limit: float) -> float:
-        a, b = abs(first_limit - first.value), abs(second_limit - second.value)
-        return float(np.sqrt((a - b) ** 2 + 2 * (1 - correlation) * a * b))
-
-    difference = first.value - second.value
-    return difference - joint_margin(first.low, second.high), difference + joint_margin(first.high, second.low)
+    accuracies, best = np.array([first, second]) / 100, LEVEL ** (1 / counts)
+    may_fall, may_rise = np.maximum(accuracies - best, 0), np.maximum(1 - best - accuracies, 0)
+    low = first - second - 100 * max(may_fall[0], may_rise[1])
+    high = first - second + 100 * max(may_rise[0], may_fall[1])
+    # The level at which the limit that is nearer to zero would reach it.
+    worse, better = np.argsort(accuracies)
+    p = max(accuracies[worse] ** counts[better], (1 - accuracies[better]) ** counts[worse])
+    return float(low), float(high), float(p)
 
 
 class _JointUnits:
@@ -98,35 +111,44 @@ class _JointUnits:
         in_first, in_second = self.weights > 0
         self.is_shared = in_first & in_second
         self.strata = [units for units in (self.is_shared, ~in_second, ~in_first) if units.any()]
+        # Kish's effective number of each side's units.
+        self.counts = self.weights.sum(axis=1) / (self.weights**2).sum(axis=1)
 
-    def t_test(self, first: Sample, second: Sample, same_runs: bool) -> tuple[float, float]:
-        """Return the two-sided p of the difference, and the correlation of the two means."""
-        influences = [self._influence(0, first), self._influence(1, second)]
-        means = [first.values.mean(axis=1), second.values.mean(axis=1)]
-        # The variance of the difference has parts from words and from runs, each with its degrees of freedom.
-        of_runs = own_runs = list(map(_variance_between_runs, means, influences))
+    def t_test(self, first: Sample, second: Sample, same_runs: bool) -> tuple[float, float, float]:
+        """Return the limits of the difference, and its two-sided p."""
+        influences = self._influences(0, first), self._influences(1, second)
+        parts = first.parts.mean(axis=1), second.parts.mean(axis=1)
+        # The variance of the difference has terms from words and from runs, each with its degrees of freedom.
         if same_runs:
-            of_runs = [_variance_between_runs(means[0] - means[1], influences[0] - influences[1])]
-        on_first, on_second = (influence.mean(axis=0) for influence in influences)
-        of_words = [(np.sum((on_first - on_second)[units] ** 2), self._freedom(units)) for units in self.strata]
-        parts, freedoms = np.array(of_words + of_runs).T
-        variance = parts.sum()
+            groups = codes(first.run_groups, second.run_groups)
+            of_runs = [_variance_between_runs(parts[0] - parts[1], influences[0] - influences[1], groups)]
+        else:
+            of_runs = list(map(_variance_between_runs, parts, influences, (first.run_groups, second.run_groups)))
+        by_unit = self._influence_on_mean(0, first) - self._influence_on_mean(1, second)
+        factor = max(first.variance_factors[0], second.variance_factors[0])
+        of_words = [(factor * np.sum(by_unit[units] ** 2), self._freedom(units)) for units in self.strata]
+        terms, freedoms = np.array(of_words + of_runs).T
+        variance = terms.sum()
         # Satterthwaite's degrees of freedom.
-        freedom = variance**2 / (parts**2 / freedoms).sum() if variance > 1e-18 else freedoms[: len(of_words)].min()
+        freedom = variance**2 / (terms**2 / freedoms).sum() if variance > 1e-18 else freedoms[: len(of_words)].min()
         error = max(np.sqrt(variance), _resolution(first), _resolution(second))
-        p = 2 * special.stdtr(freedom, -abs(first.mean - second.mean) / error)
+        difference, margin = first.mean - second.mean, float(-special.stdtrit(freedom, TAIL) * error)
+        return difference - margin, difference + margin, float(2 * special.stdtr(freedom, -abs(difference) / error))
 
-        own = np.array([on_first @ on_first + own_runs[0][0], on_second @ on_second + own_runs[1][0]])
-        correlation = (own.sum() - variance) / (2 * np.sqrt(own.prod())) if own.min() > 1e-18 else 0.0
-        return float(p), float(np.clip(correlation, -1, 1))
+    def _influence_on_mean(self, side: int, sample: Sample) -> Floats:
+        """Return how far each unit moves the sample's mean."""
+        return self._by_unit(side, sample.sentence_means[None] - sample.mean)[0]
 
-    def _influence(self, side: int, sample: Sample) -> Floats:
-        """Return how far each unit moves each run's mean: (runs, units). The root undoes its pull on that mean."""
-        runs, sentences = sample.values.shape
-        if sample.is_fixed:
-            return np.zeros((runs, len(self.is_shared)))
-        totals = (self.membership[side] @ (sample.values - sample.values.mean(axis=1, keepdims=True)).T).T
-        return np.asarray(totals / sentences / np.sqrt(1 - self.weights[side]))
+    def _influences(self, side: int, sample: Sample) -> Floats:
+        """Return how far each unit moves each run's part of the mean: (runs, units)."""
+        weights = sample.shares.sum(axis=1, keepdims=True)
+        run_means = sample.parts.sum(axis=1, keepdims=True) / np.where(weights > 0, weights, 1)
+        return self._by_unit(side, sample.parts - run_means * sample.shares)
+
+    def _by_unit(self, side: int, deviations: Floats) -> Floats:
+        """Add up deviations from a mean, from (runs, sentences) to (runs, units). The root undoes a unit's own pull."""
+        totals = (self.membership[side] @ deviations.T).T
+        return np.asarray(totals / deviations.shape[1] / np.sqrt(1 - self.weights[side]))
 
     def _freedom(self, units: Mask) -> float:
         """Return Kish's effective number of these units, less their part in the mean that was estimated."""
@@ -137,17 +159,22 @@ class _JointUnits:
 
 def _resolution(sample: Sample) -> float:
     """No standard error is taken to be smaller than this, so values that never vary still give a finite t."""
-    return 100 / sample.values.size if sample.is_percent else EFFECT_RESOLUTION
+    return 100 / int(sample.answered.sum()) if sample.is_percent else EFFECT_RESOLUTION
 
 
-def _variance_between_runs(means: Floats, influences: Floats) -> tuple[float, float]:
+def _variance_between_runs(parts: Floats, influences: Floats, groups: Codes) -> tuple[float, float]:
     """Return the variance that the runs add to a mean, and its degrees of freedom.
 
-    Runs also differ word by word. That part is already in the variance over words, and is taken out here.
+    `parts` add up to the mean. A run is compared with the others of its group, which were tested on the same sentences.
+    Runs also differ word by word. That is already in the variance over words, and is taken out here.
     """
-    if (runs := len(means)) == 1:
-        return 0.0, 1.0
-    return max(float(means.var(ddof=1) - influences.var(axis=0, ddof=1).sum()), 0.0) / runs, runs - 1.0
+    variance, freedom = 0.0, 0
+    for group in np.unique(groups):
+        own = groups == group
+        if (runs := int(own.sum())) > 1:
+            variance += runs * float(parts[own].var(ddof=1) - influences[own].var(axis=0, ddof=1).sum())
+            freedom += runs - 1
+    return max(variance, 0.0), max(freedom, 1)
 
 
 # A table has many rows with the same sentences.
@@ -157,7 +184,7 @@ def _joint_units(first: Task, first_rows: bytes, second: Task, second_rows: byte
     units, pairs, labels, lemmas, texts = [], [], [], [], []
     for task, marked in ((first, first_rows), (second, second_rows)):
         side = int(task is not first)
-        rows = np.flatnonzero(task.in_test)[np.frombuffer(marked, dtype=bool)]
+        rows = np.flatnonzero(task.tested)[np.frombuffer(marked, dtype=bool)]
         units += [f"{side} {unit}" for unit in task.units[rows]]
         pairs += [f"{side} {pair}" for pair in task.matched_sets[rows]]
         labels += task.labels[rows].tolist()
@@ -177,11 +204,16 @@ def _joint_units(first: Task, first_rows: bytes, second: Task, second_rows: byte
 
 
 def tabulate_comparisons(
-    comparisons: Iterable[Levels], tasks: Mapping[str, Task], cells: Collection[Any], sample: Callable[[Any], Sample]
+    comparisons: Iterable[Levels],
+    tasks: Mapping[str, Task],
+    cells: Collection[Any],
+    sample: Callable[[Any], Sample],
+    counts_unscored: bool = False,
 ) -> pd.DataFrame:
     """Tabulate first minus second, wherever two cells have the named values and differ in nothing else.
 
     `cells` are named tuples of one type, which has the key `task`. `sample` gives the values of a cell.
+    `counts_unscored` adds the column `unscored`: the test sentences that a row leaves out for lack of a value.
     """
     keys = next(iter(cells))._fields
     rows, compared = [], set()
@@ -200,8 +232,9 @@ def tabulate_comparisons(
             reason = _why_no_cells(levels, factors, tasks, verb="probed" if "classifier" in keys else "scored")
             logger.warning(f"The comparison of {first} with {second} has no result: {reason}.")
             rows.append(named | {"note": reason})
-    columns = ["factor", "first", "second", *keys, *RESULTS, "condition", "first_value", "second_value", *COUNTS]
-    table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(COUNTS, "Int64"))
+    counts = [*COUNTS, "unscored"] if counts_unscored else COUNTS
+    columns = ["factor", "first", "second", *keys, *RESULTS, "condition", "first_value", "second_value", *counts]
+    table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(counts, "Int64"))
     tested = table.p.notna()
     table.loc[tested, "p_holm"] = holm(table.p[tested].to_numpy(dtype=float))
     return table
@@ -241,14 +274,16 @@ def _compare(cells: tuple[Any, Any], conditions: tuple[Any, ...], sample: Callab
     row: dict[str, Any] = {key: _both(*values) for key, *values in zip(cells[0]._fields, *cells, strict=True)}
     row["condition"] = _both(*conditions)
     row |= {"first_sentences": int(first.rows.sum()), "second_sentences": int(second.rows.sum())}
+    unscored = [
+        int((~side.rows if condition is None else ~side.rows & side.task.tested_conditions[condition]).sum())
+        for side, condition in zip((first, second), conditions, strict=True)
+    ]
+    row["unscored"] = unscored[0] if same_sentences else sum(unscored)
     if not (first.rows.any() and second.rows.any()):
         reason = Reason.NO_SHARED_SENTENCE if same_sentences else Reason.EMPTY_SIDE
         return row | {"note": reason.note()}
 
     found = contrast(first, second, same_runs=cells[0] == cells[1])
-    notes = [found.note] if found.note else []
-    if found.p < LEVEL and found.low <= 0 <= found.high:
-        notes.append(Reason.FRAGILE.note())
     return row | {
         "first_value": first.mean,
         "second_value": second.mean,
@@ -258,7 +293,7 @@ def _compare(cells: tuple[Any, Any], conditions: tuple[Any, ...], sample: Callab
         "p": found.p,
         "words": found.words,
         "shared_words": found.shared_words,
-        "note": "; ".join(notes) or None,
+        "note": found.note,
     }
 
 

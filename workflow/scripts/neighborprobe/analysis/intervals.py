@@ -4,6 +4,8 @@ The interval is a Bayesian bootstrap with one more unit, which the test set miss
 units at hand, so ten that are all right would prove an accuracy of 100%. Here the unseen unit, at either end of the
 scale, gets its random weight like the others. For equal units that are wholly right or wholly wrong, this gives the
 mid-p binomial interval.
+
+With cross-validation each word is also trained on, which makes the mean vary more: see `Sample.variance_factors`.
 """
 
 from collections.abc import Hashable, Sequence
@@ -20,14 +22,18 @@ from neighborprobe.analysis.task import Mask, Task, UndefinedError
 from neighborprobe.reasons import Reason
 from neighborprobe.stimuli.families import Codes, codes, join_partners
 from neighborprobe.storage.files import derive_seed
+from neighborprobe.storage.runs import NO_ANSWER
 
 Floats = NDArray[np.float64]
 
-TAIL = 0.025
+LEVEL = 0.05
+TAIL = LEVEL / 2
 RESAMPLES = 4000
 # For units that come by the hundred, as contexts do. Their intervals are narrow, and so is the resampling error.
 CONTEXT_RESAMPLES, MANY_UNITS = 1000, 500
 RUN_RESAMPLES = 10_000
+# Accuracies that differ by less are equal.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +42,14 @@ class Sample:
 
     Attributes:
         rows: Which of the task's test sentences have a value.
-        values: The values, of shape (runs, those sentences). A model's own scores are one run.
+        values: The values, of shape (runs, those sentences), with NaN where a run was not tested on a sentence.
+            A model's own scores are one run.
         seed: Draws the units. All samples of a task have the same, so that their differences are paired.
         is_percent: Whether the values lie between 0 and 100. Otherwise their scale has no known ends.
         whole_pairs: Whether the sentences of a matched pair are resampled together.
         probes: Names the probes that gave the values, and draws their runs.
         predictions: Those probes' answers as label numbers, in the shape of `values`.
+        is_fitted: Whether each sentence's value comes from something that was fitted on the other folds.
     """
 
     task: Task
@@ -52,10 +60,53 @@ class Sample:
     whole_pairs: bool
     probes: Hashable = None
     predictions: Codes | None = None
+    is_fitted: bool = False
 
-    @property
+    @cached_property
+    def answered(self) -> Mask:
+        """Mark the `values` that exist."""
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each value's share in its sentence's mean, in the shape of `values`."""
+        return np.asarray(self.answered / self.answered.sum(axis=0))
+
+    @cached_property
+    def parts(self) -> Floats:
+        """What each value adds to its sentence's mean, in the shape of `values`."""
+        return np.asarray(np.where(self.answered, self.values, 0) * self.shares)
+
+    @cached_property
+    def sentence_means(self) -> Floats:
+        """Each sentence's mean over the runs that were tested on it."""
+        return np.asarray(self.values.sum(axis=0, where=self.answered) / self.answered.sum(axis=0))
+
+    @cached_property
     def mean(self) -> float:
-        return float(self.values.mean()) if self.values.size else np.nan
+        """The mean in which every sentence counts alike, however many runs its fold has."""
+        return float(self.sentence_means.mean()) if self.values.size else np.nan
+
+    @cached_property
+    def run_groups(self) -> Codes:
+        """Number the runs alike that were tested on the same sentences, as those of one fold are."""
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(run.tobytes(), len(numbers)) for run in self.answered])
+
+    @cached_property
+    def variance_factors(self) -> Floats:
+        """How many times the variance of independent folds to allow for, below the mean and above it.
+
+        Two words in different folds each train the other's probe. If they are alike by accident, they help or harm
+        each other, so the accident counts twice, and the variance is up to twice as large. A fold that is only trained
+        on adds nothing. Towards the ceiling such accidents decide fewer answers, and the unseen unit lowers the lower
+        limit anyway. So above an accuracy p of one half, that limit's factor falls as 1 + 4p(1 - p).
+        """
+        if not self.is_fitted or self.task.fold_count == 1:
+            return np.ones(2)
+        tested_share = (len(np.unique(self.task.test_folds[self.rows])) - 1) / (self.task.fold_count - 1)
+        accuracy = max(self.mean / 100, 0.5) if self.is_percent else 0.5
+        return np.asarray(1 + tested_share * np.array([4 * accuracy * (1 - accuracy), 1]))
 
     def within(self, rows: Mask) -> "Sample":
         """Keep the values of only those test sentences that are marked."""
@@ -76,13 +127,14 @@ class Sample:
         """
         if self.predictions is None or self.why_no_interval:
             return False
-        task, predictions = self.task, self.predictions
-        tested, classes = np.flatnonzero(task.in_test)[self.rows], len(task.label_names)
-        _, first_of_set, sets = np.unique(task.pairs[tested], return_index=True, return_inverse=True)
+        task, predictions, folds = self.task, self.predictions, self.task.test_folds[self.rows]
+        tested, classes = np.flatnonzero(task.tested)[self.rows], len(task.label_names)
+        sets = task.pairs[tested] * task.fold_count + folds
+        _, first_of_set, sets = np.unique(sets, return_index=True, return_inverse=True)
         _, cells, counts = np.unique(sets * classes + task.labels[tested], return_inverse=True, return_counts=True)
         has_labels_equally = counts[cells] * classes == np.bincount(sets)[sets]
-        # A test set whose size is no multiple of the number of labels ends in an incomplete set.
-        is_matched = has_labels_equally.any() and (~has_labels_equally).sum() < classes
+        # A fold whose size is no multiple of the number of labels ends in an incomplete set.
+        is_matched = has_labels_equally.any() and (np.bincount(folds[~has_labels_equally]) < classes).all()
         return bool(is_matched and (predictions == predictions[:, first_of_set[sets]]).all())
 
 
@@ -96,9 +148,22 @@ class Estimate(NamedTuple):
 
 
 def probe_sample(task: Task, rows: Mask, predictions: Codes, seed: int, probes: Hashable) -> Sample:
-    """Score probes' answers in percent. `predictions` are label numbers, of shape (runs, the marked sentences)."""
-    values = 100.0 * (predictions == task.labels[task.in_test][rows])
-    return Sample(task, rows, values, seed, is_percent=True, whole_pairs=False, probes=probes, predictions=predictions)
+    """Score probes' answers in percent.
+
+    `predictions` are label numbers or NO_ANSWER, of shape (runs, the marked sentences). Some run answers each of those.
+    """
+    values = np.where(predictions == NO_ANSWER, np.nan, 100.0 * (predictions == task.labels[task.tested][rows]))
+    return Sample(
+        task,
+        rows,
+        values,
+        seed,
+        is_percent=True,
+        whole_pairs=False,
+        probes=probes,
+        predictions=predictions,
+        is_fitted=True,
+    )
 
 
 def behavior_sample(task: Task, log_odds: NDArray[np.floating], seed: int) -> Sample:
@@ -108,10 +173,14 @@ def behavior_sample(task: Task, log_odds: NDArray[np.floating], seed: int) -> Sa
     return Sample(task, rows, values, seed, is_percent=True, whole_pairs=names_pairs)
 
 
-def effect_sample(task: Task, effects: NDArray[np.floating], seed: int) -> Sample:
-    """Take an intervention's effects, of which `effects` has one, or NaN, for every test sentence."""
+def effect_sample(task: Task, effects: NDArray[np.floating], seed: int, is_fitted: bool = False) -> Sample:
+    """Take an intervention's effects, of which `effects` has one, or NaN, for every test sentence.
+
+    `is_fitted` says that the intervention's direction or eraser was fitted on the sentences of the other folds.
+    """
     rows = ~np.isnan(effects)
-    return Sample(task, rows, effects[None, rows].astype(float), seed, is_percent=False, whole_pairs=True)
+    values = effects[None, rows].astype(float)
+    return Sample(task, rows, values, seed, is_percent=False, whole_pairs=True, is_fitted=is_fitted)
 
 
 def estimate(sample: Sample) -> Estimate:
@@ -121,38 +190,49 @@ def estimate(sample: Sample) -> Estimate:
     except UndefinedError as reason:
         return Estimate(sample.mean, np.nan, np.nan, str(reason))
     if sample.is_fixed:
-        by_run = sample.values.mean(axis=1)
-        return Estimate(sample.mean, float(by_run.min()), float(by_run.max()))
+        # The runs of a fold differ only in an incomplete set.
+        by_run = pd.Series(sample.parts.mean(axis=1)).groupby(sample.run_groups).agg(["min", "max", "size"])
+        low, high = (round(float(by_run[end] @ by_run["size"]), 9) for end in ("min", "max"))
+        return Estimate(sample.mean, low, high)
     return bootstrap.estimate(sample, bootstrap.draw_means(sample, derive_seed(sample.probes)))
 
 
-def paired_estimates(first: Sample, second: Sample) -> tuple[Estimate, Estimate, float]:
-    """Estimate two sets of probes on the same sentences, and return how their means are correlated too."""
-    if first.why_no_interval or first.is_fixed or second.is_fixed:
-        # Nothing is known of how they vary together, and this gives their difference the widest interval.
-        return estimate(first), estimate(second), -1.0
-    bootstrap, seed = _bootstrap_of(first), derive_seed(first.probes, second.probes)
-    first_means, second_means = bootstrap.draw_means(first, seed), bootstrap.draw_means(second, seed + 1)
-    varies = first_means.std() * second_means.std() > 1e-9
-    correlation = float(np.corrcoef(first_means, second_means)[0, 1]) if varies else 0.0
-    return bootstrap.estimate(first, first_means), bootstrap.estimate(second, second_means), correlation
+def p_value(accuracy: Estimate, supposed: float) -> float:
+    """Return the two-sided p that an accuracy is the `supposed` one. It is under LEVEL just outside the interval.
+
+    Resamples cannot give a p as small as a correction for hundreds of cells asks. So this is the binomial
+    likelihood-ratio test, for the number of trials that gives the interval's own limit.
+    """
+    if abs(accuracy.value - supposed) < ROUNDING:
+        return 1.0
+    limit = accuracy.low if supposed < accuracy.value else accuracy.high
+    found, others = accuracy.value / 100, np.array([supposed, limit]) / 100
+    to_supposed, to_limit = special.rel_entr(found, others) + special.rel_entr(1 - found, 1 - others)
+    return float(2 * special.ndtr(special.ndtri(TAIL) * np.sqrt(max(to_supposed, 0) / max(to_limit, ROUNDING))))
 
 
-def interval_over_runs(accuracies: Sequence[float], seed: int) -> tuple[float, float]:
-    """Return the paper's interval: a percentile bootstrap of the runs alone. One run gives it no width."""
+def interval_over_runs(
+    accuracies: Sequence[float], seed: int, weights: Sequence[float] | None = None
+) -> tuple[float, float]:
+    """Return the paper's interval: a percentile bootstrap of the runs alone. One run gives it no width.
+
+    `weights` say how much each run counts in the accuracy, if they do not count alike.
+    """
+    if not len(accuracies):
+        return np.nan, np.nan
     if len(set(accuracies)) == 1 or np.isnan(accuracies[0]):
         return accuracies[0], accuracies[0]
-    # It takes a second to import, and most jobs need nothing else of it.
-    from scipy.stats import bootstrap
-
-    rng = np.random.default_rng(seed)
-    result = bootstrap((accuracies,), np.mean, n_resamples=RUN_RESAMPLES, batch=1000, method="percentile", rng=rng)
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+    values = np.array(accuracies)
+    own_weights = np.ones(len(values)) if weights is None else np.array(weights)
+    drawn = np.random.default_rng(seed).integers(len(values), size=(RUN_RESAMPLES, len(values)))
+    means = (values * own_weights)[drawn].sum(axis=1) / own_weights[drawn].sum(axis=1)
+    low, high = np.quantile(means, [TAIL, 1 - TAIL])
+    return float(low), float(high)
 
 
 def why_no_interval(task: Task, rows: Mask | None = None) -> str | None:
     """Say why probes get no interval over words on these test sentences, by default all. None if they do get one."""
-    tested = np.flatnonzero(task.in_test)
+    tested = np.flatnonzero(task.tested)
     if rows is not None:
         tested = tested[rows]
     if not len(tested):
@@ -193,18 +273,38 @@ class _Bootstrap:
         # Kish's effective number of units, which is lower where a few have most of the sentences.
         self.count = float(self.sizes.sum() ** 2 / (self.sizes**2).sum())
         resamples = CONTEXT_RESAMPLES if len(self.sizes) > MANY_UNITS else RESAMPLES
-        weights = np.random.default_rng(seed).exponential(size=(len(self.sizes), resamples))
-        self.weights = weights / (self.sizes @ weights)
+        self.seed, self.resamples = seed, resamples
         # Evenly spaced quantiles, once for each end of the scale, so that the ceiling has no resampling error.
         quantiles = (np.arange(resamples // 2) + 0.5) / (resamples // 2)
         self.unseen_weights = np.repeat(special.betaincinv(1, self.count, quantiles), 2)
 
+    @cached_property
+    def weights(self) -> Floats:
+        """The weight of each unit's sentences in each resample: (units, resamples)."""
+        weights = np.random.default_rng(self.seed).exponential(size=(len(self.sizes), self.resamples))
+        return np.asarray(weights / (self.sizes @ weights))
+
+    def _draw_pooled_means(self, sample: Sample) -> Floats:
+        """Draw the means of one run without a weight for each unit, since a benchmark has tens of thousands of pairs.
+
+        Units with the same size and total count only by the sum of their weights, and a sum of exponentials is a gamma.
+        """
+        totals = (sample.parts @ self.membership)[0]
+        (sizes, totals), counts = np.unique([self.sizes, totals], axis=1, return_counts=True)
+        weights = np.random.default_rng(self.seed).gamma(counts[:, None], size=(len(counts), self.resamples))
+        return np.asarray(totals @ weights / (sizes @ weights))
+
     def draw_means(self, sample: Sample, run_seed: int) -> Floats:
-        """Return the sample's mean in each resample of its runs and of the units at hand."""
-        means = (sample.values @ self.membership) @ self.weights
-        runs, resamples = means.shape
-        drawn = np.random.default_rng(run_seed).multinomial(runs, np.full(runs, 1 / runs), resamples)
-        return np.asarray((means * drawn.T).sum(axis=0) / runs)
+        """Return the sample's mean in each resample of the units at hand, and of each fold's runs."""
+        if sample.is_percent and sample.predictions is None and not sample.task.has_targets:
+            return self._draw_pooled_means(sample)
+        parts = (sample.parts @ self.membership) @ self.weights
+        rng, means = np.random.default_rng(run_seed), np.zeros(parts.shape[1])
+        for group in np.unique(sample.run_groups):
+            own = parts[sample.run_groups == group]
+            drawn = rng.multinomial(len(own), np.full(len(own), 1 / len(own)), len(means))
+            means += (own * drawn.T).sum(axis=0)
+        return means
 
     def estimate(self, sample: Sample, means: Floats) -> Estimate:
         """Add the unseen unit to the `means` that were drawn, and take their quantiles."""
@@ -212,15 +312,18 @@ class _Bootstrap:
             lowest, highest, widening = 0.0, 100.0, 1.0
         else:
             # The extreme units stand in for the ends of the scale.
-            by_unit = sample.values.mean(axis=0) @ self.membership / self.sizes
+            by_unit = sample.sentence_means @ self.membership / self.sizes
             lowest, highest, widening = by_unit.min(), by_unit.max(), self._student_widening()
         ends = np.where(np.arange(len(means)) % 2, highest, lowest)
         draws = means + self.unseen_weights * (ends - means)
-        margins = widening * (np.quantile(draws, [TAIL, 1 - TAIL]) - sample.values[:, self.members].mean())
+        margins = np.quantile(draws, [TAIL, 1 - TAIL]) - sample.sentence_means[self.members].mean()
+        margins *= widening * np.sqrt(sample.variance_factors)
         # Where a sentence counts for both words of its pair, each word moves twice its share of the mean.
         limits = sample.mean + margins * len(self.members) / sample.values.shape[1]
         low, high = np.clip(limits, 0, 100).round(9) if sample.is_percent else limits
-        note = None if sample.task.has_targets else Reason.OVER_PAIRS.note()
+        # Whole sentences and suites have no words that one would expect as the units.
+        is_as_expected = sample.task.has_targets or sample.task.sentences.scored in ("sentences", "regions")
+        note = None if is_as_expected else Reason.OVER_PAIRS.note()
         return Estimate(sample.mean, float(low), float(high), note)
 
     def _student_widening(self) -> float:
@@ -239,7 +342,7 @@ def _bootstrap_of(sample: Sample) -> _Bootstrap:
     bootstrap = _resample_units(sample.task, sample.rows.tobytes(), sample.whole_pairs, sample.seed)
     if len(bootstrap.sizes) == 1:
         raise UndefinedError(Reason.ONE_UNIT.note())
-    if not np.isfinite(sample.values).all():
+    if np.isinf(sample.values).any():
         raise UndefinedError(Reason.NOT_FINITE.note())
     return bootstrap
 
@@ -247,7 +350,7 @@ def _bootstrap_of(sample: Sample) -> _Bootstrap:
 # A table has many cells with the same sentences.
 @lru_cache(maxsize=64)
 def _resample_units(task: Task, rows: bytes, whole_pairs: bool, seed: int) -> _Bootstrap:
-    tested = np.flatnonzero(task.in_test)[np.frombuffer(rows, dtype=bool)]
+    tested = np.flatnonzero(task.tested)[np.frombuffer(rows, dtype=bool)]
     members, units = np.arange(len(tested)), codes(task.units[tested])
     if whole_pairs:
         members, units = with_whole_pairs(units, codes(task.matched_sets[tested]), task.labels[tested])

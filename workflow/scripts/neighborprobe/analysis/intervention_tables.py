@@ -1,15 +1,17 @@
-"""The tables of a model's own behavior, of the effects of interventions, and of what the model uses."""
+"""The tables of the effects of interventions, and of what a model uses."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from neighborprobe.analysis.chance import majority_share
+from neighborprobe.analysis.behavior_tables import judge_behavior, notes_on_interval
 from neighborprobe.analysis.comparisons import tabulate_comparisons
-from neighborprobe.analysis.intervals import Estimate, behavior_sample, effect_sample, estimate
+from neighborprobe.analysis.intervals import Estimate, Sample, effect_sample, estimate
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.comparisons import Levels
 from neighborprobe.config.interventions import METHODS, Interventions, deciding_methods
@@ -20,22 +22,20 @@ from neighborprobe.storage.sentences import Sentences
 
 logger = logging.getLogger(__name__)
 
-# By task and encoder.
-Behaviors = Mapping[tuple[str, str], Behavior]
-
-BEHAVIOR_COLUMNS = ["sentences", "accuracy", "ci_low", "ci_high", "log_odds", "unscored", "note"]
 EFFECT_COLUMNS = [
-    *("sentences", "effect", "ci_low", "ci_high", "flipped"),
-    *("log_odds", "accuracy_before", "accuracy_after", "note"),
+    *("sentences", "effect", "ci_low", "ci_high", "flipped", "log_odds", "accuracy_before", "accuracy_after"),
+    *("share", "share_ci_low", "share_ci_high", "verdict", "unaligned", "same_as", "note", "unscored"),
 ]
+USE_COLUMNS = [
+    *("classifier", "accuracy", "readable", "method", "effect", "share", "share_ci_low", "share_ci_high"),
+    *("verdict", "used", "unaligned", "same_as", "note", "unscored"),
+]
+USED, UNUSED, UNDECIDED, CANNOT_MATTER = "used", "unused", "undecided", "cannot_matter"
 ERASURES = tuple(name for name, method in METHODS.items() if not method.swaps)
 # Of a full effect. With enough sentences any trace is significant, so an effect must also have this size.
 SMALLEST_SHARE = 0.1
-
-
-class BehaviorCell(NamedTuple):
-    task: str
-    encoder: str
+# The search for a limit of a share's interval ends at a step of this size, or fails after so many steps.
+SHARE_TOLERANCE, MOST_STEPS = 1e-4, 200
 
 
 class EffectCell(NamedTuple):
@@ -46,75 +46,12 @@ class EffectCell(NamedTuple):
     method: str
 
 
-# Behavior
-
-
-def list_behavior(sentences: Sentences, behavior: Behavior) -> pd.DataFrame:
-    """Return a row for each sentence. `log_odds` is empty where the model cannot be asked."""
-    columns = sentences.columns | {"sentence": sentences.texts, "log_odds": behavior.log_odds}
-    names = ["split", "sentence", "expected", "foil", "log_odds", "label", "condition"]
-    return pd.DataFrame({name: columns[name] for name in names if name in columns})
-
-
-def tabulate_behavior(tasks: Mapping[str, Task], records: Behaviors) -> pd.DataFrame:
-    """Tabulate how often each model prefers the expected word in each task, and warn of the records' notes."""
-    rows = []
-    for (name, encoder), record in records.items():
-        for note in record.notes:
-            logger.warning(f"{name}, {encoder}: {note}")
-        log_odds = record.log_odds[tasks[name].in_test]
-        row = _behavior_row(name, tasks[name], log_odds, len(log_odds), record.notes)
-        rows.append({"task": name, "encoder": encoder} | row)
-    return pd.DataFrame(rows, columns=["task", "encoder", *BEHAVIOR_COLUMNS])
-
-
-def behavior_by_condition(tasks: Mapping[str, Task], records: Behaviors) -> pd.DataFrame:
-    """Tabulate the same for each condition. The records' notes are repeated only where they explain an empty row."""
-    rows = []
-    for (name, encoder), record in records.items():
-        for condition, in_condition in tasks[name].tested_conditions.items():
-            log_odds = np.where(in_condition, record.log_odds[tasks[name].in_test], np.nan)
-            notes = record.notes if np.isnan(log_odds).all() else []
-            row = _behavior_row(name, tasks[name], log_odds, int(in_condition.sum()), notes)
-            rows.append({"task": name, "encoder": encoder, "condition": condition} | row)
-    return pd.DataFrame(rows, columns=["task", "encoder", "condition", *BEHAVIOR_COLUMNS])
-
-
-def _behavior_row(name: str, task: Task, log_odds: Values, asked: int, notes: list[str]) -> dict[str, Any]:
-    """Score the test sentences whose `log_odds` are not NaN. The model was `asked` so many."""
-    sample = behavior_sample(task, log_odds, derive_seed(name))
-    scored = log_odds[sample.rows].astype(float)
-    row = {"sentences": len(scored), "unscored": asked - len(scored)}
-    if not len(scored):
-        return row | {"note": " ".join(notes)}
-    accuracy = estimate(sample)
-    return row | {
-        "accuracy": 100 * (scored > 0).mean(),
-        "ci_low": accuracy.low,
-        "ci_high": accuracy.high,
-        "log_odds": scored.mean(),
-        "note": " ".join([*notes, *_notes_on_interval(accuracy)]),
-    }
-
-
-def _notes_on_interval(found: Estimate) -> list[str]:
-    return [f"Interval: {found.note}."] if found.note else []
-
-
-def compare_behavior(comparisons: Iterable[Levels], tasks: Mapping[str, Task], records: Behaviors) -> pd.DataFrame:
-    samples = {}
-    for (name, encoder), record in records.items():
-        log_odds = record.log_odds[tasks[name].in_test]
-        samples[BehaviorCell(name, encoder)] = behavior_sample(tasks[name], log_odds, derive_seed(name))
-    return tabulate_comparisons(comparisons, tasks, samples, samples.__getitem__)
-
-
 # Effects
 
 
 def list_effects(sentences: Sentences, records: Iterable[Effects]) -> pd.DataFrame:
-    """Return a row for each test sentence, layer, position and method. `row` counts the sentence table's from 0."""
-    rows = np.flatnonzero(sentences.column("split") == "test")
+    """Return a row for each tested sentence, layer, position and method. `row` counts the sentence table's from 0."""
+    rows = np.flatnonzero(sentences.tested)
     test = pd.DataFrame({"row": rows, "sentence": np.array(sentences.texts)[rows]})
     parts = [
         test.assign(layer=record.layer, position=position, method=record.method, log_odds=record.before, effect=effect)
@@ -124,13 +61,32 @@ def list_effects(sentences: Sentences, records: Iterable[Effects]) -> pd.DataFra
     return pd.concat(parts, ignore_index=True)
 
 
-def tabulate_effects(name: str, task: Task, encoder: str, records: Iterable[Effects]) -> pd.DataFrame:
-    """Return a row for each layer, position and method. `log_odds` is the mean before the intervention."""
-    rows, warned = [], set()
+def tabulate_effects(
+    name: str,
+    task: Task,
+    encoder: str,
+    records: Iterable[Effects],
+    behavior: Behavior,
+    controls: Iterable[Controls | Effects],
+    settings: Interventions,
+) -> pd.DataFrame:
+    """Return a row for each layer, position and method, with its share of a full effect and its verdict.
+
+    `behavior` and the records that hold `controls` tell whether a verdict can be given.
+    """
+    log_odds = behavior.log_odds[task.tested]
+    doubts = judge_behavior(name, task, log_odds).doubts
+    if any(each.passed is False for record in controls for each in record.controls):
+        doubts = [Reason.CONTROL_FAILED.note(), *doubts]
+    if not settings.is_in_log_odds:
+        doubts = [Reason.NOT_LOG_ODDS.note(score=settings.score_name), *doubts]
+    rows, warned, unscored = [], set(), {"unscored": int(np.isnan(log_odds).sum())}
     for record in records:
+        # A full swap reverses the model's preference, and a full erasure removes it.
+        full = log_odds * (2 if METHODS[record.method].swaps else 1) if settings.is_in_log_odds else None
         for position in record.positions:
             cell = EffectCell(name, encoder, record.layer, position, record.method)
-            rows.append(cell._asdict() | _effect_row(task, cell, record))
+            rows.append(cell._asdict() | _effect_row(task, cell, record, full, doubts) | unscored)
         for note in record.notes:
             if note not in warned and not Reason.NO_CONTRAST.is_in(note):
                 logger.warning(f"{name}, {encoder}: {note}")
@@ -138,16 +94,32 @@ def tabulate_effects(name: str, task: Task, encoder: str, records: Iterable[Effe
     return pd.DataFrame(rows, columns=[*EffectCell._fields, *EFFECT_COLUMNS])
 
 
-def _effect_row(task: Task, cell: EffectCell, record: Effects) -> dict[str, Any]:
-    column = record.positions.index(cell.position)
-    sample = effect_sample(task, record.effect[:, column], derive_seed(cell.task))
+def _effect_row(
+    task: Task, cell: EffectCell, record: Effects, full: Values | None, doubts: list[str]
+) -> dict[str, Any]:
+    """Describe one cell. `full` is each sentence's full effect, and `doubts` are reasons to give no verdict."""
+    column, sample_of = record.positions.index(cell.position), partial(_sample_of, task, cell)
+    sample = sample_of(record.effect[:, column])
     defined = sample.rows
-    if not defined.any():
-        return {"sentences": 0, "note": " ".join(_why_no_effect(record.notes, cell.position))}
-    before, effect = record.before[defined].astype(float), estimate(sample)
-    doubts = [note for note in record.notes if Reason.NEAR_CHANCE.is_in(note)]
-    return {
+    row: dict[str, Any] = {
         "sentences": int(defined.sum()),
+        "unaligned": 0 if record.unaligned is None else int(record.unaligned[:, column].sum()),
+        "same_as": record.same_as.get(cell.position),
+    }
+    judged = defined if defined.any() else ~np.isnan(record.before)
+    cannot_matter = record.can_matter is not None and judged.any() and not record.can_matter[judged, column].any()
+    row["verdict"] = CANNOT_MATTER if cannot_matter else UNDECIDED
+    if not defined.any():
+        return row | {"note": " ".join(_why_no_effect(record.notes, cell.position))}
+    before, effect = record.before[defined].astype(float), estimate(sample)
+    share = Estimate(np.nan, np.nan, np.nan)
+    if full is not None:
+        share = estimate_share(record.effect[:, column], full, sample_of)
+    if not cannot_matter and not doubts:
+        row["verdict"] = _verdict(effect, share)
+    left_out = [note for note in record.notes if _is_about(Reason.UNALIGNED, note, cell.position)]
+    notes = [*doubts, *left_out, *notes_on_interval(effect), *([share.note] if share.note else [])]
+    return row | {
         "effect": effect.value,
         "ci_low": effect.low,
         "ci_high": effect.high,
@@ -155,18 +127,62 @@ def _effect_row(task: Task, cell: EffectCell, record: Effects) -> dict[str, Any]
         "log_odds": before.mean(),
         "accuracy_before": 100 * (before > 0).mean(),
         "accuracy_after": 100 * (before > sample.values[0]).mean(),
-        "note": " ".join([*doubts, *_notes_on_interval(effect)]) or None,
+        "share": 100 * share.value,
+        "share_ci_low": 100 * share.low,
+        "share_ci_high": 100 * share.high,
+        "note": " ".join(notes) or None,
     }
+
+
+def _sample_of(task: Task, cell: EffectCell, values: NDArray[np.floating]) -> Sample:
+    return effect_sample(task, values, derive_seed(cell.task), is_fitted=METHODS[cell.method].needs == "training")
+
+
+def _verdict(effect: Estimate, share: Estimate) -> str:
+    """Judge an effect that could have been there. A limit that is NaN supports nothing."""
+    if effect.low > 0 and share.value >= SMALLEST_SHARE:
+        return USED
+    if share.low > -SMALLEST_SHARE and share.high < SMALLEST_SHARE:
+        return UNUSED
+    return UNDECIDED
+
+
+def estimate_share(effects: Values, full: Values, sample_of: Callable[[NDArray[np.floating]], Sample]) -> Estimate:
+    """Return the mean effect over the mean full effect, on the tested sentences that have both.
+
+    Both means vary with the words, and they vary together. So the interval is Fieller's (1954): it holds every share
+    s for which the interval of `effects - s * full` holds zero. It has no limits unless the full effect is above zero.
+    """
+    has_both = ~np.isnan(effects + full)
+    own, whole = (np.where(has_both, each.astype(float), np.nan) for each in (effects, full))
+    denominator = estimate(sample_of(whole))
+    share = float(own[has_both].mean()) / denominator.value if denominator.value > 0 else np.nan
+    if not denominator.low > 0:
+        # Where no mean has an interval, the effect's own note says why.
+        return Estimate(share, np.nan, np.nan, None if np.isnan(denominator.low) else Reason.NO_FULL_EFFECT.note())
+
+    def limit(side: str) -> float:
+        candidate = share
+        for _ in range(MOST_STEPS):
+            step = getattr(estimate(sample_of(own - candidate * whole)), side) / denominator.value
+            candidate += step
+            if abs(step) < SHARE_TOLERANCE:
+                return candidate
+        return np.nan
+
+    return Estimate(share, limit("low"), limit("high"))
 
 
 def _why_no_effect(notes: list[str], position: str) -> list[str]:
     """Return the notes about this position or, if there are none, those that are not about one other cell."""
-    own = []
-    for note in notes:
-        details = Reason.NO_CONTRAST.details(note) or Reason.EMPTY_POSITION.details(note)
-        if details and details["position"] == position:
-            own.append(note)
+    reasons = Reason.NO_CONTRAST, Reason.EMPTY_POSITION, Reason.UNALIGNED
+    own = [note for note in notes if any(_is_about(reason, note, position) for reason in reasons)]
     return own or [note for note in notes if not Reason.NO_CONTRAST.is_in(note)]
+
+
+def _is_about(reason: Reason, note: str, position: str) -> bool:
+    details = reason.details(note)
+    return details is not None and details["position"] == position
 
 
 def compare_effects(
@@ -180,14 +196,17 @@ def compare_effects(
         for position, effect in zip(record.positions, record.effect.T, strict=True)
     }
     return tabulate_comparisons(
-        comparisons, tasks, effects, lambda cell: effect_sample(tasks[cell.task], effects[cell], derive_seed(cell.task))
+        comparisons, tasks, effects, lambda cell: _sample_of(tasks[cell.task], cell, effects[cell])
     )
 
 
 def tabulate_controls(name: str, encoder: str, records: Iterable[Controls | Effects]) -> pd.DataFrame:
-    """Tabulate the checks that must hold by construction, and warn of each that fails."""
+    """Tabulate the checks that must hold by construction, and warn of each that fails.
+
+    `passed` is empty for one that had no row to run on.
+    """
     table = pd.DataFrame([each for record in records for each in record.controls], columns=list(Control._fields))
-    for control, failed in table[~table.passed.astype(bool)].groupby("control"):
+    for control, failed in table[table.passed.eq(False)].groupby("control"):
         first = next(failed.itertuples())
         logger.warning(
             f"CONTROL FAILED for {name}, {encoder}: `{control}` fails in {len(failed)} cells. At '{first.position}' in "
@@ -200,43 +219,28 @@ def tabulate_controls(name: str, encoder: str, records: Iterable[Controls | Effe
 # Use
 
 
-def judge_use(
-    summary: pd.DataFrame,
-    effects: pd.DataFrame,
-    controls: pd.DataFrame,
-    tasks: Mapping[str, Task],
-    settings: Interventions,
-) -> pd.DataFrame:
-    """Set what a probe can read beside what the model uses.
+def judge_use(summary: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:
+    """Set what a probe can read beside what the model uses, by copying the verdicts of the summary and the effects.
 
-    A cell is readable if its accuracy's interval lies above chance. It is used if the interval of the deciding method's
-    effect lies above zero, and that effect is at least SMALLEST_SHARE of a full one.
-
-    `summary` must have intervals over words. A verdict that cannot be given is empty, and `note` says why.
+    There is a row for each cell of the interventions and each classifier. In a layer that was not probed, `accuracy`
+    and `readable` are empty.
     """
     place = ["task", "encoder", "layer", "position"]
-    method = next(iter(deciding_methods(effects.method)), None)
-    deciding = effects[effects.method == method]
-    # A full swap reverses the model's preference, and a full erasure removes it.
-    full = deciding.log_odds * (1 if method in ERASURES else 2)
-    deciding = deciding.assign(share=deciding.effect / full.where(full > 0))
-    table = summary[[*place, "classifier", "accuracy", "word_ci_low"]].merge(
-        deciding[[*place, "method", "effect", "ci_low", "share", "note"]], on=place, how="left"
-    )
-    if method is None:
-        table["note"] = Reason.NO_DECIDING_METHOD.note(methods=", ".join(deciding_methods(METHODS)))
-    if not settings.is_in_log_odds:
-        table = table.assign(share=np.nan, note=Reason.NOT_LOG_ODDS.note(score=settings.score_name))
+    deciding = pd.concat(_deciding_rows(own) for _, own in effects.groupby(["task", "encoder"], sort=False))
+    probes = summary[[*place, "classifier", "accuracy", "above_chance"]].rename(columns={"above_chance": "readable"})
+    classifiers = probes[["task", "encoder", "classifier"]].drop_duplicates()
+    table = classifiers.merge(deciding).merge(probes, on=[*place, "classifier"], how="left")
+    used = table.verdict.map({USED: True, UNUSED: False})
+    return table.assign(used=used).astype({"readable": "boolean", "used": "boolean"})[[*place, *USE_COLUMNS]]
 
-    failed = controls[~controls.passed.astype(bool)]
-    has_failed = table.set_index(["task", "encoder"]).index.isin(list(zip(failed.task, failed.encoder, strict=True)))
-    is_doubtful = has_failed | table.note.map(Reason.NEAR_CHANCE.is_in).astype(bool)
-    chance = table.task.map({name: majority_share(task.test_labels) for name, task in tasks.items()})
-    is_used = (table.ci_low > 0) & (table.share >= SMALLEST_SHARE)
-    table = table.assign(
-        readable=(table.word_ci_low > chance).astype("boolean").mask(table.word_ci_low.isna()),
-        used=is_used.astype("boolean").mask(table.ci_low.isna() | table.share.isna() | is_doubtful),
-        share=100 * table.share,
-        note=table.note.astype("string").mask(has_failed, Reason.CONTROL_FAILED.note()),
-    )
-    return table[[*place, "classifier", "accuracy", "readable", "method", "effect", "share", "used", "note"]]
+
+def _deciding_rows(effects: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of the first method that is defined, from the effects of one task and encoder."""
+    methods = deciding_methods(effects.method)
+    if not methods:
+        cells = effects.drop_duplicates(["layer", "position"])[[*EffectCell._fields[:-1], "same_as", "unscored"]]
+        note = Reason.NO_DECIDING_METHOD.note(methods=", ".join(deciding_methods(METHODS)))
+        return cells.assign(verdict=UNDECIDED, unaligned=0, note=note).reindex(columns=effects.columns)
+    # A method is not defined if it has effects only where there can be none.
+    defined = deciding_methods(effects.method[(effects.sentences > 0) & (effects.verdict != CANNOT_MATTER)])
+    return effects[effects.method == (defined or methods)[0]]

@@ -1,7 +1,8 @@
-"""Measures that train probes on other splits or labels of a store: folds, selectivity and description length.
+"""Measures that train probes on other splits or labels of a store: selectivity and description length.
 
 A measure takes a task, the vectors of one position, a function that trains probes, and a random generator. It returns
-the columns of its row. `update_measures` runs any measure that `registry.MEASURES` lists.
+the columns of its row. `update_measures` runs any measure that `registry.MEASURES` lists. Both of those here keep to
+the training sentences of the first fold.
 """
 
 from collections.abc import Callable, Iterable
@@ -66,7 +67,7 @@ def _measure_store(settings: dict[str, Any], prober: Prober, task: Task, store: 
     for position in tqdm(task.sentences.positions, desc=title, unit="position"):
         seeds = [derive_seed(prober.seed, cell, name, position, run) for run in range(settings["runs"])]
         part, vectors = task.at(position), read_vectors(store, position)[task.has(position)]
-        # Every cell of a task gets the same folds, control labels and blocks.
+        # Every cell of a task gets the same control labels and blocks.
         rng = np.random.default_rng(derive_seed(prober.seed, store.stem, name))
         try:
             found = measure(part, vectors, fit_with_one_recipe(prober, part, vectors, seeds), rng)
@@ -82,19 +83,26 @@ def _measure_store(settings: dict[str, Any], prober: Prober, task: Task, store: 
 def fit_with_one_recipe(prober: Prober, task: Task, vectors: VectorMatrix, seeds: list[int]) -> Fit:
     """Return a function that trains a probe for each seed.
 
-    The pilot runs once, on the task's training split, so that the parts of a measure differ only in their data.
+    The pilot runs once, on fold 0's training sentences, so that the parts of a measure differ only in their data.
     """
     classes = len(task.label_names)
 
     @cache
     def recipe() -> Any:
-        held_out, train = hold_out_pairs(task, np.random.default_rng(0)), ~task.in_test
+        held_out, train = hold_out_pairs(task, np.random.default_rng(0)), task.sentences.training_rows(0)
         return prober.choose_recipe(vectors[train], task.labels[train], held_out, classes)
 
     def fit(train: VectorMatrix, labels: Codes, test: VectorMatrix) -> Any:
         return prober.fit(train, labels, classes, seeds, recipe()).log_probabilities(test)
 
     return fit
+
+
+def _training_rows(task: Task) -> Mask:
+    rows = task.sentences.training_rows(0)
+    if not rows.any():
+        raise UndefinedError(Reason.NO_TRAINING_SENTENCE.note())
+    return rows
 
 
 def _accuracy(fit: Fit, vectors: VectorMatrix, labels: Codes, train: Mask, test: Mask) -> float:
@@ -112,35 +120,8 @@ def hold_out_pairs(task: Task, rng: np.random.Generator) -> Mask:
 
     A probe that has learnt one sentence of a pair tends to get the other wrong.
     """
-    contexts = _shuffled(task.linked_contexts[~task.in_test], rng)
+    contexts = _shuffled(task.linked_contexts[task.sentences.training_rows(0)], rng)
     return np.asarray(contexts < HELD_OUT_SHARE * (contexts.max() + 1))
-
-
-def assign_folds(task: Task, count: int, rng: np.random.Generator) -> Codes:
-    """Give every sentence, of either split, one of `count` folds. No family of target words is divided."""
-    conditions = np.array(task.sentences.columns.get("condition", [""] * len(task.labels)))
-    if set(conditions[task.in_test]) != set(conditions[~task.in_test]):
-        raise UndefinedError(Reason.MIXED_CONDITIONS.note())
-    families = _shuffled(task.families, rng)
-    if families.max() + 1 < count:
-        raise UndefinedError(Reason.TOO_FEW_FAMILIES.note(families=families.max() + 1))
-    sizes, loads = np.bincount(families), np.zeros((count, len(task.label_names)))
-    shares = np.zeros((len(sizes), loads.shape[1]))
-    np.add.at(shares, (families, task.labels), 1)
-    folds = np.zeros(len(sizes), dtype=np.int64)
-    for family in np.argsort(-sizes, kind="stable"):
-        # To the fold that has least of this family's labels, and then the least of all.
-        folds[family] = np.lexsort((loads.sum(axis=1), loads @ shares[family]))[0]
-        loads[folds[family]] += shares[family]
-    return folds[families]
-
-
-def cross_validate(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Generator, count: int) -> dict[str, Any]:
-    """Test every target word once, with probes that are trained on the other folds."""
-    folds = assign_folds(task, count, rng)
-    scores = [_accuracy(fit, vectors, task.labels, folds != fold, folds == fold) for fold in range(count)]
-    accuracy = float(np.average(scores, weights=np.bincount(folds)))
-    return {"accuracy": accuracy, "worst_fold": min(scores), "best_fold": max(scores), **task.caveat}
 
 
 def selectivity(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
@@ -150,7 +131,7 @@ def selectivity(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Gene
     """
     if task.is_identity:
         raise UndefinedError(Reason.CONTROL_IS_IDENTITY.note())
-    kept = ~task.in_test
+    kept = _training_rows(task)
     vectors, labels, words = vectors[kept], task.labels[kept], codes(task.words[kept])
     held_out = hold_out_pairs(task, rng)
     if not np.isin(words[held_out], words[~held_out]).mean() >= 0.5:
@@ -172,7 +153,7 @@ def control_task(words: Codes, labels: Codes, rng: np.random.Generator) -> Codes
 
 def description_length(task: Task, vectors: VectorMatrix, fit: Fit, rng: np.random.Generator) -> dict[str, Any]:
     """Measure Voita and Titov's online code for the training labels. Every block brings new target words only."""
-    kept = ~task.in_test
+    kept = _training_rows(task)
     vectors, labels, classes = vectors[kept], task.labels[kept], len(task.label_names)
     order = _shuffled(task.families[kept], rng)
     if order.max() < 1:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neighborprobe.analysis.chance import LEVEL, WordPermutations, chance_range, holm, majority_share, p_above_chance
+from neighborprobe.analysis.chance import chance_range, holm, is_above_chance, majority_share, p_above_chance
 from neighborprobe.analysis.comparisons import contrast
+from neighborprobe.analysis.intervals import Sample, estimate
 from neighborprobe.analysis.results import CELL, Baselines, Cell, ProbeResults, baseline_encoders, blind_positions
-from neighborprobe.analysis.task import Task, UndefinedError
+from neighborprobe.analysis.task import Task
 from neighborprobe.encoders.base import Context
 from neighborprobe.reasons import Reason
-from neighborprobe.storage.files import derive_seed
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +29,16 @@ def summary_with_gains(probes: ProbeResults, baselines: Baselines, word_interval
     """Return the summary, with each cell's gain over its context-free baseline if any task has those.
 
     The gain is what a word's vector owes to the other words. `probes` has the baselines' runs too, but they get no
-    rows of their own.
+    rows of their own. A cell `has_gain` if the gain's whole interval lies above zero.
     """
     table = probes.summary(word_intervals)
     if not baselines:
         return table
+    above_chance = table.pop("above_chance")
     table = table.assign(**probes.sizes())
     table[GAIN_COLUMNS] = [_gain(probes, cell, baselines) for cell in probes.cells]
+    table["above_chance"] = above_chance
+    table["has_gain"] = (table.gain_ci_low > 0).astype("boolean").mask(table.gain_ci_low.isna())
     return table[~table.encoder.isin(baseline_encoders(baselines))].reset_index(drop=True)
 
 
@@ -80,6 +83,7 @@ def check_controls(probes: ProbeResults) -> pd.DataFrame:
         blind = blind_positions(task.sentences, probes.contexts[encoder], task.revealing_positions)
         own = [cell for cell in probes.cells if (cell.task, cell.encoder) == (name, encoder)]
         rows = [_control_row(probes, cell) for cell in own if cell.position in blind]
+        rows = [row for row in rows if row]
         table = pd.DataFrame(rows, columns=[*CELL, "accuracy", "chance_low", "chance_high", "at_chance", "chance"])
         if task.real_text:
             notes = {True: Reason.UNMATCHED_AT_CHANCE.note(), False: Reason.UNMATCHED_OFF_CHANCE.note()}
@@ -93,10 +97,19 @@ def check_controls(probes: ProbeResults) -> pd.DataFrame:
 
 
 def _control_row(probes: ProbeResults, cell: Cell) -> tuple[Any, ...]:
-    accuracy, labels = probes.accuracy(cell), probes.test_labels(cell)
-    low, high = chance_range(labels, len(probes.tasks[cell.task].label_names))
+    """Return a control cell's row, which is empty if no run answered any of its sentences."""
+    sample, accuracy = probes.sample(cell), probes.accuracy(cell)
+    if not sample.rows.any():
+        return ()
+    low, high = _range_of_guessing(sample)
+    chance = majority_share(sample.task.test_labels[sample.rows])
     # What rounds to a limit passes.
-    return *cell, accuracy, low, high, low - 0.001 <= accuracy <= high + 0.001, majority_share(labels)
+    return *cell, accuracy, low, high, low - 0.001 <= accuracy <= high + 0.001, chance
+
+
+def _range_of_guessing(sample: Sample) -> tuple[float, float]:
+    task = sample.task
+    return chance_range(task.test_labels[sample.rows], len(task.label_names), task.test_folds[sample.rows])
 
 
 def _warn_of_failed_controls(task: str, encoder: str, failed: pd.DataFrame) -> None:
@@ -129,40 +142,33 @@ def why_no_controls(tasks: Collection[Task], contexts: Collection[Context]) -> s
 
 
 def tabulate_chance(probes: ProbeResults) -> pd.DataFrame:
-    """Test each cell. It is `above_chance` if it passes Holm's correction and is beyond the range of guessing."""
+    """Give each cell's p against chance, alone and corrected for the number of cells, beside the summary's verdict."""
     # It takes a second to import, and most tables need nothing of it.
     from scipy.stats import false_discovery_control
 
-    places = dict.fromkeys((cell.task, cell.position) for cell in probes.cells)
-    tests = {(name, at): WordPermutations(probes.tasks[name].at(at), derive_seed(name)) for name, at in places}
-    rows = [_chance_row(probes, cell, tests[cell.task, cell.position]) for cell in probes.cells]
     columns = [*CELL, "accuracy", "p", "p_holm", "p_fdr", "note", "chance", "chance_high"]
     if probes.counts_sentences:
         columns.append("sentences")
-    table = pd.DataFrame(rows, columns=columns).astype({"note": object})
+    table = pd.DataFrame([_chance_row(probes, cell) for cell in probes.cells], columns=[*columns, "above_chance"])
     tested = table.p.notna()
     if tested.any():
         table.loc[tested, "p_holm"] = holm(table.p[tested].to_numpy())
         table.loc[tested, "p_fdr"] = false_discovery_control(table.p[tested].to_numpy())
-    is_beyond = table.accuracy > table.chance_high + 1e-9
-    table["above_chance"] = (is_beyond & (table.p_holm < LEVEL)).astype("boolean").where(tested)
-    table.loc[~is_beyond & (table.p < LEVEL), "note"] = Reason.WITHIN_GUESSING.note()
-    for (name, position), own in table[is_beyond & (table.p_holm >= LEVEL)].groupby(["task", "position"]):
-        test = tests[str(name), str(position)]
-        if test.smallest_p * tested.sum() >= LEVEL:
-            table.loc[own.index, "note"] = Reason.TOO_FEW_WORDS_FOR_HOLM.note(limit=test.limit, cells=tested.sum())
-    return table
+    return table.astype({"note": object, "above_chance": "boolean"})
 
 
-def _chance_row(probes: ProbeResults, cell: Cell, test: WordPermutations) -> dict[str, Any]:
-    accuracy, labels = 100 * probes.correct(cell).mean(), probes.test_labels(cell)
-    row = cell._asdict() | {"accuracy": accuracy, "chance": majority_share(labels), "sentences": len(labels)}
-    row["chance_high"] = chance_range(labels, len(test.task.label_names))[1]
-    try:
-        # With unequal labels, answers can beat the shuffles and still lose to always naming the commonest label.
-        return row | {"p": max(test.p_value(probes.predictions(cell)), p_above_chance(accuracy, labels))}
-    except UndefinedError as reason:
-        return row | {"note": str(reason)}
+def _chance_row(probes: ProbeResults, cell: Cell) -> dict[str, Any]:
+    sample = probes.sample(cell)
+    accuracy, labels = estimate(sample), sample.task.test_labels[sample.rows]
+    return cell._asdict() | {
+        "accuracy": probes.accuracy(cell),
+        "p": p_above_chance(sample, accuracy),
+        "note": accuracy.note,
+        "chance": majority_share(labels),
+        "chance_high": _range_of_guessing(sample)[1] if len(labels) else np.nan,
+        "sentences": len(labels),
+        "above_chance": is_above_chance(sample, accuracy),
+    }
 
 
 # Baselines
@@ -186,9 +192,10 @@ def tabulate_baselines(summary: pd.DataFrame, tasks: dict[str, Task], baselines:
                 if kind != "random_weights":
                     rows = rows[rows.layer == 0]
             parts.append(rows.assign(baseline=kind, encoder=encoder))
-    columns = ["baseline", *CELL, *summary.columns.drop(CELL), "note"]
+    columns = ["baseline", *CELL, *summary.columns.drop([*CELL, "above_chance"]), "note", "above_chance"]
     counts = [name for name in ("layer", "runs", "sentences") if name in columns]
-    return pd.concat(parts).reindex(columns=columns).astype(dict.fromkeys(counts, "Int64"))
+    types = dict.fromkeys(counts, "Int64") | {"above_chance": "boolean"}
+    return pd.concat(parts).reindex(columns=columns).astype(types)
 
 
 def _majority_rows(name: str, task: Task) -> Iterator[dict[str, object]]:
@@ -198,7 +205,10 @@ def _majority_rows(name: str, task: Task) -> Iterator[dict[str, object]]:
     """
     for position in [None] if task.sentences.present.all() else task.sentences.positions:
         part = task.at(position) if position else task
-        chance = majority_share(part.test_labels)
-        trained = 100 * (part.labels[part.in_test] == np.bincount(part.labels[~part.in_test]).argmax()).mean()
+        chance, right = majority_share(part.test_labels), 0
+        for fold in np.unique(part.test_folds).tolist():
+            guess = np.bincount(part.labels[part.sentences.training_rows(fold)], minlength=1).argmax()
+            right += int((part.labels[part.sentences.folds == fold] == guess).sum())
+        trained = 100 * right / max(len(part.test_labels), 1)
         note = Reason.OTHER_MAJORITY.note(accuracy=trained) if trained < chance - 1e-9 else None
         yield {"task": name, "position": position, "accuracy": chance, "sentences": len(part.test_labels), "note": note}

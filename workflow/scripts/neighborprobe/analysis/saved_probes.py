@@ -20,6 +20,8 @@ from neighborprobe.storage.runs import (
     NO_ANSWER,
     Weights,
     embeddings_of,
+    fold_of,
+    has_probe,
     has_weights,
     predicted_numbers,
     read_run,
@@ -53,20 +55,20 @@ class SavedProbes:
             raise results.other_sentences(task, "probes were tested")
 
     def predictions(self, wanted: dict[str, Any]) -> pd.DataFrame:
-        """Return a row for each of the `wanted` runs and each test sentence that has its position."""
+        """Return a row for each of the `wanted` runs and each sentence of its fold that has its position."""
         chosen = _select(self._runs, wanted)
-        test_rows = np.flatnonzero(self._labelled.in_test)
-        words = np.array([self.sentences.probed_words(row) for row in test_rows.tolist()], dtype=np.object_)
+        words = np.array([self.sentences.probed_words(row) for row in range(len(self.sentences))], dtype=np.object_)
         parts = []
         for path, positions in chosen.groupby(chosen.apply(self._run_file, axis=1), sort=False):
             run = read_run(path)
             self._check(run)
+            fold_rows = np.flatnonzero(self.sentences.folds == fold_of(run))
             for number, position in positions.position.items():
                 answers = predicted_numbers(run, position)
                 has = answers != NO_ANSWER
                 said = np.array(run["labels"], dtype=object)[answers[has]]
-                own_words = words[has, self.sentences.positions.index(position)]
-                parts.append((np.full(has.sum(), number), test_rows[has], own_words, said))
+                own_words = words[fold_rows[has], self.sentences.positions.index(position)]
+                parts.append((np.full(has.sum(), number), fold_rows[has], own_words, said))
         numbers, rows, word, predicted = map(np.concatenate, zip(*parts, strict=True))
         correct = predicted == self.sentences.column("label").astype(object)[rows]
         own = chosen.loc[numbers].reset_index(drop=True)
@@ -83,6 +85,11 @@ class SavedProbes:
         cell = chosen.iloc[0]
         path = self._run_file(cell)
         run = read_run(path)
+        if not has_probe(run, cell.position):
+            raise InputError(
+                f"{path} has no probe at '{cell.position}', since none of its training sentences has that word. "
+                "Choose another `run`."
+            )
         if has_weights(path, run, cell.position):
             weights = read_weights(path, run, cell.position)
         else:

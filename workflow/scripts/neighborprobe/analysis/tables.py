@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neighborprobe.analysis.comparisons import tabulate_comparisons
-from neighborprobe.analysis.intervention_tables import (
+from neighborprobe.analysis.behavior_tables import (
     Behaviors,
     behavior_by_condition,
+    behavior_by_label,
     compare_behavior,
-    compare_effects,
-    judge_use,
+    list_behavior,
     tabulate_behavior,
-    tabulate_controls,
-    tabulate_effects,
 )
+from neighborprobe.analysis.comparisons import tabulate_comparisons
+from neighborprobe.analysis.folds import tabulate_folds
+from neighborprobe.analysis.intervention_tables import compare_effects, judge_use, tabulate_controls, tabulate_effects
 from neighborprobe.analysis.probe_tables import (
     accuracy_by_condition,
     summary_with_gains,
@@ -25,6 +25,7 @@ from neighborprobe.analysis.probe_tables import (
     tabulate_chance,
 )
 from neighborprobe.analysis.results import CELL, Results
+from neighborprobe.analysis.suites import list_regions, tabulate_regions
 from neighborprobe.reasons import Reason
 from neighborprobe.registry import MEASURES
 from neighborprobe.storage.effects import Behavior
@@ -37,8 +38,14 @@ logger = logging.getLogger(__name__)
 def write_tables(results: Results, paths: Iterable[str | Path]) -> None:
     """Compute and write the tables that have these paths in the study's design."""
     names = {path: name for name, path in results.design.tables.items()}
-    for path in paths:
-        write_table(make_table(results, names[Path(path)]), path)
+    lists = {path: (list_behavior, cell) for cell, path in results.design.behavior_lists.items()}
+    lists |= {path: (list_regions, cell) for cell, path in results.design.region_lists.items()}
+    for path in map(Path, paths):
+        if path in lists:
+            make_list, (task, encoder) = lists[path]
+            write_table(make_list(results.task(task).sentences, results.behavior(task, encoder)), path)
+        else:
+            write_table(make_table(results, names[path]), path)
 
 
 def make_table(results: Results, name: str) -> pd.DataFrame:
@@ -71,10 +78,13 @@ def _table_of_probes(results: Results, name: str) -> pd.DataFrame:
     match name:
         case "chance":
             return tabulate_chance(probes)
+        case "folds":
+            return tabulate_folds(probes)
         case "comparisons":
             return tabulate_comparisons(design.comparisons[name], probes.tasks, probes.cells, probes.sample)
         case "baselines":
-            return tabulate_baselines(probes.summary(word_intervals), probes.tasks, design.baselines)
+            tested = {task: results.probed_task(task) for task in tasks}
+            return tabulate_baselines(probes.summary(word_intervals), tested, design.baselines)
     raise KeyError(name)
 
 
@@ -85,14 +95,16 @@ def _table_of_models(results: Results, name: str) -> pd.DataFrame:
             return tabulate_behavior(results.tasks(predicting), _behavior_of_all_encoders(results))
         case "behavior_conditions":
             return behavior_by_condition(results.tasks(predicting), _behavior_of_all_encoders(results))
+        case "behavior_labels":
+            return behavior_by_label(results.tasks(predicting), _behavior_of_all_encoders(results))
+        case "regions":
+            behaviors = {cell: results.behavior(*cell) for cell in design.region_lists}
+            return tabulate_regions(results.tasks(design.suite_tasks), behaviors)
         case "behavior_comparisons":
             behaviors = {cell: results.behavior(*cell) for cell in design.behavior_receipts}
             return compare_behavior(design.comparisons[name], results.tasks(predicting), behaviors)
         case "interventions":
-            return pd.concat(
-                tabulate_effects(task, results.task(task), encoder, results.effects(task, encoder))
-                for task, encoder in intervened
-            )
+            return pd.concat(_effects_of(results, *cell) for cell in intervened)
         case "intervention_controls":
             return pd.concat(tabulate_controls(*cell, results.intervention_controls(*cell)) for cell in intervened)
         case "intervention_comparisons":
@@ -100,9 +112,14 @@ def _table_of_models(results: Results, name: str) -> pd.DataFrame:
             return compare_effects(design.comparisons[name], results.tasks(predicting), records)
         case "use":
             probes = results.probes(design.intervened_tasks, design.language_models)
-            effects, controls = results.table("interventions"), results.table("intervention_controls")
-            return judge_use(probes.summary(), effects, controls, probes.tasks, results.config.interventions)
+            return judge_use(probes.summary(), results.table("interventions"))
     raise KeyError(name)
+
+
+def _effects_of(results: Results, task: str, encoder: str) -> pd.DataFrame:
+    effects, behavior = results.effects(task, encoder), results.behavior(task, encoder)
+    controls, settings = results.intervention_controls(task, encoder), results.config.interventions
+    return tabulate_effects(task, results.task(task), encoder, effects, behavior, controls, settings)
 
 
 def _behavior_of_all_encoders(results: Results) -> Behaviors:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from neighborprobe.reasons import Reason
 from neighborprobe.stimuli.families import Codes, codes, context_of, join_linked, join_partners
-from neighborprobe.storage.sentences import Sentences
+from neighborprobe.storage.sentences import UNTESTED, Sentences
 from neighborprobe.storage.spelling import sentence_key
 
 Mask = NDArray[np.bool_]
@@ -54,14 +54,39 @@ class Task:
         return self.part(self.has(*positions))
 
     def tested_on(self, kept: Mask) -> "Task":
-        """Return the task with all training sentences, and those test sentences that are `kept`."""
-        rows = ~self.in_test
-        rows[self.in_test] = kept
-        return self.part(rows)
+        """Return the task in which only those of the tested sentences that are `kept` are tested."""
+        if kept.all():
+            return self
+        left_out = self.tested.copy()
+        left_out[self.tested] = ~kept
+        columns = {"split": np.where(left_out & self.in_test, "unused", self.sentences.column("split")).tolist()}
+        if "fold" in self.sentences.columns:
+            columns["fold"] = np.where(left_out, UNTESTED, self.sentences.folds).astype(str).tolist()
+        sentences = replace(self.sentences, columns=self.sentences.columns | columns)
+        return replace(self, sentences=sentences, whole=self.whole or self)
+
+    def tested_by(self, runs: int) -> "Task":
+        """Return the task as so many runs test it. With fewer runs than folds, the last folds are not tested."""
+        return self.tested_on(self.test_folds < runs)
 
     @cached_property
     def in_test(self) -> Mask:
+        """Mark the sentences whose split is test. With cross-validation, those are fold 0."""
         return np.asarray(self.sentences.column("split") == "test")
+
+    @cached_property
+    def tested(self) -> Mask:
+        """Mark the test sentences: those that some fold tests."""
+        return self.sentences.tested
+
+    @cached_property
+    def test_folds(self) -> Codes:
+        """The fold of each test sentence."""
+        return self.sentences.folds[self.tested]
+
+    @property
+    def fold_count(self) -> int:
+        return (self.whole or self).sentences.fold_count
 
     @cached_property
     def label_names(self) -> NDArray[np.str_]:
@@ -76,7 +101,7 @@ class Task:
     @cached_property
     def test_labels(self) -> NDArray[np.str_]:
         """The name of each test sentence's label."""
-        return self.label_names[self.labels[self.in_test]]
+        return self.label_names[self.labels[self.tested]]
 
     @cached_property
     def conditions(self) -> NDArray[np.str_]:
@@ -85,7 +110,7 @@ class Task:
     @cached_property
     def tested_conditions(self) -> dict[str, Mask]:
         """For each condition of the test set, in the order of appearance: which test sentences have it."""
-        conditions = self.conditions[self.in_test]
+        conditions = self.conditions[self.tested]
         return {name: conditions == name for name in dict.fromkeys(conditions.tolist())}
 
     @cached_property
@@ -108,7 +133,11 @@ class Task:
 
     @cached_property
     def contexts(self) -> Codes:
-        """Each sentence without the words that reveal its label."""
+        """Each sentence without the words that reveal its label. In a suite, its item."""
+        if self.sentences.scored == "regions":
+            return codes(self.sentences.columns["suite"], self.sentences.columns["item"])
+        if self.sentences.scored == "sentences":
+            return codes(self.sentences.texts)
         if "shared_context" in self.sentences.columns:
             return codes(self.sentences.column("shared_context"))
         columns = [self.sentences.positions.index(name) for name in self.revealing_positions]
@@ -117,16 +146,16 @@ class Task:
 
     @cached_property
     def pairs(self) -> Codes:
-        """Matched sentences: those of a split with one value of `pair`, and otherwise those with one context."""
+        """Matched sentences: those with one value of `pair`, and otherwise those with one context."""
         if "pair" not in self.sentences.columns:
             return self.contexts
         pair = self.sentences.column("pair")
-        return codes(pair, np.where(pair == "", self.contexts, self.in_test))
+        return codes(pair, np.where(pair == "", self.contexts, self.tested))
 
     @cached_property
     def matched_sets(self) -> Codes:
         """`pairs` that have no label twice. A frame that many words share is no pair, and its rows stand alone."""
-        sets = codes(self.pairs, self.in_test)
+        sets = codes(self.pairs, self.tested)
         cells = codes(sets, self.labels)
         is_frame = np.isin(sets, sets[np.bincount(cells)[cells] > 1])
         return codes(sets, np.where(is_frame, np.arange(len(sets)), -1))
@@ -218,11 +247,7 @@ def as_task(sentences: Sentences, revealing_positions: list[str], real_text: boo
 
 def condition_tasks(task: Task) -> dict[str, Task]:
     """Return, for each tested condition, the task with the other conditions' test sentences left unused."""
-    sentences, tasks = task.sentences, {}
-    for name in task.tested_conditions:
-        splits = np.where(task.in_test & (task.conditions != name), "unused", sentences.column("split")).tolist()
-        tasks[name] = replace(task, sentences=replace(sentences, columns=sentences.columns | {"split": splits}))
-    return tasks
+    return {name: task.tested_on(rows) for name, rows in task.tested_conditions.items()}
 
 
 def _without(table: Sentences, row: int, gaps: list[int]) -> str:

@@ -1,4 +1,8 @@
-"""The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here."""
+"""The probes of one task, scored on the test sentences of another. Nothing is embedded or trained here.
+
+A probe answers only sentences that its own training does not give away. With folds, a word that both tasks have is
+answered by the runs of the source's fold that holds it, and any other word by all runs.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -19,7 +23,7 @@ from neighborprobe.reasons import Reason
 from neighborprobe.stimuli.families import words_of_forms
 from neighborprobe.storage.embeddings import read_attributes, read_vectors
 from neighborprobe.storage.manifest import receipt_files
-from neighborprobe.storage.runs import NO_ANSWER, read_run, read_weights, run_files, with_answers
+from neighborprobe.storage.runs import NO_ANSWER, fold_of, has_probe, read_run, read_weights, run_files, with_answers
 from neighborprobe.storage.spelling import fold_case, sentence_key
 
 # Sets the target's own probes apart from the transferred ones. No classifier's name has a space.
@@ -49,20 +53,20 @@ def transfer_table(results: Results, store_receipts: Iterable[str | Path]) -> pd
 
 def _transfers(results: Results) -> list["TransferredProbes"]:
     tasks = results.tasks(results.design.transfer_tasks)
-    return [TransferredProbes(pair, tasks) for pair in results.design.transfers]
+    return [TransferredProbes(pair, tasks, results.config.runs) for pair in results.design.transfers]
 
 
 class TransferredProbes:
     """The probes of `train_task` (the source), tested on `test_task` (the target).
 
-    A transfer that cannot work is refused at once.
+    A transfer that cannot work is refused at once. With fewer `runs` than folds, the last folds have no probes.
 
     Attributes:
         label_numbers: The target's number for each label of the source.
-        kept: Which of the target's test sentences count.
+        kept: Which of the target's test sentences count: those that some run may answer.
     """
 
-    def __init__(self, pair: TransferPair, tasks: dict[str, Task]) -> None:
+    def __init__(self, pair: TransferPair, tasks: dict[str, Task], runs: int) -> None:
         self.train_task, self.test_task, self.positions, self.tasks = (
             pair.train_task,
             pair.test_task,
@@ -79,15 +83,20 @@ class TransferredProbes:
         self.label_numbers = np.searchsorted(theirs, renamed)
         self._labels = ", ".join(f"{old} = {new}" for old, new in zip(ours, renamed, strict=True))
 
-        self._seen_lemma, self._seen_sentence = _seen_in_training(tasks[self.train_task], tasks[self.test_task])
-        self.kept = ~(self._seen_lemma | self._seen_sentence)
-        labels = tasks[self.test_task].test_labels
+        source, target = tasks[self.train_task], tasks[self.test_task]
+        by_word, by_text = _seen_in_training(source, target, min(runs, source.fold_count))
+        # For each fold of the source, the test sentences that its probes may answer.
+        self._is_unseen = ~(by_word | by_text)
+        self._seen_lemma = _with_partners(target, by_word.all(axis=0))
+        self.kept = ~_with_partners(target, ~self._is_unseen.any(axis=0))
+        labels = target.test_labels
         if lost := sorted(set(labels) - set(labels[self.kept])):
             which = f" with the label '{lost[0]}'" if self.kept.any() else ""
+            more_runs = f", or set `runs` to {source.fold_count} or more" if runs < source.fold_count else ""
             raise InputError(
                 f"Config: analysis.transfer: each test sentence of {self.test_task}{which}, or its target word, or "
                 f"its matched partner's, is in the training set of {self.train_task}. "
-                "Give the two tasks different words."
+                f"Give the two tasks different words{more_runs}."
             )
         unnamed = [name for name in (self.train_task, self.test_task) if not tasks[name].has_targets]
         self._caveat = Reason.LEMMAS_MAY_BE_SEEN.note(task=unnamed[0]) if unnamed else None
@@ -101,7 +110,7 @@ class TransferredProbes:
             "labels": self._labels,
             "test_sentences": len(self.kept),
             "seen_lemma": int(self._seen_lemma.sum()),
-            "seen_sentence": int((self._seen_sentence & ~self._seen_lemma).sum()),
+            "seen_sentence": int((~self.kept & ~self._seen_lemma).sum()),
             "kept": int(self.kept.sum()),
             "note": self._caveat,
         }
@@ -130,15 +139,18 @@ class TransferredProbes:
         for cell in map(Cell._make, table[CELL].itertuples(index=False)):
             before, after = on_source.sample(cell._replace(task=self.train_task)), on_target.sample(cell)
             drop = contrast(before, after, same_runs=True)
-            gap = contrast(with_own.sample(cell._replace(classifier=OWN + cell.classifier)), with_own.sample(cell))
+            own, theirs = with_own.sample(cell._replace(classifier=OWN + cell.classifier)), with_own.sample(cell)
+            # With fewer runs than folds, the target's own probes answer only some of the sentences.
+            own, theirs = own.within(theirs.rows), theirs.within(own.rows)
+            gap = contrast(own, theirs)
             rows.append(
                 {
-                    "left_out": int((target.has(cell.position)[target.in_test] & ~self.kept).sum()),
+                    "left_out": int((target.has(cell.position)[target.tested] & ~self.kept).sum()),
                     "source_accuracy": before.mean,
                     "drop": drop.difference,
                     "drop_ci_low": drop.low,
                     "drop_ci_high": drop.high,
-                    "own_accuracy": after.mean + gap.difference,
+                    "own_accuracy": own.mean,
                     "gap": gap.difference,
                     "gap_ci_low": gap.low,
                     "gap_ci_high": gap.high,
@@ -157,35 +169,50 @@ class TransferredProbes:
         # The runs of one store come together.
         @lru_cache(maxsize=len(self.positions))
         def tested_vectors(store: Path, position: str) -> np.ndarray:
-            return read_vectors(store, position)[target.in_test & target.has(position)]
+            return read_vectors(store, position)[target.tested & target.has(position)]
 
         moved = []
         for path, run in runs.items():
             store, answers = store_of[run["encoder"], run["layer"]], {}
             for position in self.positions:
-                guesses = read_weights(path, run, position).predict(tested_vectors(store, position))
                 answers[position] = np.full(len(self.kept), NO_ANSWER)
-                answers[position][target.has(position)[target.in_test]] = self.label_numbers[guesses]
-            moved.append(with_answers(run | {"task": self.test_task}, answers, target.labels[target.in_test]))
+                if has_probe(run, position):
+                    guesses = read_weights(path, run, position).predict(tested_vectors(store, position))
+                    answers[position][target.has(position)[target.tested]] = self.label_numbers[guesses]
+                    answers[position][~self._is_unseen[fold_of(run)]] = NO_ANSWER
+            # It belongs to no fold of the target.
+            as_target = run | {"task": self.test_task, "fold": None}
+            moved.append(with_answers(as_target, answers, target.labels[target.tested]))
         return moved
 
 
-def _seen_in_training(source: Task, target: Task) -> tuple[Mask, Mask]:
-    """Mark the target's test sentences that the source's training gives away: by their word, and by their text."""
-    trained, tested = np.flatnonzero(~source.in_test).tolist(), np.flatnonzero(target.in_test).tolist()
+def _seen_in_training(source: Task, target: Task, folds: int) -> tuple[Mask, Mask]:
+    """Mark the target's test sentences that the source's training gives away: by their word, and by their text.
+
+    Both masks have the shape (the source's first `folds`, the target's test sentences).
+    """
+    tested = np.flatnonzero(target.tested).tolist()
     source_names, target_names = _names_of_targets(source, target)
-    # In an identity task the word is the label.
-    words: set[str] = set()
-    if not (source.has_targets and source.is_identity):
-        words = words.union(*(source_names[row] for row in trained))
-    # Only the target task may know that a trained word has near-duplicates.
-    words = words.union(*(names for names in target_names if not words.isdisjoint(names)))
-    texts = {sentence_key(source.sentences.texts[row]) for row in trained}
-    by_word = np.array([not words.isdisjoint(target_names[row]) for row in tested])
-    by_text = np.array([sentence_key(target.sentences.texts[row]) in texts for row in tested])
-    # A matched pair goes whole, or the labels that are left would be unequal.
-    sets = target.matched_sets[target.in_test]
-    return np.isin(sets, sets[by_word]), np.isin(sets, sets[by_text])
+    source_texts, target_texts = (list(map(sentence_key, task.sentences.texts)) for task in (source, target))
+    by_word, by_text = [], []
+    for fold in range(folds):
+        trained = np.flatnonzero(source.sentences.training_rows(fold)).tolist()
+        # In an identity task the word is the label.
+        words: set[str] = set()
+        if not (source.has_targets and source.is_identity):
+            words = words.union(*(source_names[row] for row in trained))
+        # Only the target task may know that a trained word has near-duplicates.
+        words = words.union(*(names for names in target_names if not words.isdisjoint(names)))
+        texts = {source_texts[row] for row in trained}
+        by_word.append([not words.isdisjoint(target_names[row]) for row in tested])
+        by_text.append([target_texts[row] in texts for row in tested])
+    return np.array(by_word), np.array(by_text)
+
+
+def _with_partners(task: Task, marked: Mask) -> Mask:
+    """Mark the partners of some test sentences too. A matched pair goes whole, or the labels would be unequal."""
+    sets = task.matched_sets[task.tested]
+    return np.isin(sets, sets[marked])
 
 
 def _names_of_targets(*tasks: Task) -> Iterator[list[set[str]]]:

@@ -56,12 +56,13 @@ class _DeclaredAnalysis(Section):
     word_intervals: bool
     """Intervals over test words, as `word_ci_low` and `word_ci_high` in `summary.tsv`."""
     folds: Annotated[Count, Field(ge=2)] | None
-    """A number of lemma folds, such as 5, for `folds.tsv`."""
+    """Gives every task this many folds, even one with a split of your own, and the study at least as many `runs`.
+    `folds.tsv` then has the worst and the best fold."""
     comparisons: list[Comparison]
     """Differences with intervals and p-values, such as `[{encoder: [bert, gpt]}]`, in `comparisons.tsv`, and for
     behavior and effects in `behavior_comparisons.tsv` and `intervention_comparisons.tsv`."""
     chance_test: bool
-    """A permutation test of each cell, in `chance.tsv`."""
+    """Each cell's p against chance, corrected for the number of cells, in `chance.tsv`. It changes no verdict."""
     conditions: bool
     """Accuracy for each template, or each value of a dataset's `condition` column, in `conditions.tsv`."""
     baselines: list[Literal["majority", "random_weights", "layer0", "context_free"]]
@@ -70,14 +71,12 @@ class _DeclaredAnalysis(Section):
     transfer: list[Transfer] = []
     """The probes of one task, scored on others, in `transfer.tsv`."""
     runs: Count
-    """Probes for each fold, control task and coding block."""
+    """Probes for each control task and coding block."""
 
     @property
     def measures(self) -> dict[str, dict[str, Any]]:
         """The settings of each chosen measure that trains probes of its own."""
-        options: dict[str, dict[str, Any]] = {"folds": {"count": self.folds}}
-        chosen = (name for name in MEASURES if getattr(self, name))
-        return {name: {"measure": name, "runs": self.runs, **options.get(name, {})} for name in chosen}
+        return {name: {"measure": name, "runs": self.runs} for name in MEASURES if getattr(self, name)}
 
 
 if TYPE_CHECKING:

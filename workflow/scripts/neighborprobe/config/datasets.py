@@ -3,6 +3,7 @@
 CausalGym's files (Arora, Jurafsky and Potts 2024) are read here, since a task's positions follow from them.
 """
 
+import glob
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -33,7 +34,7 @@ from neighborprobe.storage.spelling import column_name
 if TYPE_CHECKING:
     Format = str
 else:
-    Format = Literal[(*INPUT_FORMATS, "causalgym")]
+    Format = Literal[(*INPUT_FORMATS, "causalgym", "syntaxgym")]
 
 IndexOrColumn = Annotated[
     Index
@@ -47,12 +48,23 @@ COLUMN_KEYS = (
     *("target_group", "split", "expected", "foil", "pair"),
 )
 # The keys that every registered format understands.
-TABLE_KEYS = ("index_from", "optional", "reach", *COLUMN_KEYS)
+TABLE_KEYS = ("index_from", "optional", "reach", "good", "bad", *COLUMN_KEYS)
+# The keys that mean nothing where whole sentences are scored.
+WORD_KEYS = ("positions", "index_from", "reach", *(key for key in COLUMN_KEYS if key != "condition"))
 
 
 def essential_columns(has_expected_words: bool) -> list[str]:
     """Return our names for the columns in which no cell may be empty."""
     return ["sentence", "expected", "foil"] if has_expected_words else ["sentence", "label"]
+
+
+def matching_files(pattern: str) -> list[str]:
+    """Return the files that a path such as blimp/*.jsonl stands for, in order. If there are none, return the path."""
+    path = os.path.expanduser(pattern)
+    # A file's own name may have brackets.
+    if os.path.exists(path):
+        return [path]
+    return sorted(filter(os.path.isfile, glob.glob(path, recursive=True))) or [path]
 
 
 class Dataset(Section):
@@ -61,11 +73,13 @@ class Dataset(Section):
     test: str | None = None
     """Another such file."""
     file: str | None = None
-    """One file in place of `train` and `test`. It follows its `split` column, or else is split about 80:20 by target
-    word. Near-duplicates, pairs and the rows of one sentence stay together."""
+    """One file in place of `train` and `test`. It follows its `split` column, or a column `fold` of numbers, or else
+    is dealt to five folds by target word. Near-duplicates, pairs and the rows of one sentence stay together.
+    A pattern such as `blimp/*.jsonl` pools all the files that match."""
     format: Format | None = None
     """By default `jsonl` or `xlsx` for a file with that suffix, and otherwise `table`. `causalgym` reads that
-    benchmark's JSON files, and needs neither `positions` nor `target`."""
+    benchmark's JSON files, and needs neither `positions` nor `target`. `syntaxgym` reads test suites, and is the
+    default for a `.json` file without `positions`."""
     encoding: TextEncoding = "utf-8"
     """The encoding of text files without a byte-order mark, such as `windows-1252` for Excel's plain CSV."""
     sheet: str | None = None
@@ -75,7 +89,7 @@ class Dataset(Section):
     positions: dict[Name, IndexOrColumn] = {}
     """A name for each probed word, and its index or the column that holds its index or span. -1 is the last word. For
     CausalGym, the index is a region's, and by default all are probed as `region0`, `region1` and so on. A single file
-    with expected words needs none, and then serves behavior alone."""
+    with expected words needs none, and then serves behavior alone, as minimal pairs and suites always do."""
     optional: Subset[Name] = []
     """Positions that a row may lack, by an empty cell or a sentence that is too short."""
     reach: Annotated[Count, Field(le=50)] | None = None
@@ -89,7 +103,8 @@ class Dataset(Section):
     label: Phrase | None = None
     """The column to take as the label."""
     condition: Phrase | None = None
-    """The column to take as the condition."""
+    """The column to take as the condition. Minimal pairs without a column `condition` take BLiMP's paradigm, or else
+    the file's name."""
     target_lemma: Phrase | None = None
     """The column of the target's lemmas."""
     word: Phrase | None = None
@@ -104,6 +119,10 @@ class Dataset(Section):
     """The column of their foils."""
     pair: Phrase | None = None
     """The column that names pairs."""
+    good: Phrase | None = None
+    """In minimal pairs of whole sentences, the column of the acceptable ones; by default `sentence_good`."""
+    bad: Phrase | None = None
+    """The column of the unacceptable ones; by default `sentence_bad`."""
     quoted: bool | None = None
     """`true` if quotes only enclose cells, `false` if they belong to the text. By default, a file is read in the
     way that it shows, and refused if it could be either."""
@@ -123,19 +142,29 @@ class Dataset(Section):
     """A figure to share with tasks of the same positions."""
 
     @property
-    def files_by_split(self) -> dict[str | None, str]:
-        """The path of each split's file. A single `file` has the split None."""
+    def files_with_splits(self) -> list[tuple[str, str | None]]:
+        """Each file's path and split. Those of `file` have the split None."""
         paths = {"train": self.train, "test": self.test, None: self.file}
-        return {split: os.path.expanduser(path) for split, path in paths.items() if path}
+        return [(path, split) for split, pattern in paths.items() if pattern for path in matching_files(pattern)]
 
     @property
     def files(self) -> list[str]:
-        return list(self.files_by_split.values())
+        return [path for path, _ in self.files_with_splits]
 
     def format_of(self, path: str) -> str:
         """Return the format that the config gives, or else the one that is registered for the file's suffix."""
+        if self.is_suite:
+            return "syntaxgym"
         suffix = Path(path).suffix.lower()
         return self.format or next((name for name, each in INPUT_FORMATS.items() if suffix in each.suffixes), "table")
+
+    @property
+    def is_suite(self) -> bool:
+        """Whether the files are SyntaxGym's. No other .json file can do without `format`, or a key for its columns."""
+        if self.format:
+            return self.format == "syntaxgym"
+        names_words = self.positions or self.own_names or self.good or self.bad
+        return (self.file or self.test or "").lower().endswith(".json") and not names_words
 
     @property
     def is_probed(self) -> bool:
@@ -161,6 +190,21 @@ class Dataset(Section):
         """Return the file's names for the columns that it must have. The first is the sentence."""
         essential = [self.own_names.get(name, name) for name in essential_columns(has_expected_words)]
         return list(dict.fromkeys([*essential, *self.own_names.values(), *self.index_columns]))
+
+    @property
+    def pair_columns(self) -> tuple[str, str]:
+        """The file's names for the good and the bad sentence of a minimal pair."""
+        return column_name(self.good or "sentence_good"), column_name(self.bad or "sentence_bad")
+
+    @property
+    def required_pair_columns(self) -> list[str]:
+        """The file's names for the columns that it must have if it holds minimal pairs."""
+        return list(dict.fromkeys([*self.pair_columns, *self.own_names.values()]))
+
+    @property
+    def word_keys(self) -> list[str]:
+        """The keys that are set, of those that rule out scoring whole sentences."""
+        return [key for key in WORD_KEYS if getattr(self, key)]
 
     @property
     def source(self) -> dict[str, Any]:
@@ -196,7 +240,7 @@ class Dataset(Section):
 
     @model_validator(mode="after")
     def check_files(self) -> "Dataset":
-        given = list(self.files_by_split)
+        given = list(dict.fromkeys(split for _, split in self.files_with_splits))
         if given not in (["train", "test"], [None]) and (given != ["test"] or self.is_probed):
             raise ValueError("give both `train` and `test`, or one `file`")
         formats = {self.format_of(path) for path in self.files}
@@ -206,6 +250,15 @@ class Dataset(Section):
             suited = [name for name, keys in understood.items() if key in keys]
             if suited and getattr(self, key) != field.default and formats.isdisjoint(suited):
                 raise ValueError(f"`{key}` needs `format: {' or '.join(suited)}`, but the file is {min(formats)}")
+        return self
+
+    @model_validator(mode="after")
+    def check_whole_sentences(self) -> "Dataset":
+        if (self.good or self.bad or self.is_suite) and self.word_keys:
+            kind = "a suite is" if self.is_suite else "with `good` and `bad`, sentences are"
+            raise ValueError(f"{kind} scored whole, and nothing is probed. Remove `{self.word_keys[0]}`")
+        if len(set(self.pair_columns)) == 1:
+            raise ValueError(f"`good` and `bad` are both the column '{self.pair_columns[0]}'. Name two columns")
         return self
 
     @model_validator(mode="after")

@@ -29,14 +29,17 @@ MOST_MAPPED_MEMBERS = 6
 class Design:
     """The design of a study whose results are in the folder `out`.
 
-    Two facts come from the user's files and not from the config: `predicting_tasks` have expected words, and
-    `filtered_tasks` may leave out rows, which they count.
+    Two facts come from the user's files and not from the config: `predicting_tasks` ask something of a
+    language model, and `filtered_tasks` may leave out rows, which they count.
     """
 
     def __init__(self, config: Config, out: Path, predicting_tasks: list[str], filtered_tasks: list[str]) -> None:
         self.config, self.out = config, out
         self.predicting_tasks, self.filtered_tasks = predicting_tasks, filtered_tasks
         self.intervened_tasks = [task for task in predicting_tasks if task in config.probed_tasks]
+        self.suite_tasks = [
+            task for task in predicting_tasks if task in config.datasets and config.datasets[task].is_suite
+        ]
         # The selected encoders, and their baselines.
         self.encoders = encoders_to_run(config)
         self.multilayer_encoders = multilayer_encoders(config)
@@ -93,6 +96,11 @@ class Design:
             left_out |= set(members) - kept
         return {name: title for name, title in titles.items() if self.base_encoder(name) not in left_out} or titles
 
+    @property
+    def language_model_titles(self) -> dict[str, str]:
+        """The language models that a figure shows side by side, with their titles."""
+        return self.with_few_members({name: self.config.encoder_titles[name] for name in self.language_models})
+
     @cached_property
     def analyses(self) -> dict[str, list[str]]:
         """The further tables that come from saved predictions, and the encoders whose runs each reads."""
@@ -105,6 +113,8 @@ class Design:
             analyses["conditions"] = self.with_gain_baselines
         if analysis.baselines:
             analyses["baselines"] = list(self.encoders)
+        if analysis.folds:
+            analyses["folds"] = self.config.encoders
         return analyses
 
     @cached_property
@@ -124,7 +134,9 @@ class Design:
             results.append("transfer")
             checks["transfer_sentences"] = "transfer"
         if self.predicting_tasks:
-            results += ["behavior", "behavior_conditions"]
+            results += ["behavior", "behavior_conditions", "behavior_labels"]
+        if self.region_lists:
+            results.append("regions")
         if config.interventions.methods and self.language_models:
             results += ["use", "interventions"]
             checks["intervention_controls"] = "interventions"
@@ -157,7 +169,7 @@ class Design:
 
     @property
     def behavior_receipts(self) -> dict[tuple[str, str], Path]:
-        """The receipt for each task with expected words and each language model."""
+        """The receipt for each of the `predicting_tasks` and each language model."""
         cells = [(task, encoder) for task in self.predicting_tasks for encoder in self.language_models]
         return {(task, encoder): self.out / f"receipts/behavior/{task}/{encoder}.json" for task, encoder in cells}
 
@@ -168,9 +180,15 @@ class Design:
         return {(task, encoder): self.out / f"receipts/intervene/{task}/{encoder}.json" for task, encoder in cells}
 
     @property
-    def behavior_lists(self) -> list[Path]:
-        """The tables of each sentence's log-odds."""
-        return [self.out / f"behavior/{task}/{encoder}.tsv" for task, encoder in self.behavior_receipts]
+    def behavior_lists(self) -> dict[tuple[str, str], Path]:
+        """The table of each sentence's log-odds, or of a suite's verdicts, for each task and language model."""
+        return {(task, name): self.out / f"behavior/{task}/{name}.tsv" for task, name in self.behavior_receipts}
+
+    @property
+    def region_lists(self) -> dict[tuple[str, str], Path]:
+        """The table of each region's surprisal, for each suite and language model."""
+        cells = [(task, encoder) for task in self.suite_tasks for encoder in self.language_models]
+        return {(task, encoder): self.out / f"regions/{task}/{encoder}.tsv" for task, encoder in cells}
 
 
 # Transfer

@@ -43,7 +43,8 @@ class Drawings:
         self.drawings: dict[str, Drawing] = {}
         for kind in FIGURE_KINDS:
             for name, tasks in self._tasks_by_figure(kind).items():
-                for classifier in self.config.classifiers:
+                is_probed = tasks[0] in self.config.probed_tasks
+                for classifier in self.config.classifiers if is_probed else [self.config.main_classifier]:
                     path = self.config.figure_file(name, classifier)
                     if kind != BARS:
                         path = f"figures/{kind}/{path.removeprefix('figures/')}"
@@ -106,7 +107,7 @@ class Drawings:
 
     def _add(self, path: str, kind: str, name: str, tasks: list[str], classifier: str) -> None:
         title = self._title(kind, name)
-        if title and len(self.config.classifiers) > 1:
+        if title and len(self.config.classifiers) > 1 and set(tasks) <= set(self.config.probed_tasks):
             title = f"{title} ({classifier})"
         encoders = FIGURE_KINDS[kind].encoders(self.design)
         if kind == BARS:

@@ -119,8 +119,10 @@ class Transformer(_HubEncoder):
     """The layers to probe. Layer 0 is the embedding layer; only the last has passed a model's final norm."""
     special_tokens: bool = True
     """Add whatever the tokenizer adds."""
-    bos_token: bool = False
-    """Put the beginning-of-sequence token first, unless it is there already. GPT-2's tokenizer adds none."""
+    bos_token: Literal["auto"] | bool = "auto"
+    """Put the beginning-of-sequence token first, unless it is there: always, never, or where a first word is scored."""
+    pseudo_likelihood: Literal["word_l2r", "original"] = "word_l2r"
+    """A masked model scores each piece under a mask. `word_l2r` masks the later pieces of its word too."""
     alignment: Literal["offsets", "token_position"] = "offsets"
     """`token_position` takes token n for word n, as the authors' code does. It is wrong after a split word."""
     precision: Precision = "float32"

@@ -19,8 +19,8 @@ class Method(NamedTuple):
     needs: Literal["nothing", "labels", "training"]
     # Ends the report's sentence "The vector was ...". It may name settings, as in {probe_c}.
     description: str
-    # Of the methods that a study runs, the one with the lowest number decides whether a cell counts as used. Controls
-    # have none, and never decide. Nor does `das`, which can find a direction for a feature that the model lacks.
+    # Of the methods that are defined for a task and model, the one with the lowest number gives use.tsv its verdicts.
+    # Controls have none, and never decide. Nor does `das`, which can find a direction for a feature that is not there.
     precedence: int | None = None
     # A method that is the control of another comes with that one, and cannot be chosen alone.
     control_of: str | None = None
@@ -92,7 +92,8 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 class Interventions(Section):
     methods: Subset[MethodName] = []
-    """What replaces a word's vector, at each of an encoder's `layers`. `das` brings its control, `das_control`."""
+    """What replaces a word's vector, at an encoder's `layers`, or at all if those are just the last. `das` brings its
+    control, `das_control`."""
     probe_c: Positive = 1e-3
     """scikit-learn's `C` for the logistic regression of `probe`. Lower is a stronger penalty."""
     das_steps: Count = 100

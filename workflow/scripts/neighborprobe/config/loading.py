@@ -86,11 +86,17 @@ def load_config(settings: Mapping[str, Any] | None = None) -> Config:
     with _one_message():
         config = Config.model_validate(_with_members(_merge(defaults, settings)))
     _check_across_sections(config)
-    return config
+    # Each fold that was asked for needs a run to test it.
+    return config.model_copy(update={"runs": max(config.runs, config.analysis.folds or 0)})
 
 
 def _check_across_sections(config: Config) -> None:
     """Refuse a section that does not fit another, or that names what no other defines."""
+    if config.analysis.folds and not config.cross_validate:
+        raise InputError(
+            f"Config: analysis.folds asks for {config.analysis.folds} folds, but `cross_validate: false` for a single "
+            "split. Remove one of the two."
+        )
     for task in config.generated_tasks:
         with _one_message("task_definitions", task):
             config.recipe(task)

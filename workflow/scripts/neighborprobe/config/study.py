@@ -21,8 +21,18 @@ from neighborprobe.config.fields import (
     check_known,
 )
 from neighborprobe.config.interventions import Interventions
+from neighborprobe.config.release import TASKS as RELEASED_TASKS
 from neighborprobe.config.release import Replication
-from neighborprobe.config.tasks import Layout, SentenceRecipe, Sizes, TaskDefinition, Template, neighbours
+from neighborprobe.config.tasks import (
+    USUAL_FOLDS,
+    Folding,
+    Layout,
+    SentenceRecipe,
+    Sizes,
+    TaskDefinition,
+    Template,
+    neighbours,
+)
 from neighborprobe.config.treebanks import Treebank
 
 # Widths of the hidden layers. The first that is selected goes into the paper's figures.
@@ -50,7 +60,8 @@ class Training(Section):
 
 class FigureSettings(Section):
     interval: Literal["auto", "words", "runs"] = "auto"
-    """The interval of accuracies. `auto` takes the one over runs in Figures 1 to 5, and over words in all others."""
+    """The interval of accuracies. `auto` is the one over words, unless `analysis.word_intervals` is off. `runs`
+    gives the paper's."""
     width: Literal["one_column", "two_columns"] | Annotated[float, Field(ge=2.5, le=20)] = "two_columns"
     """3.03 or 6.3 inches, as on an ACL page, or a number of inches. The type keeps its size."""
     format: Selection[Literal["pdf", "png", "svg"]] = ["pdf", "png"]
@@ -87,7 +98,10 @@ class Config(Section):
     seed: Index
     """Decides the sentences and every run."""
     runs: Annotated[Count, Field(le=10_000)]
-    """Probes for each task, encoder, layer, classifier and position."""
+    """Probes for each task, encoder, layer, classifier and position. They take turns to test the folds, so it takes as
+    many runs as folds, five by default, to test every word."""
+    cross_validate: bool = True
+    """Tests every target word, each with the runs of its own fold. `false` gives the paper's single split."""
     device: Literal["auto", "cpu", "cuda"]
     """`auto` takes CUDA if a GPU is visible."""
     keep_probes: bool = False
@@ -200,7 +214,26 @@ class Config(Section):
             seed=self.seed,
             predicts=definition.predicts,
             lexicon_encoding=self.lexicon_encoding,
+            folds=self._generated_folds(definition),
         )
+
+    def _generated_folds(self, definition: TaskDefinition) -> int | None:
+        """Return how many folds a generated task should have; None if it keeps a single split."""
+        if not self.cross_validate:
+            return None
+        if definition.test_template is None:
+            return self.analysis.folds or self.sentences.folds
+        # Folds would mix templates that the task sets apart.
+        return self.analysis.folds if set(definition.test_template) == set(definition.template) else None
+
+    def folding(self, task: str) -> Folding | None:
+        """Return how a dataset or treebank is cross-validated; None if the config shows that it keeps one split."""
+        # A release is compared with what its authors found on their own split.
+        replaces_split = bool(self.analysis.folds) and not (self.release and task in RELEASED_TASKS)
+        source = self.treebanks.get(task) or self.datasets[task]
+        if not self.cross_validate or not (source.file or replaces_split):
+            return None
+        return Folding(self.analysis.folds or USUAL_FOLDS, replaces_split)
 
     def _template(self, name: str, definition: TaskDefinition) -> Template:
         """Return a template with the changes that a task makes to its slots."""

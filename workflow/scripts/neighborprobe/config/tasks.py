@@ -21,6 +21,15 @@ PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # Positions are columns of the sentence table, beside these. Importing them would load numpy into every rule.
 RESERVED_POSITIONS = ("split", "label", "sentence", "target_lemma", "condition", "shared_context", "target_group")
 EXPECTED_WORD_COLUMNS = ("expected", "foil", "pair")
+# The folds of a file or a treebank, and the most that the sizes of a generated task give it.
+USUAL_FOLDS, MOST_FOLDS = 5, 50
+
+
+class Folding(NamedTuple):
+    """How a dataset or treebank is cross-validated."""
+
+    folds: int = USUAL_FOLDS
+    replaces_split: bool = False  # whether a split that the user gave is pooled and dealt anew
 
 
 class Layout(NamedTuple):
@@ -53,6 +62,11 @@ class Sizes(Section):
     """Sentences for training."""
     test: Annotated[Count, Field(ge=2, le=1_000_000)]
     """Sentences for testing."""
+
+    @property
+    def folds(self) -> int:
+        """How many folds of about the test set's size all the sentences make."""
+        return min(max(round((self.train + self.test) / self.test), 2), MOST_FOLDS)
 
 
 class Slot(Section):
@@ -124,7 +138,7 @@ class TaskDefinition(Section):
     template: Selection[Name]
     """One template or several. With several, the sentence table gets a `condition` column."""
     test_template: Selection[Name] | None = None
-    """The templates of the test sentences, if they differ."""
+    """The templates of the test sentences, if they differ. The task then has a single split, and no folds."""
     target: Name
     """The slot whose word decides the label."""
     feature: str
@@ -195,6 +209,7 @@ class SentenceRecipe(Section):
     seed: int
     predicts: dict[str, list[str]] = {}
     lexicon_encoding: str = "utf-8"
+    folds: int | None = None  # None for a single split
 
     @property
     def positions(self) -> list[str]:
@@ -235,8 +250,10 @@ class SentenceRecipe(Section):
             return
         if fault := blank_fault(normalize_blanks(PLACEHOLDER.sub("word", template.text))):
             raise ValueError(f"in {template.text!r}, {fault}")
-        if any(BLANK in word and PLACEHOLDER.search(word) for word in PLACEHOLDER.sub("{}", template.text).split()):
-            raise ValueError(f"in {template.text!r}, put a space between the blank and the slot beside it")
+        # A template finds its probed words by the spaces between them.
+        touching = [slot for word in template.text.split() if BLANK in word for slot in PLACEHOLDER.findall(word)]
+        if probed := [slot for slot in touching if slot in template.positions]:
+            raise ValueError(f"in {template.text!r}, put a space between the blank and the probed slot '{probed[0]}'")
         if taken := [name for name in EXPECTED_WORD_COLUMNS if name in template.positions]:
             raise ValueError(
                 f"with `predicts`, a position cannot be called '{taken[0]}', which is a column of the table"

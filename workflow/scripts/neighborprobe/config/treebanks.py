@@ -15,12 +15,14 @@ from neighborprobe.config.fields import (
     TextEncoding,
     check_known,
 )
-from neighborprobe.config.tasks import Layout, Sizes, check_position_names, neighbours
+from neighborprobe.config.tasks import EXPECTED_WORD_COLUMNS, Layout, Sizes, check_position_names, neighbours
 from neighborprobe.storage.spelling import fold_case
 
 Steps = Annotated[int, Field(strict=True)]
 # The columns that are compared in lower case.
 LOWER_CASE = ("lemma", "form")
+# What may be the label besides a feature.
+COLUMNS = ("upos", "xpos", "deprel", *LOWER_CASE)
 
 
 def _refuse_boolean(word: Any) -> Any:
@@ -110,7 +112,7 @@ class Treebank(Section):
     test: Selection[str] | None = None
     """The same for the test sentences."""
     file: Selection[str] | None = None
-    """In place of `train` and `test`: files that are pooled, and split about 80:20."""
+    """In place of `train` and `test`: files that are pooled, and dealt to five folds."""
     encoding: TextEncoding = "utf-8"
     """The encoding of files without a byte-order mark, such as `windows-1252`."""
     words: Annotated[dict[Name, Word], Field(min_length=1)]
@@ -121,14 +123,17 @@ class Treebank(Section):
     """A feature of the target, such as `Number`, or `upos`, `xpos`, `deprel` or `lemma`."""
     labels: Annotated[Selection[Value], Field(min_length=2, max_length=MAX_LABELS)] | None = None
     """The values to keep; by default all that occur."""
+    predicts: Name | None = None
+    """A word of the pattern that becomes the blank, for behavior and erasure. Its foil is a form of its lemma that the
+    files attest, and that differs only in the `label`. A match without one is dropped."""
     reach: Annotated[Count, Field(le=50)] | None = None
     """Also probes this many words on each side of the target, as `before1`, `after1` and so on."""
     disjoint: Subset[Name] = []
-    """Other words whose lemmas, like the target's, are on one side of the split only."""
+    """Other words whose lemmas, like the target's, are in one fold, or on one side of the split, only."""
     balance: bool = True
-    """Gives each label equally many rows in each split."""
+    """Gives each label equally many rows in each fold, or on each side of the split."""
     at_most: Sizes | None = None
-    """Limits the rows of each split."""
+    """Limits the rows on which a probe is trained, and those on which it is tested."""
     condition: Annotated[str, Field(pattern=r"^.+\.[^.]+$")] | None = None
     """A word and one of its features or columns, as in `verb.Tense`."""
     reveals_label: Subset[Name] = []
@@ -156,6 +161,13 @@ class Treebank(Section):
     @property
     def layout(self) -> Layout:
         return Layout(list(self.words), self.target, self.reveals_label, self.reach)
+
+    @field_validator("predicts", mode="before")
+    @classmethod
+    def refuse_lists_of_answers(cls, predicts: Any) -> Any:
+        if isinstance(predicts, dict | list | bool):
+            raise ValueError("name one of `words`, as in `predicts: verb`. The answers are found in the files")
+        return predicts
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -189,4 +201,17 @@ class Treebank(Section):
         if self.words[self.target].optional:
             raise ValueError("the target cannot be `optional`")
         check_position_names(list(self.words))
+        return self
+
+    @model_validator(mode="after")
+    def check_predicts(self) -> "Treebank":
+        if self.predicts is None:
+            return self
+        check_known("word", [self.predicts], self.words, "predicts: ")
+        if self.words[self.predicts].optional:
+            raise ValueError(f"'{self.predicts}' becomes the blank, so it cannot be `optional`")
+        if self.label in COLUMNS:
+            raise ValueError(f"`predicts` finds foils by a feature, such as Number, but the `label` is {self.label}")
+        if taken := [name for name in EXPECTED_WORD_COLUMNS if name in self.words]:
+            raise ValueError(f"with `predicts`, a word cannot be called '{taken[0]}', which is a column of the table")
         return self

@@ -5,19 +5,21 @@ A token's place is its index among the tokens of its sentence. A word's tokens, 
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from neighborprobe.encoders.base import Context
 from neighborprobe.encoders.prompts import (
     Prompt,
+    Written,
+    around_answer,
     cut_at_blanks,
-    masked,
     predicts,
+    refuse_positions_after_blank,
     unchanged_prompt,
-    up_to_blank,
     words_for_blanks,
+    write_answer,
 )
 from neighborprobe.errors import InputError
 from neighborprobe.storage.sentences import Sentences, Span
@@ -25,8 +27,17 @@ from neighborprobe.storage.sentences import Sentences, Span
 SENTENCES_PER_CALL = 2000
 WRITTEN_TOKEN = re.compile(r"<\|\w+\|>")
 POOLINGS = {"last": slice(-1, None), "first": slice(1), "mean": slice(None)}
-# Where a model answers: at its mask, for the next token, or nowhere.
-Reading = Literal["mask", "next"] | None
+BosToken = Literal["auto"] | bool
+
+
+class Answer(NamedTuple):
+    """The tokens that an answer has in its sentence."""
+
+    pieces: tuple[int, ...]
+    # The number of each piece's word. An answer may be a phrase.
+    words: tuple[int | None, ...]
+    # Whether the text shows that a word ends with it.
+    ends_a_word: bool
 
 
 class Tokenized(NamedTuple):
@@ -37,6 +48,8 @@ class Tokenized(NamedTuple):
     row: int
     # The place at which the model predicts the expected word: the mask, or the last token before the blank.
     answer: int | None = None
+    # The expected word and the foil.
+    answers: tuple[Answer, ...] = ()
 
 
 class Encoding(NamedTuple):
@@ -46,6 +59,16 @@ class Encoding(NamedTuple):
     ids: list[int]
     offsets: list[Span]
     own: range
+    # The number of each token's word, as the tokenizer splits words.
+    words: list[int | None]
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """Return the length of the prefix that two sequences have in common."""
+    for place, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return place
+    return min(len(first), len(second))
 
 
 class Misaligned(Exception):
@@ -57,7 +80,10 @@ class Joined(Misaligned):
 
 
 class Aligner:
-    """Turns sentence tables into a model's inputs. The options are those of an encoder's definition."""
+    """Turns sentence tables into a model's inputs. The options are those of an encoder's definition.
+
+    `config_bos` is the beginning-of-sequence token of the model's config, for a tokenizer that names none.
+    """
 
     def __init__(
         self,
@@ -65,9 +91,10 @@ class Aligner:
         *,
         pooling: str = "last",
         special_tokens: bool = True,
-        bos_token: bool = False,
+        bos_token: BosToken = "auto",
         alignment: str = "offsets",
         max_tokens: int | None = None,
+        config_bos: int | None = None,
     ) -> None:
         self.name = tokenizer.name_or_path
         if not getattr(tokenizer, "is_fast", False):
@@ -78,31 +105,46 @@ class Aligner:
         self.tokenizer, self.pooling, self.special_tokens = tokenizer, pooling, special_tokens
         self.alignment, self.max_tokens = alignment, max_tokens
         self.finder, self.added_tokens = WordFinder(tokenizer), set(tokenizer.get_added_vocab())
-        openers = [each for each in (tokenizer.bos_token_id, tokenizer.cls_token_id) if each is not None]
-        if bos_token and not openers:
+        self.openers = [each for each in (tokenizer.bos_token_id, tokenizer.cls_token_id) if each is not None]
+        if not self.openers and config_bos in range(len(tokenizer)):
+            self.openers = [config_bos]
+        if bos_token is True and not self.openers:
             raise InputError(f"{self.name} has no beginning-of-sequence token. Remove `bos_token` from its definition.")
-        self.openers = openers if bos_token else []
+        self.bos_token = bos_token
 
     def tokenize(self, sentences: Sentences, context: Context = "both") -> list[Tokenized]:
         """Tokenize every row. The model's `context` matters only for how a table with expected words is read."""
-        prompts, reading = self._prompts(sentences, context)
-        verbatim = "verbatim" in sentences.columns
-        if verbatim:
+        if "verbatim" in sentences.columns:
             self._check_written_tokens(sentences)
+        has_mask = context == "both" and self.tokenizer.mask_token_id is not None
+        if predicts(sentences) and (has_mask or context == "left"):
+            rows = self._with_answers(sentences, has_mask)
+        else:
+            rows = self._without_answers(sentences, context)
         tokenized: list[Tokenized] = []
-        for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts], verbatim)):
-            try:
-                tokenized.append(self._align(sentences, row, encoding, prompts[row].spans, reading))
-            except Misaligned as error:
-                raise InputError(f"{sentences.place(row)}: {error}") from None
+        try:
+            for each in rows:
+                self.require_room(sentences, each.row, len(each.ids))
+                tokenized.append(each)
+        except Misaligned as error:
+            raise InputError(f"{sentences.place(len(tokenized))}: {error}") from None
         return tokenized
+
+    def require_room(self, sentences: Sentences, row: int, tokens: int) -> None:
+        if self.max_tokens and tokens > self.max_tokens:
+            raise InputError(
+                f"{sentences.place(row)} has {tokens} tokens, and the model reads {self.max_tokens}. Shorten it."
+            )
 
     def joined_words(self, sentences: Sentences) -> Iterator[tuple[int, str]]:
         """Yield the row and position of each word that shares a token with its neighbour, as "lot" may in "alot"."""
-        for row, encoding in enumerate(self.encode(sentences.texts)):
-            for i, span in enumerate(sentences.probed_spans(row)):
+        if not sentences.positions:
+            return
+        prompts = [_as_written(sentences, row) for row in range(len(sentences))]
+        for row, encoding in enumerate(self.encode([prompt.text for prompt in prompts])):
+            for i, span in enumerate(prompts[row].spans):
                 try:
-                    if sentences.present[row, i]:
+                    if span and sentences.present[row, i]:
                         self._pieces(encoding, span, int(sentences.indices[row, i]), verbatim=False)
                 except Joined:
                     yield row, sentences.positions[i]
@@ -150,48 +192,89 @@ class Aligner:
                 if cut:
                     # Spaces keep the words at their characters.
                     text, offsets = " " * cut + text, [(begin + cut, end + cut) for begin, end in offsets]
-                if self.openers and not verbatim and not set(ids[:1]) & set(self.openers):
-                    ids, offsets, added = [self.openers[0], *ids], [(0, 0), *offsets], [1, *added]
                 first = added.index(0) if 0 in added else min(1, len(ids))
-                yield Encoding(text, ids, offsets, range(first, first + added.count(0)))
+                encoding = Encoding(text, ids, offsets, range(first, first + added.count(0)), each.word_ids)
+                yield self._opened(encoding) if self.bos_token is True and not verbatim else encoding
 
-    def _prompts(self, sentences: Sentences, context: Context) -> tuple[list[Prompt], Reading]:
-        """Return what the model is shown of each row, and where it answers."""
-        rows = range(len(sentences))
-        if predicts(sentences) and context == "left":
-            return [up_to_blank(sentences, row, "a left-to-right model") for row in rows], "next"
-        if predicts(sentences) and context == "both" and self.tokenizer.mask_token_id is not None:
-            return [masked(sentences, row, self.tokenizer.mask_token) for row in rows], "mask"
+    def encode_whole(self, texts: list[str], context: Context) -> Iterator[Encoding]:
+        """Yield the tokens of texts that are scored from their first word on."""
+        for encoding in self.encode(texts):
+            yield self._for_first_word(encoding) if context == "left" else encoding
+
+    def _for_first_word(self, encoding: Encoding) -> Encoding:
+        """Give a left-to-right model a token from which to predict a text's first, if `bos_token` is auto."""
+        if self.bos_token == "auto" and self.openers and encoding.own.start == 0:
+            return self._opened(encoding)
+        return encoding
+
+    def _opened(self, encoding: Encoding) -> Encoding:
+        """Put the beginning-of-sequence token first, unless it is there already."""
+        text, ids, offsets, own, words = encoding
+        if set(ids[:1]) & set(self.openers):
+            return encoding
+        own = range(own.start + 1, own.stop + 1)
+        return Encoding(text, [self.openers[0], *ids], [(0, 0), *offsets], own, [None, *words])
+
+    def _without_answers(self, sentences: Sentences, context: Context) -> Iterator[Tokenized]:
+        """Yield each row for a model that predicts nothing in it."""
         if context == "both":
             sentences = cut_at_blanks(sentences, "a model without a mask token")
         sentences = words_for_blanks(sentences, "a table of input embeddings")
-        return [unchanged_prompt(sentences, row) for row in rows], None
+        verbatim = "verbatim" in sentences.columns
+        for row, encoding in enumerate(self.encode(sentences.texts, verbatim)):
+            self.require_room(sentences, row, len(encoding.ids))
+            spans = zip(sentences.probed_spans(row), sentences.indices[row].tolist(), strict=True)
+            yield Tokenized(tuple(encoding.ids), [self._pieces(encoding, *each, verbatim) for each in spans], row)
 
-    def _align(
-        self, sentences: Sentences, row: int, encoding: Encoding, spans: list[Span | None], reading: Reading
-    ) -> Tokenized:
-        # A closing special token would say that no word follows.
-        ids = encoding.ids[: encoding.own.stop] if reading == "next" else encoding.ids
-        if self.max_tokens and len(ids) > self.max_tokens:
-            raise InputError(
-                f"{sentences.place(row)} has {len(ids)} tokens, and the model reads {self.max_tokens}. Shorten it."
-            )
-        answer = self._answer(ids, reading)
-        places = [
-            self._pieces(encoding, span, index, "verbatim" in sentences.columns) if span else [cast(int, answer)]
-            for span, index in zip(spans, sentences.indices[row].tolist(), strict=True)
+    def _with_answers(self, sentences: Sentences, has_mask: bool) -> Iterator[Tokenized]:
+        """Write each answer into its sentence, tokenize the sentence whole, and then mask the answer or cut there."""
+        verbatim = "verbatim" in sentences.columns
+        written = [
+            [write_answer(sentences, row, answer) for row, answer in enumerate(sentences.columns[name])]
+            for name in ("expected", "foil")
+            if name in sentences.columns
         ]
-        return Tokenized(tuple(ids), places, row, answer)
+        leads = self.encode([each.before.rstrip() for each in written[0]], verbatim)
+        wholes = [self.encode([each.text for each in column], verbatim) for column in written]
+        for row, (lead, *encodings) in enumerate(zip(leads, *wholes, strict=True)):
+            texts = [column[row] for column in written]
+            before, after = _context_of_answers(lead, encodings, texts)
+            if not has_mask:
+                refuse_positions_after_blank(sentences, row, "a left-to-right model")
+                if before == 0:
+                    encodings = list(map(self._for_first_word, encodings))
+            spans = [range(each.own.start + before, each.own.stop - after) for each in encodings]
+            answers = tuple(
+                Answer(tuple(each.ids[i] for i in span), tuple(each.words[i] for i in span), text.ends_a_word)
+                for each, span, text in zip(encodings, spans, texts, strict=True)
+            )
+            ids, blank = self._hide_answer(encodings[0].ids, spans[0], has_mask)
+            places = []
+            for i, span in enumerate(around_answer(sentences, row, texts[0]).spans):
+                if span is None:
+                    places.append([blank])
+                elif self.alignment == "token_position":
+                    shown = encodings[0]._replace(ids=ids)
+                    places.append(self._pieces(shown, span, int(sentences.indices[row, i]), verbatim))
+                else:
+                    pieces = self._pieces(encodings[0], span, int(sentences.indices[row, i]), verbatim)
+                    places.append(_beside_answer(pieces, spans[0], sentences.positions[i]))
+            yield Tokenized(tuple(ids), places, row, blank, answers)
 
-    def _answer(self, ids: list[int], reading: Reading) -> int | None:
-        """Return the place at which the model answers, if it does."""
-        if reading == "mask":
-            if (count := ids.count(self.tokenizer.mask_token_id)) != 1:
+    def _hide_answer(self, ids: list[int], answer: range, has_mask: bool) -> tuple[list[int], int]:
+        """Return what the model is shown, and the place at which it answers."""
+        if has_mask:
+            shown = [*ids[: answer.start], self.tokenizer.mask_token_id, *ids[answer.stop :]]
+            if (count := shown.count(self.tokenizer.mask_token_id)) != 1:
                 raise Misaligned(f"the model would see {count} mask tokens. Write the blank alone, and no mask token.")
-            return ids.index(self.tokenizer.mask_token_id)
-        if reading == "next" and not ids:
-            raise Misaligned("no token comes before the blank. Put a word there, or set the encoder's `bos_token`.")
-        return len(ids) - 1 if reading else None
+            return shown, answer.start
+        if answer.start > 0:
+            return ids[: answer.start], answer.start - 1
+        if self.openers:
+            raise Misaligned("no token comes before the blank. Put a word there, or set `bos_token: auto`.")
+        raise Misaligned(
+            f"no token comes before the blank, and {self.name} has no beginning-of-sequence token. Put a word there."
+        )
 
     def _pieces(self, encoding: Encoding, span: Span, index: int, verbatim: bool) -> list[int]:
         """Return the places of the tokens whose mean is the vector of the word at `span`, which has `index`."""
@@ -217,6 +300,38 @@ class Aligner:
         return self.finder.pieces(encoding, span)[POOLINGS[self.pooling]]
 
 
+def _as_written(sentences: Sentences, row: int) -> Prompt:
+    """Return a row's sentence, with its expected word if it has one."""
+    if predicts(sentences):
+        return around_answer(sentences, row, write_answer(sentences, row, sentences.columns["expected"][row]))
+    return unchanged_prompt(sentences, row)
+
+
+def _context_of_answers(lead: Encoding, encodings: list[Encoding], texts: list[Written]) -> tuple[int, int]:
+    """Count the tokens before and after a blank that are the same whichever answer is written in.
+
+    `lead` has the words before the blank alone. Where a token holds both an answer and its neighbour, as "walked"
+    does in "walk___", that neighbour becomes part of every answer.
+    """
+    lead_ids, *own_ids = (each.ids[each.own.start : each.own.stop] for each in (lead, *encodings))
+    before = min(shared_length(lead_ids, ids) for ids in own_ids)
+    after = min(shared_length(own_ids[0][before:][::-1], ids[before:][::-1]) for ids in own_ids)
+    for encoding, text in zip(encodings, texts, strict=True):
+        end = len(text.before) + len(text.answer)
+        after = min(after, sum(encoding.offsets[i][0] >= end for i in encoding.own))
+    return before, after
+
+
+def _beside_answer(pieces: list[int], answer: range, position: str) -> list[int]:
+    """Return the places that a word's pieces have once the answer's are replaced by one mask, or cut off."""
+    if any(place in answer for place in pieces):
+        raise Joined(
+            f"the position '{position}' shares a token with an answer, and thus has no vector of its own. "
+            "Reword or remove the sentence, or leave out that position."
+        )
+    return [place if place < answer.start else place - len(answer) + 1 for place in pieces]
+
+
 class WordFinder:
     """Finds a word's tokens by their offsets, and makes sure that they cover that word and no other."""
 
@@ -234,7 +349,7 @@ class WordFinder:
 
     def pieces(self, encoding: Encoding, span: Span) -> list[int]:
         """Return the places of the tokens of `span`, which may hold several words and the spaces around them."""
-        text, ids, offsets, own = encoding
+        text, ids, offsets, own, _ = encoding
         word = text[slice(*span)].strip()
         end = span[0] + len(text[slice(*span)].rstrip())
         start = end - len(word)
@@ -254,11 +369,14 @@ class WordFinder:
                 )
         return pieces
 
+    def unknown_places(self, encoding: Encoding, places: Sequence[int]) -> list[int]:
+        """Return those of the places whose token is the unknown one."""
+        text, ids, offsets, _, _ = encoding
+        return [i for i in places if ids[i] == self.unknown and text[slice(*offsets[i])] != self.end_of_text]
+
     def require_known(self, encoding: Encoding, pieces: list[int], word: str) -> None:
         """Raise `Misaligned` if a word has no pieces, an unknown one, or a character that the tokenizer drops."""
-        text, ids, offsets, _ = encoding
-        unknown = [i for i in pieces if ids[i] == self.unknown and text[slice(*offsets[i])] != self.end_of_text]
-        if pieces and not unknown and not any(map(self._is_dropped, word)):
+        if pieces and not self.unknown_places(encoding, pieces) and not any(map(self._is_dropped, word)):
             return
         causes = [each for each in word if not self._ids(each) or self.unknown in self._ids(each)]
         cause = next((f": it cannot read {_name_character(each)}" for each in causes if not each.isspace()), "")
@@ -267,7 +385,7 @@ class WordFinder:
     def _require_true_offsets(self, encoding: Encoding, starts: dict[int, int], word: str) -> None:
         """Offsets slip where a tokenizer deletes characters. So the tokens before each place in `starts` must spell
         what the text spells before that place's character."""
-        text, ids, _, own = encoding
+        text, ids, _, own, _ = encoding
         if not (odd := self._odd_characters(text)):
             return
         for place, character in starts.items():

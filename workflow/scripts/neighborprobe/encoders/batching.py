@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from neighborprobe.encoders.alignment import Tokenized
+from neighborprobe.encoders.alignment import Tokenized, shared_length
 from neighborprobe.encoders.hooked_model import States
 
 # Attention within a tree grows with the square of its size, and repeated roots shrink with it.
@@ -87,7 +87,7 @@ def run_as_trees(sentences: list[Tokenized], forward: TreePass, limits: BatchLim
         path = list(range(carried_count))
         while queue and len(rows) < limits.sentences:
             sentence = queue[-1]
-            shared = _shared_length(sentence.ids, previous)
+            shared = shared_length(sentence.ids, previous)
             if len(trees[-1].ids) + len(sentence.ids) - shared > TREE_SIZE:
                 if (len(trees) + 1) * TREE_SIZE > limits.tokens:
                     break
@@ -134,14 +134,6 @@ class _PrefixTree:
 def _up_to_last_probed_word(sentence: Tokenized) -> Tokenized:
     last = max(place for pieces in sentence.places for place in pieces)
     return sentence._replace(ids=sentence.ids[: last + 1])
-
-
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    """Return the length of the prefix that two sequences have in common."""
-    for place, (one, other) in enumerate(zip(first, second, strict=False)):
-        if one != other:
-            return place
-    return min(len(first), len(second))
 
 
 def _stack(trees: list[_PrefixTree]) -> tuple[Tensor, Tensor]:

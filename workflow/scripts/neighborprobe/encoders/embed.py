@@ -39,7 +39,8 @@ class Embedder:
     @property
     def settings(self) -> dict[str, Any]:
         """The part of the definition that decides the vectors."""
-        return {key: value for key, value in self.definition.items() if key not in INCIDENTAL}
+        unused = (*INCIDENTAL, "pseudo_likelihood")
+        return {key: value for key, value in self.definition.items() if key not in unused}
 
     def update_stores(self, manifest: Manifest, tables: list[Path], folder: Path) -> list[Path]:
         """Make sure of `{folder}/layer-{L}/{task}.h5` for each table `{task}.tsv`, and return those paths."""

@@ -169,6 +169,17 @@ class HookedModel:
         return self._is_chain(self.block_calls)
 
     @cached_property
+    def embeds_places(self) -> bool:
+        """Whether a token's vector in layer 0 depends on its place, as it does with position embeddings.
+
+        It does not with rotary or relative positions, which only attention sees.
+        """
+        ids = torch.tensor(self._trial_ids)
+        with torch.no_grad(), self.reading(RESIDUAL, [0], stop=True) as states:
+            self.run(torch.stack([ids, ids.roll(1)]))
+        return not nearly_equal(states[0][0].roll(1, dims=0), states[0][1])
+
+    @cached_property
     def block_calls(self) -> list[Call]:
         """The calls of the blocks on the trial sentence, from a list of modules that is called once for each layer."""
         lists = [set(module) for module in self.model.modules() if isinstance(module, nn.ModuleList)]

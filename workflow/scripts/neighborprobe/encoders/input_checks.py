@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from neighborprobe.encoders.base import Encoder, fill_missing_words, look_ahead, open_encoder
-from neighborprobe.encoders.prompts import predicts, written_words
+from neighborprobe.encoders.prompts import positions_after_blank, predicts, written_words
 from neighborprobe.errors import InputError
 from neighborprobe.storage.sentences import Sentences, Unreadable
 from neighborprobe.storage.tables import read_rows, write_rows
@@ -62,14 +62,18 @@ def warn_of_merged_words(name: str, encoder: Encoder, words: Iterable[str]) -> N
 
 
 def screen_rows(name: str, encoder: Encoder, sentences: Sentences, skip_unreadable: bool) -> Unreadable:
-    """Find the words that a token joins to a neighbour and, with `skip_unreadable`, the rows that are refused."""
-    joined: dict[tuple[int, str], str] = {}
-    # A row with an expected word cannot lack a position.
-    if hasattr(encoder, "aligner") and not predicts(sentences):
-        joined = dict.fromkeys(encoder.aligner.joined_words(sentences), name)
-    if not skip_unreadable:
-        return Unreadable({}, joined)
-    return Unreadable(unreadable_rows(name, encoder, fill_missing_words(sentences.without_words(joined))), joined)
+    """Find the words that have no vector and, with `skip_unreadable`, the rows that are refused.
+
+    A word has none if a token joins it to a neighbour, or if it follows the blank and the model reads left to right.
+    """
+    joined = list(encoder.aligner.joined_words(sentences)) if hasattr(encoder, "aligner") else []
+    later = []
+    if predicts(sentences) and sentences.positions and encoder.context == "left":
+        later = [(row, each) for row in range(len(sentences)) for each in positions_after_blank(sentences, row)]
+    missing, rows = dict.fromkeys(joined + later, name), {}
+    if skip_unreadable:
+        rows = unreadable_rows(name, encoder, fill_missing_words(sentences.without_words(missing)))
+    return Unreadable(rows, missing, frozenset(later))
 
 
 def unreadable_rows(name: str, encoder: Encoder, sentences: Sentences) -> dict[int, str]:
@@ -94,7 +98,7 @@ def _refused(encoder: Encoder, sentences: Sentences, rows: range) -> Iterator[tu
     try:
         encoder.check(some)
     except InputError as error:
-        if not str(error).startswith(f"{some.source}, row "):
+        if not str(error).startswith(tuple(map(some.place, range(len(some))))):
             raise
         if len(rows) == 1:
             yield rows[0], str(error).removeprefix(some.place(0)).lstrip(": ")

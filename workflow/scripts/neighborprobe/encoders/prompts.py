@@ -1,11 +1,12 @@
 """Turn a sentence with a blank into the text that an encoder is shown. This module runs on Python 3.10."""
 
 import logging
+import unicodedata
 from dataclasses import replace
 from typing import NamedTuple
 
 from neighborprobe.errors import InputError
-from neighborprobe.storage.blanks import BLANK, blank_fault
+from neighborprobe.storage.blanks import BLANK, blank_fault, is_unspaced
 from neighborprobe.storage.sentences import Sentences, Span, words_of
 
 logger = logging.getLogger(__name__)
@@ -18,9 +19,36 @@ class Prompt(NamedTuple):
     spans: list[Span | None]
 
 
+class Written(NamedTuple):
+    """A sentence with an answer written into it. `before` keeps any space between the last word and the answer."""
+
+    before: str
+    answer: str
+    after: str
+
+    @property
+    def text(self) -> str:
+        return self.before + self.answer + self.after
+
+    @property
+    def ends_a_word(self) -> bool:
+        """Whether the text shows that a word ends with the answer. Text without spaces does not."""
+        if self.after[:1].isalnum():
+            return False
+        is_set_off = self.before[-1:].isspace() or self.after[:1].isspace()
+        return is_set_off or not any(map(is_unspaced, self.before[-1:] + self.answer[-1:] + self.after[:1]))
+
+
+def whole_texts(sentences: Sentences, row: int) -> list[str]:
+    """Return the texts of a row that has no blank: the sentence of a suite, or a good sentence and a bad one."""
+    if sentences.scored == "sentences":
+        return [sentences.texts[row], sentences.columns["sentence_bad"][row]]
+    return [sentences.texts[row]]
+
+
 def predicts(sentences: Sentences) -> bool:
     """Tell whether a table has expected words, which a language model is to predict."""
-    return "expected" in sentences.columns
+    return sentences.scored == "answers"
 
 
 def blank_of(sentences: Sentences, row: int) -> Span | None:
@@ -56,20 +84,48 @@ def unchanged_prompt(sentences: Sentences, row: int) -> Prompt:
     return Prompt(text, found)
 
 
-def masked(sentences: Sentences, row: int, mask: str) -> Prompt:
-    """Return the text with `mask` in place of its blank, or at its end if it has no blank."""
+def write_answer(sentences: Sentences, row: int, answer: str) -> Written:
+    """Write an answer at a row's blank, or as the next word if it has none. Punctuation joins the word before it."""
+    text = sentences.texts[row]
+    blank = blank_of(sentences, row)
+    before, after = (text[: blank[0]], text[blank[1] :]) if blank else (text, "")
+    if "verbatim" in sentences.columns:
+        return Written(before, answer, after)
+    if answer and unicodedata.category(answer[0]).startswith("P"):
+        return Written(before.rstrip(), answer, after)
+    if not blank and not any(map(is_unspaced, before[-1:] + answer[:1])):
+        return Written(before.rstrip() + " ", answer, after)
+    return Written(before, answer, after)
+
+
+def around_answer(sentences: Sentences, row: int, written: Written) -> Prompt:
+    """Return a row's text with an answer in it, and where its positions then are."""
     text, spans = unchanged_prompt(sentences, row)
-    start, end = blank_of(sentences, row) or (len(text), len(text))
-    # The mask stands for a word and its leading space, which some tokenizers would keep as a token.
-    before = text[:start].rstrip()
-    shift = len(before) + len(mask) - end
+    blank, limit = blank_of(sentences, row), len(written.before.rstrip())
+    shift = len(written.text) - len(text)
 
     def moved(span: Span) -> Span:
-        if span[0] >= end > start:
+        if blank and span[0] >= blank[1]:
             return span[0] + shift, span[1] + shift
-        return min(span[0], len(before)), min(span[1], len(before))
+        return min(span[0], limit), min(span[1], limit)
 
-    return Prompt(before + mask + text[end:], [span and moved(span) for span in spans])
+    return Prompt(written.text, [span and moved(span) for span in spans])
+
+
+def positions_after_blank(sentences: Sentences, row: int) -> list[str]:
+    """Return the positions of a row that a left-to-right model has not read when it answers."""
+    if not (blank := blank_of(sentences, row)):
+        return []
+    spans = zip(sentences.positions, sentences.probed_spans(row), strict=True)
+    return [position for position, (start, _) in spans if start >= blank[1]]
+
+
+def refuse_positions_after_blank(sentences: Sentences, row: int, reader: str) -> None:
+    if later := positions_after_blank(sentences, row):
+        raise InputError(
+            f"{sentences.place(row)}: the position '{later[0]}' comes after the blank, and {reader} reads only "
+            "the words before it. Remove the position, or use a masked model."
+        )
 
 
 def up_to_blank(sentences: Sentences, row: int, reader: str) -> Prompt:
@@ -77,12 +133,7 @@ def up_to_blank(sentences: Sentences, row: int, reader: str) -> Prompt:
     text, spans = unchanged_prompt(sentences, row)
     if not (blank := blank_of(sentences, row)):
         return Prompt(text, spans)
-    for position, span in zip(sentences.positions, spans, strict=True):
-        if span and span[0] >= blank[1]:
-            raise InputError(
-                f"{sentences.place(row)}: the position '{position}' comes after the blank, and {reader} reads only "
-                "the words before it. Remove the position, or use a masked model."
-            )
+    refuse_positions_after_blank(sentences, row, reader)
     text = text[: blank[0]].rstrip()
     return Prompt(text, [span and (min(span[0], len(text)), min(span[1], len(text))) for span in spans])
 

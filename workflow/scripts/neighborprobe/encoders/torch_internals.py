@@ -20,10 +20,10 @@ KERNEL_COLUMNS = 16
 ADAM_DEFAULTS: dict[str, Any] = {"weight_decay": 0.0, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
-def dense(inputs: Tensor, layer: Tensor, has_relu: bool) -> Tensor:
+def dense(inputs: Tensor, layer: Tensor, has_relu: bool, use_onednn: bool) -> Tensor:
     """Return each run's outputs for `inputs` of shape (runs, rows, width). The last row of `layer` is the bias."""
     is_one_run_on_cpu = len(layer) == 1 and layer.device.type == "cpu" and layer.dtype == torch.float32
-    if is_one_run_on_cpu and layer.shape[2] >= KERNEL_COLUMNS and onednn_works():
+    if use_onednn and is_one_run_on_cpu and layer.shape[2] >= KERNEL_COLUMNS and onednn_works():
         return _onednn_dense(inputs, layer, has_relu)
     return _public_dense(inputs, layer, has_relu)
 

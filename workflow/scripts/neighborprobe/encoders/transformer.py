@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neighborprobe.encoders.alignment import Aligner, Tokenized
+from neighborprobe.encoders.alignment import Aligner, BosToken, Encoding, Tokenized
 from neighborprobe.encoders.base import Batch, Context
 from neighborprobe.encoders.batching import (
     TREE_SIZE,
@@ -35,7 +35,7 @@ from neighborprobe.encoders.hooked_model import (
 )
 from neighborprobe.encoders.loading import Pretrained, choose_device_map, first_line
 from neighborprobe.encoders.memory import FOR_ONE_TABLE
-from neighborprobe.encoders.prompts import predicts
+from neighborprobe.encoders.prompts import predicts, whole_texts
 from neighborprobe.errors import InputError
 from neighborprobe.storage.sentences import Sentences
 from neighborprobe.storage.spelling import fold_case
@@ -129,7 +129,7 @@ class _PretrainedEncoder(Pretrained):
     def _require_embeddings(self, sentences: Sentences, tokenized: list[Tokenized], table: Tensor | None) -> None:
         """Refuse a token that was added to the tokenizer alone."""
         for each in tokenized:
-            if table is not None and max(each.ids) >= len(table):
+            if table is not None and max(each.ids, default=0) >= len(table):
                 raise InputError(
                     f"{sentences.place(each.row)}: {self.folder} has no embedding for its tokenizer's token "
                     f"{self.tokenizer.decode([max(each.ids)])!r}. Save the tokenizer that the model was trained with."
@@ -196,7 +196,7 @@ class TransformerEncoder(_PretrainedEncoder):
         *,
         pooling: str = "last",
         special_tokens: bool = True,
-        bos_token: bool = False,
+        bos_token: BosToken = "auto",
         alignment: str = "offsets",
         precision: str = "float32",
         batch_size: int | None = None,
@@ -216,6 +216,7 @@ class TransformerEncoder(_PretrainedEncoder):
             bos_token=bos_token,
             alignment=alignment,
             max_tokens=self.max_tokens,
+            config_bos=getattr(shape, "bos_token_id", None),
         )
         self.device = choose_device(device)
         self.device_map = choose_device_map(device_map, self.device)
@@ -261,6 +262,15 @@ class TransformerEncoder(_PretrainedEncoder):
 
     def check(self, sentences: Sentences) -> None:
         self._checked_tokens(sentences)
+
+    def encode_whole(self, sentences: Sentences) -> Iterator[list[Encoding]]:
+        """Yield each row's texts in tokens, for a table of whole sentences or a suite. Refuse one that is too long."""
+        texts = [text for row in range(len(sentences)) for text in whole_texts(sentences, row)]
+        encodings = self.aligner.encode_whole(texts, self.context)
+        for row in range(len(sentences)):
+            own = list(islice(encodings, len(whole_texts(sentences, row))))
+            self.aligner.require_room(sentences, row, max(len(each.ids) for each in own))
+            yield own
 
     def embed(self, sentences: Sentences, layers: list[int]) -> Iterator[Batch]:
         tokenized = self._checked_tokens(sentences)
@@ -317,7 +327,11 @@ class TransformerEncoder(_PretrainedEncoder):
 
     def _checked_tokens(self, sentences: Sentences) -> list[Tokenized]:
         """Tokenize a table, and make sure that the model can run all of it."""
-        tokenized = self.tokenize(sentences)
+        if sentences.scored in ("sentences", "regions"):
+            rows = enumerate(self.encode_whole(sentences))
+            tokenized = [Tokenized(tuple(each.ids), [], row) for row, encodings in rows for each in encodings]
+        else:
+            tokenized = self.tokenize(sentences)
         # Observing the model refuses one that is unfit, and shows that it runs the trial sentences.
         self._longest_run = max(self._longest_run, self.observation.states[0].shape[1])
         self._require_embeddings(sentences, tokenized, _input_table(self.hooked_model.model))

@@ -59,7 +59,7 @@ def plot_bars(summary: pd.DataFrame, tasks: list[TaskDisplay], appearance: Appea
         content.describe_accuracies(rows, tasks, appearance.encoder_names),
         content.describe_intervals("Error bars are", rows, tasks),
         "The dashed line is chance.",
-        content.describe_words(tasks),
+        content.describe_words(tasks, appearance.encoder_names),
     )
     return figure.finish(rows, caption)
 
@@ -164,9 +164,9 @@ def _draw_accuracies(axes: Axes, bars: pd.DataFrame, inches_per_bar: float) -> N
         axes.hlines(np.r_[low, high], np.r_[x, x] - cap, np.r_[x, x] + cap),
         axes.vlines(x, low, high, gid="intervals"),
     ):
-        lines.set(color=style.INK, linewidth=0.6, clip_on=False, zorder=4)
-        # The halo shows the lower half on a dark bar.
-        lines.set_path_effects([withStroke(linewidth=1.1, foreground="white")])
+        lines.set(color=style.INK, linewidth=0.8, clip_on=False, zorder=4)
+        # The halo shows the lower half on a dark or hatched bar.
+        lines.set_path_effects([withStroke(linewidth=1.9, foreground="white")])
 
 
 def _draw_chance(axes: Axes, bars: pd.DataFrame, length: float) -> None:

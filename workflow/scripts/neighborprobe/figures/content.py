@@ -1,7 +1,7 @@
 """What figures show and say, however they are drawn: a task's example words and chance, its rows, and captions."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import pandas as pd
@@ -9,16 +9,24 @@ import pandas as pd
 from neighborprobe.analysis.chance import majority_share
 from neighborprobe.analysis.intervals import why_no_interval
 from neighborprobe.analysis.results import Results
-from neighborprobe.analysis.task import Task
+from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.config.drawings import Drawing
 from neighborprobe.errors import InputError
 from neighborprobe.figures.layout import Appearance, text_width
 from neighborprobe.figures.style import legible
+from neighborprobe.figures.words import (
+    count_tested_words,
+    example_row,
+    has_vector_for_blank,
+    words_before_blanks,
+)
 
 COLUMNS = [
     *("task", "condition", "encoder", "layer", "classifier", "position"),
-    *("runs", "sentences", "accuracy", "low", "high", "interval", "chance"),
+    *("runs", "sentences", "accuracy", "low", "high", "interval", "chance", "above_chance"),
 ]
+# A figure of behavior would be metres long if each row of a file were a condition of its own.
+MOST_CONDITIONS = 150
 
 
 @dataclass(frozen=True)
@@ -30,12 +38,24 @@ class TaskDisplay:
     positions: dict[str, str]  # the example word, or "", for each position from left to right
     target: str | None  # the target word's position
     chance: float  # percent
-    sentences: int  # in the test set
+    sentences: int  # those that some run tested
     # If some sentences lack a word: for each position, the number of test sentences that have it, and chance on those.
     sizes: dict[str, tuple[int, float]] = field(default_factory=dict)
     why_no_interval: str | None = None  # why it has no interval over words
     is_identity: bool = False
     condition_of: "TaskDisplay | None" = None
+    words: tuple[int, str] = (0, "target word")  # how many were tested, and what they are
+    folds: int = 1
+    example: str = ""  # the sentence of the example words
+    # For a position on the blank: the example word before it, and the encoders that are read there for lack of a mask.
+    before_blank: dict[str, str] = field(default_factory=dict)
+    read_before_blank: tuple[str, ...] = ()
+
+    def as_read_by(self, encoders: Collection[str]) -> "TaskDisplay":
+        """Show the blank as the word before it, if all these encoders are read there."""
+        if set(encoders) <= set(self.read_before_blank):
+            return replace(self, positions=self.positions | self.before_blank)
+        return self
 
     @property
     def predicted(self) -> str:
@@ -49,31 +69,42 @@ class TaskDisplay:
         return self.sizes[position][0] if self.sizes else self.sentences
 
 
-def describe_tasks(results: Results, drawing: Drawing) -> list[TaskDisplay]:
-    """Return how each of a figure's tasks appears."""
-    config = results.config
-    return [
-        describe_task(results.task(name), name, config.feature(name), config.target(name)) for name in drawing.tasks
-    ]
+def describe_tasks(results: Results, drawing: Drawing, examples: Mask | None = None) -> list[TaskDisplay]:
+    """Return how each of a figure's tasks appears. `examples` marks the rows that may serve as a task's example."""
+    config, encoders, tasks = results.config, list(drawing.encoders), []
+    for name in drawing.tasks:
+        task = describe_task(
+            results.probed_task(name), name, config.feature(name), config.target(name), examples=examples
+        )
+        if task.before_blank:
+            contexts = results.probes([name], encoders, [drawing.classifier], kept=encoders).contexts
+            unmasked = tuple(
+                each for each in contexts if not has_vector_for_blank(results.design, each, contexts[each])
+            )
+            task = replace(task, read_before_blank=unmasked).as_read_by(contexts)
+        tasks.append(task)
+    return tasks
 
 
 def describe_task(
-    task: Task, name: str, feature: str, target: str | None, condition_of: TaskDisplay | None = None
+    task: Task,
+    name: str,
+    feature: str,
+    target: str | None,
+    condition_of: TaskDisplay | None = None,
+    examples: Mask | None = None,
 ) -> TaskDisplay:
     """Return how a task appears. Chance is the share of the commonest test label.
 
-    The example words come from the first sentence with the most positions, which for a condition is a test sentence.
-    Real text has none, since one sentence's words are not typical of their positions.
+    Real text has no example words, since one sentence's words are not typical of their positions.
     """
-    positions, present = task.sentences.positions, task.sentences.present
-    words = dict.fromkeys(positions, "")
+    sentences, row = task.sentences, example_row(task, examples)
+    words = dict.fromkeys(sentences.positions, "")
+    before_blank = dict.fromkeys(words_before_blanks(sentences, row), "")
     if not task.real_text:
-        filled = present.sum(axis=1)
-        if condition_of:
-            filled[~task.in_test] = 0
-        example = zip(positions, task.sentences.probed_words(int(filled.argmax())), strict=True)
-        words = {position: legible(word, instead=f"[{position}]") for position, word in example}
-    labels = {} if present.all() else {position: task.at(position).test_labels for position in positions}
+        words = _legible_words(dict(zip(sentences.positions, sentences.probed_words(row), strict=True)))
+        before_blank = _legible_words(words_before_blanks(sentences, row))
+    labels = {} if sentences.present.all() else {position: task.at(position).test_labels for position in words}
     return TaskDisplay(
         name,
         feature,
@@ -85,7 +116,16 @@ def describe_task(
         why_no_interval=why_no_interval(task),
         is_identity=task.has_targets and task.is_identity,
         condition_of=condition_of,
+        words=count_tested_words(task),
+        folds=task.fold_count,
+        example="" if task.real_text else sentences.texts[row],
+        before_blank=before_blank,
+        read_before_blank=condition_of.read_before_blank if condition_of else (),
     )
+
+
+def _legible_words(words: dict[str, str]) -> dict[str, str]:
+    return {position: legible(word, instead=f"[{position}]") for position, word in words.items()}
 
 
 def summarize_probes(results: Results, drawing: Drawing, appearance: Appearance) -> pd.DataFrame:
@@ -166,6 +206,31 @@ def count_range(counts: Iterable[int], noun: str) -> str:
     return f"1 {noun}" if low == 1 else f"{low:,} {noun}s"
 
 
+def in_order(names: Iterable[str], first: Sequence[str]) -> list[str]:
+    return sorted(names, key=lambda name: first.index(name) if name in first else len(first))
+
+
+def shown_conditions(conditions: Iterable[str], appearance: Appearance) -> tuple[list[str], str]:
+    """Return the conditions that a figure of behavior shows, in their order, and a note if it leaves any out."""
+    names = in_order(dict.fromkeys(conditions), appearance.settings.condition_order)
+    note = f"Only {MOST_CONDITIONS} of {len(names):,} conditions are shown: see behavior_conditions.tsv."
+    return names[:MOST_CONDITIONS], note if len(names) > MOST_CONDITIONS else ""
+
+
+def condition_label(condition: str, appearance: Appearance) -> str:
+    """Name a condition in a figure of behavior. With spaces for its underscores, a long name can be wrapped."""
+    return appearance.settings.condition_names.get(condition) or condition.replace("_", " ") or "none"
+
+
+def describe_unscored(rows: pd.DataFrame, noun: str, encoder_names: dict[str, str]) -> str:
+    """Count what each encoder has no score for. `rows` have its scored `sentences` and its `unscored` ones."""
+    counts = [
+        f"{row.unscored:,} of {count_range([row.sentences + row.unscored], noun)} for {encoder_names[row.encoder]}"
+        for row in rows[rows.unscored > 0].itertuples()
+    ]
+    return f"Unscored, and left out: {'; '.join(counts)}. behavior.tsv says why." if counts else ""
+
+
 def method_name(method: str) -> str:
     return METHOD_NAMES.get(method, method)
 
@@ -230,8 +295,24 @@ def describe_accuracies(rows: pd.DataFrame, tasks: Sequence[TaskDisplay], encode
     if tasks[0].condition_of:
         noun = "conditions" if len(tasks) > 1 else "condition"
         text += f", for the {noun} {join_distinct(task.feature for task in tasks)}"
-    sentences = count_range(rows.sentences[rows.sentences > 0], "test sentence")
-    return f"{text}. Each accuracy is the mean of {count_range(rows.runs, 'run')} on {sentences}."
+    return f"{text}. {describe_testing('accuracy', rows, tasks)}"
+
+
+def describe_testing(noun: str, rows: pd.DataFrame, tasks: Sequence[TaskDisplay]) -> str:
+    """Say on how many sentences, words, folds and runs each value rests. `noun` is such as "accuracy"."""
+    text = f"Each {noun} is over {count_range(rows.sentences[rows.sentences > 0], 'test sentence')}"
+    counts: dict[str, list[int]] = {}
+    for count, name in (task.words for task in tasks):
+        counts.setdefault(name, []).append(count)
+    if all(map(all, counts.values())):
+        text += f" with {' or '.join(count_range(own, name) for name, own in counts.items())}"
+    runs, folds = count_range(rows.runs, "run"), count_range([task.folds for task in tasks], "fold")
+    if all(task.folds == 1 for task in tasks):
+        return f"{text}, from {runs} on a single split."
+    text += f", from {runs} cross-validated over {folds}."
+    if any(task.folds > rows.runs.min() for task in tasks):
+        text += " With fewer runs than folds, only some of the task's words are tested."
+    return text
 
 
 def describe_intervals(opening: str, rows: pd.DataFrame, tasks: Sequence[TaskDisplay]) -> str:
@@ -261,11 +342,14 @@ def note_missing_intervals(values: pd.Series, low: pd.Series, noun: str) -> str:
     return f"Some {noun} have no interval over words." if (values.notna() & low.isna()).any() else ""
 
 
-def describe_words(tasks: Sequence[TaskDisplay]) -> str:
+def describe_words(tasks: Sequence[TaskDisplay], encoder_names: dict[str, str]) -> str:
     """Explain the example words and the counts that label the positions."""
     sentences = []
     if any(tasks[0].positions.values()):
-        sentences.append("The words are those of one example sentence.")
+        example = f": \N{LEFT DOUBLE QUOTATION MARK}{tasks[0].example}\N{RIGHT DOUBLE QUOTATION MARK}"
+        sentences.append(f"The words are those of one example sentence{example if tasks[0].example else '.'}")
+    if unmasked := [title for name, title in encoder_names.items() if name in tasks[0].read_before_blank]:
+        sentences.append(f"In {join_distinct(unmasked)}, the blank has no vector and is read at the word before it.")
     if all(task.sizes for task in tasks):
         sentences.append("n is the number of test sentences that have the word.")
     return paragraph(*sentences)

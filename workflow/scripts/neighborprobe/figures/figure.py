@@ -6,7 +6,7 @@ hand them to a function `plot_*` that knows only tables. The two kinds that choo
 
 import difflib
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.task import Task, condition_tasks
-from neighborprobe.config import PAPER_FIGURES
 from neighborprobe.config.design import Design
 from neighborprobe.config.drawings import Drawing, Drawings
 from neighborprobe.config.fields import unknown_name_message
@@ -24,11 +23,11 @@ from neighborprobe.config.loading import changed_figure_settings
 from neighborprobe.config.study import FigureSettings
 from neighborprobe.errors import InputError
 from neighborprobe.figures.bars import plot_bars
-from neighborprobe.figures.content import TaskDisplay, describe_task, describe_tasks, summarize_probes
+from neighborprobe.figures.content import TaskDisplay, describe_task, describe_tasks, in_order, summarize_probes
 from neighborprobe.figures.layout import Appearance, StackedFigure
 from neighborprobe.figures.lines import plot_curves
 from neighborprobe.figures.style import drawing_style, save_figure
-from neighborprobe.registry import BARS, FIGURE_KINDS, load
+from neighborprobe.registry import FIGURE_KINDS, load
 from neighborprobe.storage.files import whole_file
 from neighborprobe.storage.tables import write_table
 
@@ -84,9 +83,8 @@ def choose_appearance(design: Design, drawing: Drawing, settings: FigureSettings
     """Apply the user's settings to one figure."""
     interval: str = settings.interval
     if interval == "auto":
-        is_in_paper = drawing.kind == BARS and drawing.name in PAPER_FIGURES
-        interval = "words" if design.config.analysis.word_intervals and not is_in_paper else "runs"
-    encoders = _in_order(drawing.encoders, settings.encoder_order)
+        interval = "words" if design.config.analysis.word_intervals else "runs"
+    encoders = in_order(drawing.encoders, settings.encoder_order)
     return Appearance(
         encoder_names={name: settings.encoder_names.get(name, drawing.encoders[name]) for name in encoders},
         title=drawing.title if settings.titles else "",
@@ -100,10 +98,6 @@ def choose_appearance(design: Design, drawing: Drawing, settings: FigureSettings
 def _draw(results: Results, drawing: Drawing, appearance: Appearance) -> Figure:
     figure: Figure = load(FIGURE_KINDS[drawing.kind])(results, drawing, appearance)
     return figure
-
-
-def _in_order(names: Iterable[str], first: Sequence[str]) -> list[str]:
-    return sorted(names, key=lambda name: first.index(name) if name in first else len(first))
 
 
 def draw_accuracies(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
@@ -126,7 +120,8 @@ def plot_accuracies(summary: pd.DataFrame, tasks: list[TaskDisplay], appearance:
 def draw_conditions(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
     """Draw a task's accuracy in each of its conditions."""
     (whole,) = describe_tasks(results, drawing)
-    return plot_conditions(drawing.own_rows(results.table("conditions")), results.task(whole.name), whole, appearance)
+    rows = drawing.own_rows(results.table("conditions"))
+    return plot_conditions(rows, results.probed_task(whole.name), whole, appearance)
 
 
 def plot_conditions(rows: pd.DataFrame, task: Task, whole: TaskDisplay, appearance: Appearance) -> StackedFigure:
@@ -135,8 +130,9 @@ def plot_conditions(rows: pd.DataFrame, task: Task, whole: TaskDisplay, appearan
     _warn_of_misspelling([*settings.condition_order, *settings.condition_names], parts, whole.name)
     conditions = [
         describe_task(parts[name], name, settings.condition_names.get(name, name or "none"), whole.target, whole)
-        for name in _in_order(parts, settings.condition_order)
+        for name in in_order(parts, settings.condition_order)
     ]
+    conditions = [condition.as_read_by(set(rows.encoder)) for condition in conditions]
     figure = plot_accuracies(rows.assign(task=rows.condition.fillna("")), conditions, appearance)
     figure.data["task"] = whole.name
     return figure

@@ -77,7 +77,7 @@ def plot_gains(summary: pd.DataFrame, task: TaskDisplay, offsets: Places, appear
             figure.end_row()
     figure.add_text(missing, SMALL_TYPE)
 
-    encoders, runs = content.join_distinct(appearance.encoder_names.values()), content.count_range(rows.runs, "run")
+    encoders = content.join_distinct(appearance.encoder_names.values())
     caption = content.paragraph(
         f"What the layers of {encoders} add to each word's vector: the accuracy of",
         f"{rows.classifier.iloc[0]} probes that predict the {task.predicted} of the {task.target or 'sentence'},",
@@ -86,7 +86,8 @@ def plot_gains(summary: pd.DataFrame, task: TaskDisplay, offsets: Places, appear
         "Deeper layers are darker, and the target word is shaded." if task.target else "Deeper layers are darker.",
         f"Error bars are paired 95% intervals over words, {content.what_is_covered('words', rows)}.",
         missing,
-        f"Each gain is the mean of {runs} on the n test sentences that have the word.",
+        content.describe_testing("gain", rows, [task]),
+        "n is the number of test sentences that have the word.",
     )
     return figure.finish(rows[COLUMNS], caption)
 

@@ -1,5 +1,6 @@
 """Heat maps of layer by word, with a number in each cell: of accuracy alone, and beside each method's effect."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 
 from neighborprobe.analysis.intervention_tables import SMALLEST_SHARE
 from neighborprobe.analysis.results import Results
@@ -29,13 +30,27 @@ from neighborprobe.figures.layout import (
     wrap,
 )
 from neighborprobe.figures.style import MARGIN, SMALL_TYPE
+from neighborprobe.figures.words import example_row
 
 CELL = ["encoder", "layer", "position"]
 USE_COLUMNS = [
     *("task", *CELL, "measure", "sentences"),
-    *("value", "low", "high", "interval", "chance", "readable_but_not_used"),
+    *("value", "low", "high", "interval", "chance", "readable_but_not_used", "above_chance", "verdict", "unaligned"),
 ]
-OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": "#f28e00", "linewidth": 0.9, "clip_on": False}
+# The legend's text and the mark of each verdict on use. Marks differ in shape, so that grey print keeps them apart.
+VERDICTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "used": ("used", {"fill": False, "linewidth": 0.8}),
+    "undecided": ("undecided", {"fill": False, "linewidth": 0.6, "linestyle": (0, (1.2, 1.6))}),
+    "unused": ("not used", {}),
+    "cannot_matter": ("cannot matter", {"facecolor": "white", "hatch": "//////", "hatchcolor": "0.7", "linewidth": 0}),
+}
+EXPLAINED_VERDICTS = (
+    f"Used (solid box): the effect's 95% interval over words is above zero, and it is at least {SMALLEST_SHARE:.0%} of "
+    f"a full effect. Not used (no box): the whole interval is within {SMALLEST_SHARE:.0%} of a full effect. Undecided "
+    "(dotted box): neither, or the model is not shown to do the task, or a control failed. Cannot matter (hatched): "
+    "the effect is zero by construction."
+)
+ABOVE_CHANCE = "A bold accuracy is above chance, by its 95% interval over words."
 NUMBER_TYPE, TITLE_TYPE = 6.0, 7.0
 # In inches.
 ROW_HEIGHT, LOWEST_PANEL, NARROWEST_PANEL, NARROWEST_COLUMN, WIDEST_COLUMN = 0.125, 0.36, 0.95, 0.21, 0.8
@@ -59,9 +74,15 @@ class Scale(NamedTuple):
 
 class HeatMap(NamedTuple):
     title: str
-    # The columns layer, position, value, is_clear (the number is set in bold), and perhaps readable_but_not_used.
+    # The columns layer, position, value, is_bold, and perhaps verdict.
     cells: pd.DataFrame
     scale: Scale
+    layers: Sequence[int] = ()  # its rows, if they are more than its cells have
+
+    @property
+    def rows(self) -> list[int]:
+        """The layers from the top down."""
+        return sorted({*self.layers, *self.cells.layer}, reverse=True)
 
 
 class MapLayout(NamedTuple):
@@ -86,8 +107,7 @@ def plot_layer_maps(summary: pd.DataFrame, task: TaskDisplay, appearance: Appear
     """Plot a map for each encoder, from one task's and classifier's rows of the summary."""
     names, rows = appearance.encoder_names, shown_accuracies(summary, [task], appearance)
     maps = [_accuracy_map(name, rows[rows.encoder == encoder], task) for encoder, name in names.items()]
-    interval = content.interval_name(appearance.interval)
-    note = f"Bold: the {interval} lies above chance." if rows.low.notna().any() else ""
+    note = ABOVE_CHANCE if rows.above_chance.notna().any() else ""
 
     figure = StackedFigure(appearance)
     figure.add_legend(_target_key(task))
@@ -99,107 +119,120 @@ def plot_layer_maps(summary: pd.DataFrame, task: TaskDisplay, appearance: Appear
     caption = content.paragraph(
         content.describe_accuracies(rows, [task], names),
         "Rows are layers, and columns are words.",
-        content.describe_intervals("Bold numbers are above chance by their", rows, [task]),
-        content.describe_words([task]),
+        note,
+        content.explain_missing_intervals(rows, [task]),
+        content.describe_words([task], names),
     )
     return figure.finish(rows, caption)
 
 
 def draw_use(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
     """Draw one task's probe accuracy beside the effect of each intervention."""
-    (task,) = describe_tasks(results, drawing)
-    sentences = results.task(task.name).sentences
-    expected, foil = (sentences.columns[name][0].strip() for name in ("expected", "foil"))
-    example = f"{sentences.texts[0]}   →   {expected}, not {foil}"
-    effects, verdicts = (drawing.own_rows(results.table(name)) for name in ("interventions", "use"))
-    summary, score_name = summarize_probes(results, drawing, appearance), results.config.interventions.score_name
-    return plot_use_maps(summary, effects, verdicts, task, example, appearance, score_name)
+    scored = results.scored_rows(drawing.name)
+    (task,) = describe_tasks(results, drawing, examples=scored)
+    sentences, row = results.task(task.name).sentences, example_row(results.task(task.name), scored)
+    expected, foil = (sentences.columns[name][row].strip() for name in ("expected", "foil"))
+    example = f"{sentences.texts[row]}   →   {expected}, not {foil}"
+    tables = {name: drawing.own_rows(results.table(name)) for name in ("interventions", "use", "behavior")}
+    tables["summary"] = summarize_probes(results, drawing, appearance)
+    return plot_use_maps(tables, task, example, appearance, results.config.interventions.score_name)
 
 
 @style.drawing_style()
 def plot_use_maps(
-    summary: pd.DataFrame,
-    effects: pd.DataFrame,
-    verdicts: pd.DataFrame,
-    task: TaskDisplay,
-    example: str,
-    appearance: Appearance,
-    score_name: str,
+    tables: dict[str, pd.DataFrame], task: TaskDisplay, example: str, appearance: Appearance, score_name: str
 ) -> StackedFigure:
-    """Plot maps for each encoder, from one task's rows of summary.tsv, interventions.tsv and use.tsv."""
-    known = shown_accuracies(summary, [task], appearance)
+    """Plot maps for each encoder. `tables` has one task's rows of summary, behavior, interventions and use."""
+    known, effects = shown_accuracies(tables["summary"], [task], appearance), tables["interventions"]
     methods = [method for method in METHODS if (effects.method == method).any()]
-    cells = _use_cells(known, effects, verdicts, methods)
-    note = (
-        f"Bold: the accuracy's {content.interval_name(appearance.interval)} lies above chance, "
-        f"or the effect's {content.interval_name('words')} excludes zero."
-    )
+    cells = _use_cells(known, effects, tables["use"], methods)
+    has_verdicts = cells.verdict.notna().any()
 
     figure = StackedFigure(appearance)
     figure.add_text(example, style="italic")
-    figure.add_legend([(Rectangle((0, 0), 1, 1, **OUTLINE), "readable, use not shown"), *_target_key(task)])
+    figure.add_legend([*(_verdict_keys() if has_verdicts else []), *_target_key(task)])
     for encoder, name in appearance.encoder_names.items():
-        behavior = _describe_behavior(effects[effects.encoder == encoder])
+        behavior = _describe_behavior(tables["behavior"].set_index("encoder").loc[encoder])
         figure.add_text(f"{name}: {behavior}", style.HEADING_SIZE, weight="bold")
         maps = _use_maps(cells[cells.encoder == encoder], methods, task, score_name)
-        _draw_maps(figure, maps, task, appearance)
+        _draw_maps(figure, maps, task.as_read_by([encoder]), appearance)
         _draw_scales(figure, list(dict.fromkeys(each.scale for each in maps)))
-    figure.add_text(content.paragraph(note, content.explain_missing_intervals(known, [task])), SMALL_TYPE)
+        if left_out := cells.unaligned[cells.encoder == encoder].fillna(0).max():
+            count = content.count_range([left_out], "sentence")
+            figure.add_text(f"A swap leaves out up to {count} whose pair has the word at another token.", SMALL_TYPE)
+    figure.add_text(content.paragraph(ABOVE_CHANCE, content.explain_missing_intervals(known, [task])), SMALL_TYPE)
 
+    measured = effects.sentences[effects.sentences > 0]
     caption = content.paragraph(
         "What each word's vector knows, and whether the model uses it. Rows are layers, and columns are words.",
         f"Known: {content.describe_accuracies(known, [task], appearance.encoder_names)}",
-        f"Used: the effect of an intervention on that vector, which is the {score_name} that the expected word loses",
-        "against its foil.",
-        note,
-        "An outlined cell is readable by its interval over words, but is not shown to be used: its effect is not",
-        f"clearly above zero, or is under {SMALLEST_SHARE:.0%} of a full one.",
+        ABOVE_CHANCE,
+        f"Effect: the {score_name} that the expected word loses against its foil when that vector is changed"
+        + (f", over {content.count_range(measured, 'sentence')}." if len(measured) else "."),
+        EXPLAINED_VERDICTS if has_verdicts else "",
+        "Only the layers that have an accuracy were probed." if set(cells.layer) - set(known.layer) else "",
         "n/a marks an effect that is not defined." if cells.value.isna().any() else "",
-        content.describe_words([task]),
+        content.describe_words([task], appearance.encoder_names),
     )
     return figure.finish(cells.reindex(columns=USE_COLUMNS), caption)
 
 
-def _use_cells(known: pd.DataFrame, effects: pd.DataFrame, verdicts: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
+def _use_cells(known: pd.DataFrame, effects: pd.DataFrame, use: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     """Return a row for each cell of each map. Its `measure` is accuracy or a method."""
     effects = effects.rename(columns={"effect": "value", "ci_low": "low", "ci_high": "high"})
     parts = [known.assign(measure="accuracy", value=known.accuracy)]
     for method in methods:
-        own = effects.loc[effects.method == method, [*CELL, "sentences", "value", "low", "high"]]
-        parts.append(known[["task", *CELL]].merge(own, how="left").assign(measure=method, interval="words"))
-    cells = pd.concat(parts, ignore_index=True).astype({"sentences": "Int64"})
-    # Such a cell is marked in the probe's map, and in that of the method that decided.
-    unused = verdicts[verdicts.readable.eq(True) & verdicts.used.eq(False)]
+        own = effects[(effects.method == method) & effects.encoder.isin(known.encoder)]
+        columns = ["task", *CELL, "sentences", "value", "low", "high", "verdict", "unaligned"]
+        parts.append(own[columns].assign(measure=method, interval="words"))
+    cells = pd.concat(parts, ignore_index=True).astype({"sentences": "Int64", "unaligned": "Int64"})
+    # Such a cell is flagged in the probe's rows, and in those of the method that decided.
+    unused = use[use.readable.eq(True) & use.verdict.eq("unused")]
     marked = {(*row[:3], measure) for row in unused[[*CELL, "method"]].to_numpy() for measure in ("accuracy", row[3])}
     return cells.assign(readable_but_not_used=[tuple(row) in marked for row in cells[[*CELL, "measure"]].to_numpy()])
 
 
-def _describe_behavior(effects: pd.DataFrame) -> str:
-    real = effects[(effects.method != "das_control") & (effects.sentences > 0)]
-    if real.empty:
-        return "no effect is defined"
-    return f"prefers the expected word in {real.accuracy_before[real.sentences.idxmax()]:.0f}% of test sentences"
+def _describe_behavior(row: pd.Series) -> str:
+    """Say how a model does on the task, from its row of behavior.tsv."""
+    if pd.isna(row.accuracy):
+        return "no sentence can be scored"
+    text = f"right in {row.accuracy:.0f}% of sentences"
+    if pd.notna(row.get("pair_accuracy")):
+        text += f" and {row.pair_accuracy:.0f}% of pairs"
+    if unscored := row.get("unscored"):
+        text += f", leaving out {content.count_range([unscored], 'unscored sentence')}"
+    return text if pd.notna(row.does_task) and row.does_task else f"{text}; not shown to do the task"
+
+
+def _verdict_keys() -> Legend:
+    """Return the legend's entries. An unused cell has no mark, so its key is the colour of no effect."""
+    unmarked = {"facecolor": "0.95", "linewidth": 0}
+    return [(Patch(edgecolor=style.INK, **(mark or unmarked)), text) for text, mark in VERDICTS.values()]
 
 
 def _use_maps(cells: pd.DataFrame, methods: list[str], task: TaskDisplay, score_name: str) -> list[HeatMap]:
     """Return one encoder's map of accuracy, followed by a map for each method."""
     maps = [_accuracy_map("Known\nprobe accuracy (%)", cells[cells.measure == "accuracy"], task)]
-    effects = cells[cells.measure != "accuracy"].assign(is_clear=(cells.low > 0) | (cells.high < 0))
+    effects = cells.assign(is_bold=cells.verdict.eq("used"))[cells.measure != "accuracy"]
     # One scale for all methods, so that a control is read against what it controls.
     largest = max(float(np.ceil(10 * np.nan_to_num(effects.value.abs().max()))) / 10, 0.5)
-    scale = Scale(f"Effect ({score_name})", "PiYG_r", (-largest, 0, largest), "{:z.1f}")
+    # Where even a full effect is small, one that is used needs more decimals, or it would read as zero.
+    smallest_used = effects.value[effects.is_bold].min()
+    decimals = math.ceil(-math.log10(smallest_used)) if 0 < smallest_used < 0.1 else 1
+    scale = Scale(f"Effect ({score_name})", "PiYG_r", (-largest, 0, largest), f"{{:z.{decimals}f}}")
     for method in methods:
-        role = "Control" if METHODS[method].control_of or "random" in method else "Used"
+        role = "Control" if METHODS[method].control_of or "random" in method else "Effect"
         maps.append(HeatMap(f"{role}\n{content.method_name(method)}", effects[effects.measure == method], scale))
-    return maps
+    # Interventions may have run in layers that were not probed.
+    return [each._replace(layers=list(cells.layer.unique())) for each in maps]
 
 
 def _accuracy_map(title: str, rows: pd.DataFrame, task: TaskDisplay) -> HeatMap:
     """Return the map of some rows of `shown_accuracies`. Its palest colour is chance."""
     chance = min(task.chance, 99.0)
     scale = Scale("Accuracy (%); palest is chance", "mako_r", (chance, (chance + 100) / 2, 100), "{:.0f}")
-    # A control cell's limits are chance itself, but for rounding.
-    return HeatMap(title, rows.assign(value=rows.accuracy, is_clear=rows.low > rows.chance + 1e-6), scale)
+    is_bold = rows.above_chance.astype("boolean").fillna(False)
+    return HeatMap(title, rows.assign(value=rows.accuracy, is_bold=is_bold), scale)
 
 
 def _target_key(task: TaskDisplay) -> Legend:
@@ -214,11 +247,14 @@ def _draw_maps(
     """Draw as many maps side by side as fit. Words that do not fit in one map continue in another."""
     labels = {position: _label(task, position, appearance) for position in task.positions}
     numbers = {each.scale.number_format.format(value) for each in maps for value in each.cells.value.dropna()}
-    narrowest = max([NARROWEST_COLUMN, *(text_width(text, NUMBER_TYPE, bold=True) + 0.04 for text in numbers)])
+    narrowest = max([NARROWEST_COLUMN, *(text_width(text, NUMBER_TYPE, bold=True) + 0.06 for text in numbers)])
     grid = _fit(figure.width, len(maps), labels, narrowest, in_pairs)
     for start in range(0, len(maps), grid.across):
         row = maps[start : start + grid.across]
-        height = max(LOWEST_PANEL, ROW_HEIGHT * max(each.cells.layer.nunique() for each in row))
+        if len(row) == 1:
+            # It has no neighbour whose layers it must line up with.
+            row = [row[0]._replace(layers=())]
+        height = max(LOWEST_PANEL, ROW_HEIGHT * max(len(each.rows) for each in row))
         # Turned labels are tall, so a row leaves them to the one below, if that has the same columns.
         is_labelled = grid.angle == 0 or len(grid.parts) > 1 or start + 2 * grid.across > len(maps)
         for positions in grid.parts:
@@ -278,7 +314,7 @@ def _one_line(parts: list[str]) -> str:
 
 
 def _draw_cells(axes: Axes, shown: HeatMap, positions: list[str], target: str | None) -> None:
-    layers = sorted(set(shown.cells.layer), reverse=True)
+    layers = shown.rows
     mapping: Any = shown.scale.mapping
     grid = shown.cells.pivot(index="layer", columns="position", values="value").reindex(index=layers, columns=positions)
     axes.pcolormesh(np.ma.masked_invalid(grid.to_numpy(float)), norm=mapping.norm, cmap=mapping.cmap)
@@ -286,15 +322,20 @@ def _draw_cells(axes: Axes, shown: HeatMap, positions: list[str], target: str | 
     axes.set(facecolor=style.GRID, xlim=(0, len(positions)), ylim=(len(layers), 0))
     for cell in shown.cells[shown.cells.position.isin(positions)].itertuples():
         x, y = positions.index(cell.position), layers.index(cell.layer)
+        verdict = getattr(cell, "verdict", None)
+        if verdict == "cannot_matter":
+            axes.add_patch(Rectangle((x, y), 1, 1, gid=verdict, **VERDICTS[verdict][1]))
+            continue
         if np.isnan(cell.value):
             text, colour = "n/a", style.PALE_INK
         else:
             text = shown.scale.number_format.format(cell.value)
             colour = style.INK if sns.utils.relative_luminance(mapping.to_rgba(cell.value)) > 0.25 else "white"
-        own: dict[str, Any] = {"size": NUMBER_TYPE, "color": colour, "weight": "bold" if cell.is_clear else "normal"}
+            if verdict in ("used", "undecided"):
+                box = Rectangle((x + 0.07, y + 0.1), 0.86, 0.8, edgecolor=colour, gid=verdict, **VERDICTS[verdict][1])
+                axes.add_patch(box)
+        own: dict[str, Any] = {"size": NUMBER_TYPE, "color": colour, "weight": "bold" if cell.is_bold else "normal"}
         axes.text(x + 0.5, y + 0.5, text, ha="center", va="center_baseline", in_layout=False, **own)
-        if getattr(cell, "readable_but_not_used", False):
-            axes.add_patch(Rectangle((x + 0.04, y + 0.06), 0.92, 0.88, gid="outlined", **OUTLINE))
     if target in positions:
         place = positions.index(target) + 0.5, 0
         annotate(axes, "\N{BLACK DOWN-POINTING TRIANGLE}", place, (0, 0), size=4.5, va="bottom")

@@ -37,7 +37,7 @@ class Appearance:
 
     encoder_names: dict[str, str]  # the text for each encoder that is shown, in their order
     title: str = ""
-    interval: str = "runs"  # or "words"; the one that accuracies are drawn with
+    interval: str = "words"  # or "runs"; the one that accuracies are drawn with
     settings: FigureSettings = field(default_factory=FigureSettings)
     all_encoders: Sequence[str] = ()  # those of the study, so that each has one colour in every figure
 

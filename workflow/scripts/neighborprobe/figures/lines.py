@@ -1,7 +1,7 @@
 """The one plotter of lines with intervals, and accuracy by layer as its first use. Lengths are in inches.
 
 A figure of lines turns its table into `Line`s, asks `arrange_panels` where its panels go, and calls `draw_panel` for
-each. gain.py and series.py do the same.
+each. gain.py, regions.py and series.py do the same.
 """
 
 import math
@@ -87,12 +87,17 @@ def _padded_axis(label: str, low: float, high: float, ticks: Sequence[float]) ->
 
 
 def arrange_panels(
-    figure: StackedFigure, names: Sequence[str], left: float, narrowest: float, height: float
+    figure: StackedFigure,
+    names: Sequence[str],
+    left: float,
+    narrowest: float,
+    height: float,
+    widest: float = WIDEST_PANEL,
 ) -> list[dict[str, Panel]]:
     """Return centred rows of equal panels, one for each name. `left` is the space for the labels of the y axis."""
     usable = figure.width - left - MARGIN + PANEL_GAP
     rows = even_parts(names, int(usable / (narrowest + PANEL_GAP)))
-    pitch = min(usable / len(rows[0]), WIDEST_PANEL)
+    pitch = min(usable / len(rows[0]), widest)
     left += (usable - pitch * len(rows[0])) / 2
     return [
         {name: Panel(left + i * pitch, pitch - PANEL_GAP, height, i == 0) for i, name in enumerate(row)} for row in rows
@@ -227,7 +232,7 @@ def plot_curves(summary: pd.DataFrame, tasks: list[TaskDisplay], appearance: App
         f"A level line is an encoder with only layer 0: {content.join_distinct(level)}." if level else "",
         content.describe_intervals("Bands are", rows, tasks),
         "The dotted grey line is chance.",
-        content.describe_words(tasks),
+        content.describe_words(tasks, names),
     )
     return figure.finish(rows, caption)
 

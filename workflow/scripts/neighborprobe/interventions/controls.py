@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from neighborprobe.interventions.language_model import LanguageModel
 from neighborprobe.interventions.patching import Scorer
-from neighborprobe.interventions.questions import Questions, RowIndices, TokenizedTask, add_up, ask_log_odds
+from neighborprobe.interventions.questions import RowIndices, TokenizedTask
+from neighborprobe.reasons import Reason
 from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.effects import Control
 
@@ -20,10 +21,25 @@ ControlEffects = NDArray[np.floating]
 
 
 def check_swaps(model: LanguageModel, task: TokenizedTask) -> list[Control]:
-    """Swap whole vectors of the residual stream, and compare the effects on the log-odds with those that must be."""
+    """Return the controls of swaps. One that applies to the model but had no row to run on is listed as not run."""
     rows = _sample_rows(task)
-    if len(rows) == 0:
-        return []
+    controls = _run_controls(model, task, rows) if len(rows) else []
+    reasons = {"whole_preference": Reason.NO_MINIMAL_PAIR, "other_word": Reason.NO_UNCHANGED_WORD}
+    if not task.encoder.observation.has_plain_embeddings:
+        reasons = dict.fromkeys(reasons, Reason.MIXED_EMBEDDINGS)
+    if task.encoder.context == "left":
+        reasons["before_target"] = Reason.NO_EARLIER_WORD
+    if model.fast_runner:
+        reasons["fast_path"] = Reason.NO_UNCHANGED_WORD
+    for name, reason in reasons.items():
+        if all(each.control != name for each in controls):
+            note = (reason if len(rows) else Reason.NO_SWAP).note(control=name)
+            controls.append(Control(name, 0, "", note=note))
+    return controls
+
+
+def _run_controls(model: LanguageModel, task: TokenizedTask, rows: RowIndices) -> list[Control]:
+    """Swap whole vectors of the residual stream, and compare the effects on the log-odds with those that must be."""
     # With more than two labels, a source has a source of its own, so the chunks hold whole pairs.
     partners = [row for pair in task.pairs if not set(pair).isdisjoint(rows) for row in pair]
     whole_pairs = list(dict.fromkeys([*rows, *task.sources[rows], *partners]))
@@ -31,10 +47,11 @@ def check_swaps(model: LanguageModel, task: TokenizedTask) -> list[Control]:
     plain = Scorer(task, model.plain_runner(), task.log_odds)
     chunk = plain.read(whole_pairs)
     before = plain.scores(chunk, rows).cpu().numpy()
-    in_source = Scorer(task, plain.runner, _ask_sources(task, rows)).scores(chunk, np.arange(len(rows))).cpu().numpy()
+    asked_of_sources = task.log_odds._replace(by_row=task.log_odds.in_source)
+    in_source = Scorer(task, plain.runner, asked_of_sources).scores(chunk, rows).cpu().numpy()
     is_target, is_other = np.array([_roles(task, row) for row in rows]).swapaxes(0, 1)
     is_earlier = np.array([_before_target(task, row) for row in rows])
-    cells = np.nonzero(task.can_swap(rows))
+    cells = np.nonzero(plain.can_swap(rows))
     if model.fast_runner:
         fast = Scorer(task, model.fast_runner, task.log_odds)
         fast_chunk = fast.read(whole_pairs)
@@ -43,7 +60,7 @@ def check_swaps(model: LanguageModel, task: TokenizedTask) -> list[Control]:
     controls: list[Control] = []
     depth = model.layers[-1]
     for layer in sorted({0, depth // 2, depth}):
-        swapped = plain.vectors(chunk, task.sources[rows], layer)
+        _, swapped = plain.question_vectors(chunk, rows, layer)
         after = plain.patched_scores(chunk, rows, layer, swapped, cells)
         effects = np.full(is_target.shape, np.nan)
         effects[cells] = before[cells[0]] - after.cpu().numpy()
@@ -60,20 +77,19 @@ def check_swaps(model: LanguageModel, task: TokenizedTask) -> list[Control]:
 
 
 def _sample_rows(task: TokenizedTask) -> RowIndices:
-    """Choose rows from all over the table, among those that differ from their source in one token if there are any."""
+    """Choose some rows that differ from their source in one token, and some whose words have other places in it.
+
+    If there are none of the first kind, any rows stand in for them.
+    """
     rows = task.swappable_rows(range(len(task.prompts)))
-    if minimal := [row for row in rows if _only_difference(task, row) is not None]:
-        rows = np.array(minimal)
-    return np.unique(rows[np.linspace(0, len(rows) - 1, min(CHECKED_ROWS, len(rows))).astype(int)])
+    minimal = [row for row in rows if _only_difference(task, row) is not None]
+    shifted = [row for row in rows if task.is_shifted[row].any()]
+    return np.unique(np.array([*_spread_over(minimal or list(rows)), *_spread_over(shifted)], dtype=np.int64))
 
 
-def _ask_sources(task: TokenizedTask, rows: RowIndices) -> Questions:
-    """Ask for the log-odds of each row's own two answers in its source's sentence."""
-    by_row = []
-    for row in rows:
-        source, answers = task.sources[row], task.answers[row]
-        by_row.append(ask_log_odds(task.prompts[source], task.blanks[source], answers) if answers else [])
-    return Questions(by_row, add_up)
+def _spread_over(rows: list[int]) -> list[int]:
+    """Choose `CHECKED_ROWS` from all over a list."""
+    return [rows[i] for i in np.linspace(0, len(rows) - 1, min(CHECKED_ROWS, len(rows))).astype(int)]
 
 
 def _only_difference(task: TokenizedTask, row: int) -> int | None:
@@ -86,15 +102,18 @@ def _only_difference(task: TokenizedTask, row: int) -> int | None:
 
 
 def _roles(task: TokenizedTask, row: int) -> tuple[list[bool], list[bool]]:
-    """Tell which positions end in the one token that differs, and which are other words.
+    """Tell which positions end in the one token that differs, and which are unchanged words.
 
-    Both are judged from the text, so that a word that was given the wrong token fails its control.
+    Where just one token differs, both are judged from the text, so that a word that was given the wrong token fails
+    its control.
     """
     source, place = task.sources[row], _only_difference(task, row)
     words = list(zip(task.sentences.probed_words(row), task.sentences.probed_words(source), strict=True))
     # In a few models, the embedding layer already mixes tokens.
-    if place is None or not task.encoder.observation.has_plain_embeddings:
+    if not task.encoder.observation.has_plain_embeddings:
         return [False] * len(words), [False] * len(words)
+    if place is None:
+        return [False] * len(words), task.equals_source(np.array([row]), layer=0)[0].tolist()
     own_end, other_end = (
         task.encoder.tokenizer.decode(task.prompts[each][place]).strip().removeprefix("##").lower()
         for each in (row, source)

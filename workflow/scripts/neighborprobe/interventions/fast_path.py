@@ -6,6 +6,7 @@ turn a sentence into its pair. A `SparsePass` then computes each vector whose nu
 """
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -28,12 +29,14 @@ from neighborprobe.encoders.hooked_model import (
     recording,
 )
 from neighborprobe.interventions.patching import CleanPass, Patch, Runner, sum_by_owner, term_values
-from neighborprobe.interventions.questions import Ids, Question, Term
+from neighborprobe.interventions.spans import Ids, Question, Term
 
 # A batch ends at the second size, or from the first on where the next sequence is wider.
 TOKENS_PER_BATCH = {"cpu": (128, 1024), "cuda": (4096, 16384)}
-# Each of these holds logits for the whole vocabulary.
-TERMS_PER_BATCH = 256
+# The size of a batch that is only scored, with its padding and with the tokens that its sequences share.
+SCORED_TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16384}
+# Each of these gets logits for the whole vocabulary. On a CPU, more would need fresh memory from the system each time.
+VECTORS_PER_BATCH = {"cpu": 128, "cuda": 1024}
 # The numbers of one sequence's tokens, by layer.
 SequenceNumbers = dict[int, list[int]]
 # A mapping from what each vector of a layer is computed from to its number, which counts from 0.
@@ -100,17 +103,58 @@ class FastRunner(Runner):
         return layer < self.depth or any(term.place == place for term in question.terms)
 
     def read(self, sequences: list[Ids]) -> CleanPass:
+        clean, embedded = self._embed(sequences, self.depth)
+        work = SparsePass(self, clean, _grids(list(clean.numbers.values())), fills_clean_pass=True)
+        clean.states = work.run(sequences, work.slots[0].take(embedded))
+        return clean
+
+    def score(self, questions: list[Question]) -> Tensor:
+        """Compute each distinct vector of a batch once, and the last block and the head only where a term is read."""
+        places = defaultdict(set)
+        for question in questions:
+            places[question.ids].update(term.place for term in question.terms)
+        # The last layer's vectors, and for each sequence and place the index of its own among them.
+        states: list[Tensor] = []
+        indices: dict[tuple[Ids, int], int] = {}
+        for batch in self._scored_batches(list(places)):
+            # Without a patch, the same tokens have equal vectors in every layer from 1 on.
+            clean, embedded = self._embed(batch, depth=1)
+            numbers = {(ids, place): clean.numbers[ids][1][place] for ids in batch for place in places[ids]}
+            wanted = {number: i for i, number in enumerate(sorted(set(numbers.values())), sum(map(len, states)))}
+            indices |= {token: wanted[number] for token, number in numbers.items()}
+            grids = _grids(list(clean.numbers.values()))
+            grids |= dict.fromkeys(range(2, self.depth), grids[1])
+            grids[self.depth] = np.where(np.isin(grids[1], list(wanted)), grids[1], UNUSED)
+            work = SparsePass(self, clean, grids)
+            states.append(work.run(batch, work.slots[0].take(embedded))[self.depth])
+        rows = [indices[question.ids, term.place] for question in questions for term in question.terms]
+        return self._term_values(torch.cat(states), [term for question in questions for term in question.terms], rows)
+
+    def _embed(self, sequences: list[Ids], depth: int) -> tuple[ReusablePass, Tensor]:
+        """Return a pass with numbers up to layer `depth` but no states yet, and layer 0 of the padded batch."""
         with self.model.reading(self.site, [0], stop=True) as states:
             self.run_padded(sequences)
-        embedded = states[0]
-        clean = ReusablePass({}, {}, {layer: {} for layer in range(1, self.depth + 1)})
+        clean = ReusablePass({}, {}, {layer: {} for layer in range(1, depth + 1)})
         by_content: Numbering = {}
-        for ids, vectors in zip(sequences, embedded, strict=True):
+        for ids, vectors in zip(sequences, states[0], strict=True):
             inputs = [by_content.setdefault(content, len(by_content)) for content in _contents(vectors[: len(ids)])]
             clean.numbers[ids] = self._number_layers(0, inputs, clean.numberings)
-        work = SparsePass(self, clean, _grids(list(clean.numbers.values())))
-        clean.states = work.run(sequences, work.slots[0].take(embedded.flatten(0, 1)))
-        return clean
+        return clean, states[0].flatten(0, 1)
+
+    def _scored_batches(self, sequences: list[Ids]) -> Iterator[list[Ids]]:
+        """Group sequences that share prefixes or, in a masked model, their length. The parts skip any padding."""
+        most_tokens = SCORED_TOKENS_PER_BATCH[self.device.type]
+        batch: list[Ids] = []
+        width = 0
+        for ids in sorted(sequences, key=lambda ids: (0 if self.left_to_right else len(ids), ids)):
+            # Padding costs copies, so a masked model's batch is padded only if it would be too small to run well.
+            limit = most_tokens // 4 if len(ids) > width and not self.left_to_right else most_tokens
+            if batch and (len(batch) == self.batch_size or (len(batch) + 1) * max(width, len(ids)) > limit):
+                yield batch
+                batch, width = [], 0
+            batch.append(ids)
+            width = max(width, len(ids))
+        yield batch
 
     def answer(self, clean: CleanPass, questions: list[Question], patch: Patch | None = None) -> Tensor:
         assert isinstance(clean, ReusablePass)
@@ -123,7 +167,7 @@ class FastRunner(Runner):
             members, terms, numbers = zip(*batch.terms, strict=True)
             slots = VectorSources.plan(np.array(numbers), len(known), self.device)
             states = slots.fill(known, self._run_batch(clean, batch, layer, new_vectors))
-            values.append(self._term_values(states, terms))
+            values.append(self._term_values(states, terms, range(len(terms))))
             owners += members
         return sum_by_owner(torch.cat(values), owners, len(questions))
 
@@ -136,10 +180,10 @@ class FastRunner(Runner):
         self.model.run(ids[:, start:].clamp(min=0), attention_mask=mask, **options)
 
     def _number_layers(self, layer: int, inputs: list[int], numberings: dict[int, Numbering]) -> SequenceNumbers:
-        """Number a sequence's tokens in all layers above `layer`, where they have the numbers `inputs`."""
+        """Number a sequence's tokens in the layers of `numberings`, which follow `layer` with its numbers `inputs`."""
         numbers = {layer: inputs}
-        for above in range(layer + 1, self.depth + 1):
-            numbering, below = numberings[above], numbers[above - 1]
+        for above, numbering in numberings.items():
+            below = numbers[above - 1]
             if self.left_to_right:
                 # The output before a token stands for all the earlier inputs.
                 own, previous = [], UNUSED
@@ -200,21 +244,30 @@ class FastRunner(Runner):
         inputs = new_vectors[torch.from_numpy(work.slots[layer].numbers - len(clean.states[layer]))]
         return work.run(batch.sequences, inputs)[self.depth]
 
-    def _term_values(self, states: Tensor, terms: Sequence[Term]) -> Tensor:
-        """Return each term's value from its last-layer vector. A ratio needs only its two tokens' rows of the head."""
-        ratios = [i for i, term in enumerate(terms) if None not in term]
-        others = [i for i, term in enumerate(terms) if None in term]
-        values = []
+    def _term_values(self, states: Tensor, terms: Sequence[Term], rows: Sequence[int]) -> Tensor:
+        """Return the value of each term, which is read from its entry of `rows` in the last layer's `states`.
+
+        A ratio of two tokens needs only their rows of the head.
+        """
+        ratios, by_vector = [], defaultdict(list)
+        for i, term in enumerate(terms):
+            is_ratio = isinstance(term.token, int) and isinstance(term.against, int)
+            (ratios if is_ratio else by_vector[rows[i]]).append(i)
+        order, values = list(ratios), []
         if ratios:
-            tokens = sorted({token for i in ratios for token in terms[i][1:] if token is not None})
+            tokens = sorted({token for i in ratios for token in terms[i][1:] if isinstance(token, int)})
             # The normalizer cancels in a ratio, so these tokens can stand for the whole vocabulary.
-            columns: dict[int | None, int] = {token: column for column, token in enumerate(tokens)}
+            columns: dict[object, int] = {token: column for column, token in enumerate(tokens)}
             renumbered = [Term(terms[i].place, columns[terms[i].token], columns[terms[i].against]) for i in ratios]
-            values.append(term_values(self._logits(states[ratios], tokens), renumbered))
-        for start in range(0, len(others), TERMS_PER_BATCH):
-            some = others[start : start + TERMS_PER_BATCH]
-            values.append(term_values(self._logits(states[some], None), [terms[i] for i in some]))
-        return sum_by_owner(torch.cat(values), ratios + others, len(terms))
+            logits = self._logits(states[[rows[i] for i in ratios]], tokens)
+            values.append(term_values(logits, renumbered, range(len(ratios))))
+        vectors, size = list(by_vector), VECTORS_PER_BATCH[self.device.type]
+        for start in range(0, len(vectors), size):
+            some = vectors[start : start + size]
+            own = {i: number for number, vector in enumerate(some) for i in by_vector[vector]}
+            values.append(term_values(self._logits(states[some], None), [terms[i] for i in own], list(own.values())))
+            order += own
+        return sum_by_owner(torch.cat(values), order, len(terms))
 
     def _logits(self, states: Tensor, tokens: list[int] | None) -> Tensor:
         """Run only what follows the last block on `states` (vectors, width), for some tokens or else for all."""
@@ -325,7 +378,7 @@ class VectorSources:
 
 
 class SparsePass:
-    """Runs one batch, from some layer up. If `clean` has no states yet, this is the pass that fills it.
+    """Runs one batch, from some layer up. With `fills_clean_pass`, what later passes can use again is kept in `clean`.
 
     Most of a block's work is in its parts, such as the MLP and the projections of attention. Those are run only on the
     tokens whose vectors are new, and the clean pass supplies the rest.
@@ -334,9 +387,16 @@ class SparsePass:
     and the clean pass has the columns before it.
     """
 
-    def __init__(self, runner: FastRunner, clean: ReusablePass, grids: dict[int, Numbers], start: int = 0) -> None:
+    def __init__(
+        self,
+        runner: FastRunner,
+        clean: ReusablePass,
+        grids: dict[int, Numbers],
+        start: int = 0,
+        fills_clean_pass: bool = False,
+    ) -> None:
         self.runner, self.model, self.clean, self.grids, self.start = runner, runner.model, clean, grids, start
-        self.is_clean_pass = not clean.states
+        self.is_clean_pass = fills_clean_pass
         self.lowest = min(grids)
         self.shape = grids[self.lowest][:, start:].shape
         self.slots = {layer: self._plan(layer, grid[:, start:]) for layer, grid in grids.items()}

@@ -12,9 +12,11 @@ from neighborprobe.encoders.loading import Head, NoHeadError, is_all_on
 from neighborprobe.encoders.memory import ALWAYS_FLOAT32
 from neighborprobe.encoders.transformer import TransformerEncoder
 from neighborprobe.interventions.fast_path import FastRunner
-from neighborprobe.interventions.patching import Patch, Runner
-from neighborprobe.interventions.questions import Question, Term
+from neighborprobe.interventions.patching import Patch, Runner, sum_by_owner
+from neighborprobe.interventions.questions import TokenizedTask
+from neighborprobe.interventions.spans import Question, SpanScoring, Term, WordEnd
 from neighborprobe.reasons import Reason
+from neighborprobe.storage.sentences import Sentences
 
 logger = logging.getLogger(__name__)
 
@@ -36,12 +38,32 @@ class LanguageModel:
         if not isinstance(encoder, TransformerEncoder):
             raise NoHeadError(f"An encoder of kind {definition['kind']} has no output head, so it predicts no word.")
         encoder.why_float32 = ALWAYS_FLOAT32
-        self.encoder, self.layers = encoder, encoder.layers
-        self.selected_layers = select_layers(encoder, definition.get("layers", "last"), name)
+        self.name, self.encoder, self.layers = name, encoder, encoder.layers
+        self._masks_later_pieces = definition.get("pseudo_likelihood", "word_l2r") == "word_l2r"
+        self._named_layers = select_layers(encoder, definition.get("layers", "last"), name)
+
+    def layers_at(self, site: str = RESIDUAL) -> list[int]:
+        """Return the layers in which to intervene: those that the definition names, or all if that is just the last.
+
+        In the last layer, no word but the one at which the answer is read can matter.
+        """
+        if self._named_layers != self.layers[-1:]:
+            return self._named_layers
+        return self.layers if site == RESIDUAL else self.layers[1:]
 
     @property
     def head(self) -> Head:
         return "causal" if self.encoder.context == "left" else "masked"
+
+    @cached_property
+    def span_scoring(self) -> SpanScoring:
+        tokenizer = self.encoder.tokenizer
+        mask = tokenizer.mask_token_id if self.head == "masked" else None
+        return SpanScoring(mask, self._masks_later_pieces, WordEnd(tokenizer))
+
+    def tokenize(self, sentences: Sentences) -> TokenizedTask:
+        """Return a table with expected words as this model reads it."""
+        return TokenizedTask(sentences, self.encoder, self.span_scoring)
 
     @cached_property
     def hooked_model(self) -> HookedModel:
@@ -122,6 +144,8 @@ class LanguageModel:
         questions = [Question(sequences[base], terms[i % 2]) for i, (base, *_) in enumerate(swaps)]
         places = [place for _, _, place, _ in swaps]
         values = [runner.answer(clean, questions)]
+        owners = [i for i, question in enumerate(questions) for _ in question.terms]
+        values.append(sum_by_owner(runner.score(questions), owners, len(questions)))
         depth = self.layers[-1]
         for layer in sorted({0, depth // 2, depth - 1, depth}):
             vectors = [share * clean.vectors(layer, [(sequences[source], place)]) for _, source, place, share in swaps]

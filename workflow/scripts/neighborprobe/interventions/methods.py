@@ -1,7 +1,7 @@
 """The methods of intervention, which `config.interventions.METHODS` lists.
 
-A method is a function from a task's `TrainingData` and a layer to an `Intervention`. Only the methods that need
-scikit-learn or concept-erasure import them.
+A method is a function from one fold's `TrainingData` and a layer to an `Intervention`, which is then applied to that
+fold's rows alone. Only the methods that need scikit-learn or concept-erasure import them.
 """
 
 import itertools
@@ -18,7 +18,8 @@ from transformers import get_linear_schedule_with_warmup
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.interventions.patching import Change, Chunk, DiskList, Scorer
 from neighborprobe.interventions.questions import FOIL_LOG_PROBABILITY, NONE, Answers, RowIndices
-from neighborprobe.storage.effects import Control
+from neighborprobe.reasons import Reason
+from neighborprobe.storage.effects import Control, Flags
 from neighborprobe.storage.files import derive_seed
 
 # A difference this small beside the vectors themselves is float32's rounding.
@@ -31,7 +32,7 @@ WARM_UP = 0.1
 
 @dataclass(frozen=True)
 class Intervention:
-    """A method that was fitted at one layer. Where it is not defined, `change` gives NaN."""
+    """A method that was fitted at one layer, for one fold. Where it is not defined, `change` gives NaN."""
 
     change: Change
     # What is saved with the effects, with positions on the first axis.
@@ -39,6 +40,8 @@ class Intervention:
     controls: list[Control] = field(default_factory=list)
     # The answers that are scored for each row, if they are not the task's own.
     answers: list[Answers | None] | None = None
+    # For each position, whether `change` leaves every vector as it is.
+    changes_nothing: Flags | bool = False
 
 
 class LabelledVectors(NamedTuple):
@@ -54,23 +57,38 @@ class LabelledVectors(NamedTuple):
         return len(self.labels.unique()) > 1
 
 
+class LayerVectors:
+    """The clean vectors of all rows in some layers. They are kept from one pass, when a method first asks for any."""
+
+    def __init__(self, scorer: Scorer, chunks: Iterable[Chunk], layers: Iterable[int]) -> None:
+        self.scorer, self.chunks, self.layers = scorer, chunks, set(layers)
+
+    @cached_property
+    def by_layer(self) -> dict[int, DiskList[tuple[RowIndices, Tensor]]]:
+        """For each layer, each chunk's rows and their vectors (rows, positions, width)."""
+        kept: dict[int, DiskList[tuple[RowIndices, Tensor]]] = {layer: DiskList() for layer in self.layers}
+        for chunk in self.chunks:
+            for layer in self.layers:
+                kept[layer].append((chunk.rows, self.scorer.vectors(chunk, chunk.rows, layer).cpu()))
+        return kept
+
+
 class TrainingData:
-    """What the methods are fitted to. Nothing is computed before a method asks for it.
+    """What the methods are fitted to for one fold: the rows that the sentence table allows it to train on."""
 
-    The vectors of all `layers` are then kept from one pass over the training rows.
-    """
-
-    def __init__(self, scorer: Scorer, settings: Interventions, seed: int, layers: Iterable[int]) -> None:
-        self.scorer, self.task, self.settings, self.seed = scorer, scorer.task, settings, seed
-        self.layers = set(layers)
+    def __init__(self, vectors: LayerVectors, fold: int, settings: Interventions, seed: int) -> None:
+        self.scorer, self.task, self.settings, self.seed = vectors.scorer, vectors.scorer.task, settings, seed
+        self._vectors, self._is_training = vectors, self.task.sentences.training_rows(fold)
 
     def by_position(self, layer: int) -> Iterator[LabelledVectors]:
-        """Yield each position's training vectors, without the rows in which that position is empty."""
-        rows, vectors = zip(*self._vectors[layer], strict=True)
-        labels = torch.from_numpy(self.task.labels[np.concatenate(rows)])
-        for j, is_present in enumerate(torch.from_numpy(self.task.places[np.concatenate(rows)].T != NONE)):
-            own = torch.cat([each[:, j] for each in vectors])[is_present]
-            yield LabelledVectors(own.double(), labels[is_present], self.task.rank)
+        """Yield each position's training vectors, without the rows in which that position is empty or unaligned."""
+        rows_by_chunk, vectors = zip(*self._vectors.by_layer[layer], strict=True)
+        rows = np.concatenate(rows_by_chunk)
+        labels = torch.from_numpy(self.task.labels[rows])
+        is_usable = self._is_training[:, None] & (self.task.places != NONE) & ~self.scorer.is_unaligned
+        for j, is_kept in enumerate(torch.from_numpy(is_usable[rows].T)):
+            own = torch.cat([each[:, j] for each in vectors])[is_kept]
+            yield LabelledVectors(own.double(), labels[is_kept], self.task.rank)
 
     def seeds(self, method: str, layer: int) -> list[int]:
         """Return a seed for each position, which owes nothing to the other methods or layers."""
@@ -81,14 +99,6 @@ class TrainingData:
         return torch.stack(list(by_position)).float().to(self.task.encoder.device)
 
     @cached_property
-    def _vectors(self) -> dict[int, DiskList[tuple[RowIndices, Tensor]]]:
-        kept: dict[int, DiskList[tuple[RowIndices, Tensor]]] = {layer: DiskList() for layer in self.layers}
-        for chunk in self.scorer.read_split(train=True):
-            for layer in self.layers:
-                kept[layer].append((chunk.rows, self.scorer.vectors(chunk, chunk.rows, layer).cpu()))
-        return kept
-
-    @cached_property
     def das_chunks(self) -> DiskList[Chunk]:
         """Training pairs in a random order, no more than the steps of DAS can use."""
         task, pairs = self.task, []
@@ -96,7 +106,7 @@ class TrainingData:
         for i in np.random.default_rng(derive_seed(self.seed, "das")).permutation(len(task.pairs)):
             pair = task.pairs[i]
             usable = len(task.swappable_rows(pair))
-            if wanted > 0 and task.is_train[pair[0]] and usable:
+            if wanted > 0 and self._is_training[pair].all() and usable:
                 wanted -= usable
                 pairs.append(pair)
         # The chunks shape the training batches, so the encoder's `batch_size` has no say in them.
@@ -212,13 +222,14 @@ def das_directions(data: TrainingData, layer: int, answers: list[Answers | None]
     schedule = get_linear_schedule_with_warmup(optimizer, int(WARM_UP * steps), steps)
     has_contrast = torch.zeros(len(start), dtype=torch.bool)
     for chunk, rows in itertools.islice(_das_batches(data, seed), steps):
-        base, source = scorer.vectors(chunk, rows, layer), scorer.vectors(chunk, task.sources[rows], layer)
-        has_contrast |= _differ(base, source).any(dim=0).cpu()
+        base, source = scorer.question_vectors(chunk, rows, layer)
+        has_contrast |= _differ(base, source).flatten(0, 1).any(dim=0).cpu()
         cells = scorer.cells_that_matter(rows, layer, base, source)
         optimizer.zero_grad()
         if len(cells[0]):
             with torch.enable_grad():
-                swapped = swap_along(subspace.directions, base.nan_to_num(), source.nan_to_num())
+                known = (each.nan_to_num().flatten(0, 1) for each in (base, source))
+                swapped = swap_along(subspace.directions, *known).view_as(base)
                 loss = -scorer.patched_scores(chunk, rows, layer, swapped, cells).sum() / len(rows)
                 loss.backward()
         optimizer.step()
@@ -261,7 +272,9 @@ def erase(data: TrainingData, layer: int) -> Intervention:
         erasers.append(leace(training))
         if training.has_contrast:
             chance, found = accuracy_after(erasers[-1], training)
-            controls.append(Control("erased", layer, position, chance, found, found <= chance + 1))
+            controls.append(Control("erased", layer, position, chance, found, bool(found <= chance + 1)))
+        else:
+            controls.append(Control("erased", layer, position, note=Reason.NOTHING_TO_ERASE.note(control="erased")))
     return _erasure(data, erasers, controls)
 
 
@@ -273,7 +286,9 @@ def erase_random(data: TrainingData, layer: int) -> Intervention:
 
 def _erasure(data: TrainingData, by_position: Iterable[Eraser], controls: list[Control]) -> Intervention:
     eraser = Eraser(*(data.stack(parts) for parts in zip(*by_position, strict=True)))
-    return Intervention(lambda base, _: eraser(base), eraser._asdict(), controls)
+    # Where every label has the same vectors, as before the first word that differs, there is nothing to remove.
+    is_empty = ~eraser.left.flatten(1).any(dim=1).cpu().numpy()
+    return Intervention(lambda base, _: eraser(base), eraser._asdict(), controls, changes_nothing=is_empty)
 
 
 def leace(training: LabelledVectors) -> Eraser:

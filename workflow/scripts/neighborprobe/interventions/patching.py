@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import IO, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,8 +20,9 @@ from torch import Tensor
 
 from neighborprobe.encoders.batching import BatchLimits, batches_by_length
 from neighborprobe.encoders.hooked_model import HookedModel
-from neighborprobe.interventions.questions import NONE, Ids, Question, Questions, RowIndices, Term, TokenizedTask
-from neighborprobe.storage.effects import Values
+from neighborprobe.interventions.questions import NONE, Questions, RowIndices, TokenizedTask
+from neighborprobe.interventions.spans import Ids, Question, Term, WordEnd
+from neighborprobe.storage.effects import Flags, Values
 
 # Each token of a batch gets logits for the whole vocabulary.
 TOKENS_PER_BATCH = {"cpu": 512, "cuda": 2048}
@@ -92,15 +93,24 @@ class Runner:
 
     def answer(self, clean: CleanPass, questions: list[Question], patch: Patch | None = None) -> Tensor:
         """Return each question's value, differentiable in the patch. `clean` covers the questions' sequences."""
-        owners, values = [], []
+        owners = [i for i, question in enumerate(questions) for _ in question.terms]
+        return sum_by_owner(self._whole_passes(questions, patch), owners, len(questions))
+
+    def score(self, questions: list[Question]) -> Tensor:
+        """Return the value of each term of each question, in their order. Nothing is kept for later patches."""
+        return self._whole_passes(questions, None)
+
+    def _whole_passes(self, questions: list[Question], patch: Patch | None) -> Tensor:
+        starts = np.cumsum([0, *(len(question.terms) for question in questions)]).tolist()
+        order, values = [], []
         for batch in self._plain_batches([question.ids for question in questions]):
             with self.model.patching(self.site, patch.layer, partial(_apply, patch, batch)) if patch else nullcontext():
                 logits = self.model.run(torch.tensor([questions[i].ids for i in batch])).logits
             members = [member for member, i in enumerate(batch) for _ in questions[i].terms]
             terms = [term for i in batch for term in questions[i].terms]
-            values.append(term_values(logits[members, [term.place for term in terms]], terms))
-            owners += [batch[member] for member in members]
-        return sum_by_owner(torch.cat(values).to(self.device), owners, len(questions))
+            values.append(term_values(logits[members, [term.place for term in terms]], terms, range(len(terms))))
+            order += [number for i in batch for number in range(starts[i], starts[i + 1])]
+        return sum_by_owner(torch.cat(values).to(self.device), order, len(order))
 
     def _plain_batches(self, sequences: list[Ids]) -> Iterator[list[int]]:
         return batches_by_length(sequences, BatchLimits(self.batch_size, TOKENS_PER_BATCH[self.device.type]))
@@ -113,13 +123,20 @@ def _apply(patch: Patch, batch: list[int], vectors: Tensor) -> Tensor:
     return vectors
 
 
-def term_values(logits: Tensor, terms: Sequence[Term]) -> Tensor:
-    """Return the value of each term, from logits of shape (terms, vocabulary)."""
-    tokens = [(term.token, term.against) for term in terms]
-    columns = [[token or 0 for token in both] for both in tokens]
-    is_present = torch.tensor([[token is not None for token in both] for both in tokens], device=logits.device)
-    parts = logits.log_softmax(dim=-1).gather(1, torch.tensor(columns, device=logits.device)).where(is_present, 0)
-    return parts[:, 0] - parts[:, 1]
+def term_values(logits: Tensor, terms: Sequence[Term], rows: Sequence[int]) -> Tensor:
+    """Return the value of each term. `rows` says which of the `logits` (vectors, vocabulary) each is read from."""
+    logs = logits.log_softmax(dim=-1)
+    tokens = [token for term in terms for token in (term.token, term.against)]
+    vectors = [row for row in rows for _ in range(2)]
+    is_token = torch.tensor([isinstance(token, int) for token in tokens], device=logs.device)
+    values = logs[vectors, [token if isinstance(token, int) else 0 for token in tokens]].where(is_token, 0)
+    if ends := {i: token for i, token in enumerate(tokens) if isinstance(token, WordEnd)}:
+        columns = next(iter(ends.values())).tokens.to(logs.device)
+        # A tokenizer may have tokens that the model lacks.
+        columns = columns[columns < logs.shape[1]]
+        sums = logs[[vectors[i] for i in ends]].index_select(1, columns).logsumexp(dim=1)
+        values = values + sum_by_owner(sums, list(ends), len(tokens))
+    return values[::2] - values[1::2]
 
 
 def sum_by_owner(values: Tensor, owners: Sequence[int], count: int) -> Tensor:
@@ -140,6 +157,9 @@ class Chunk(NamedTuple):
 class Scorer:
     """Scores the rows of a task by their `questions`.
 
+    A row may have several questions, as it does in a masked model for an answer of several pieces. A vector is then
+    changed in each of them, and a swap takes its new value from the same question in the source's sentence.
+
     The chunks that it reads cover the questions of the log-odds too, so they also serve the scorers that DAS needs.
     """
 
@@ -147,10 +167,38 @@ class Scorer:
     runner: Runner
     questions: Questions
 
-    def read_split(self, train: bool) -> Iterator[Chunk]:
-        """Yield the training rows or the test rows, in chunks."""
+    @cached_property
+    def is_unaligned(self) -> Flags:
+        """Mark the vectors (rows, positions) that are neither swapped nor fitted to.
+
+        With position embeddings, a vector from another place would bring that place along, in every layer. That alone
+        changes the answer, and it tells the labels apart too.
+        """
+        return self.task.is_shifted & self.runner.model.embeds_places
+
+    def can_swap(self, rows: RowIndices) -> Flags:
+        """Tell for each row and position whether the source has a vector that can stand in for the row's."""
+        return self.task.can_swap(rows) & ~self.is_unaligned[rows]
+
+    def reaches_answer(self, rows: RowIndices, layer: int) -> Flags:
+        """Tell for each row and position whether the model has a path from that vector to the row's score."""
+        reaches = np.zeros(self.task.places[rows].shape, dtype=bool)
+        for i, row in enumerate(rows):
+            for question in self.questions.by_row[row]:
+                read_at = [term.place for term in question.terms]
+                places = np.array([self.task.place_in(question, row, j) for j in range(reaches.shape[1])])
+                if layer == self.runner.model.depth:
+                    reaches[i] |= np.isin(places, read_at)
+                elif self.task.encoder.context == "left":
+                    reaches[i] |= places <= max(read_at)
+                else:
+                    reaches[i] = True
+        return reaches
+
+    def read_rows(self, marked: Flags) -> Iterator[Chunk]:
+        """Yield the marked rows of the table with their pairs, in chunks."""
         task = self.task
-        pairs = [pair for pair in task.pairs if task.is_train[pair[0]] == train]
+        pairs = [pair for pair in task.pairs if marked[pair].any()]
         # Neighbours in this order need little padding and share their first words.
         pairs.sort(key=lambda pair: max((len(task.prompts[row]), task.prompts[row]) for row in pair))
         return self.read_pairs(pairs, task.encoder.batch_size)
@@ -160,7 +208,7 @@ class Scorer:
         rows: list[int] = []
         longest = 0
         for pair in pairs:
-            length = max(len(self.task.prompts[row]) for row in pair)
+            length = max(map(self._token_count, pair))
             limit = min(most_rows, TOKENS_PER_CHUNK // max(length, longest))
             if rows and len(rows) + len(pair) > limit:
                 yield self.read(rows)
@@ -169,35 +217,55 @@ class Scorer:
         if rows:
             yield self.read(rows)
 
+    def _token_count(self, row: int) -> int:
+        return max(len(self.task.prompts[row]), sum(len(each.ids) for each in self.task.log_odds.by_row[row]))
+
     def read(self, rows: list[int]) -> Chunk:
         sequences = [self.task.prompts[row] for row in rows]
         for questions in (self.task.log_odds, self.questions):
-            sequences += [question.ids for row in rows for question in questions.by_row[row]]
+            sequences += [question.ids for row in rows for question in questions.by_row[row] + questions.in_source[row]]
         return Chunk(np.array(rows), self.runner.read(list(dict.fromkeys(sequences))))
 
     def vectors(self, chunk: Chunk, rows: RowIndices, layer: int) -> Tensor:
-        """Return the clean vectors (rows, positions, width), with NaN for a row or a place that is NONE."""
-        is_present = (rows != NONE)[:, None] & (self.task.places[rows] != NONE)
+        """Return the clean vectors (rows, positions, width) of the rows' prompts, with NaN for an empty word."""
         states = chunk.clean.states[layer]
-        vectors = states.new_full((*is_present.shape, states.shape[1]), torch.nan)
-        cells = np.nonzero(is_present)
+        vectors = states.new_full((*self.task.places[rows].shape, states.shape[1]), torch.nan)
+        cells = np.nonzero(self.task.places[rows] != NONE)
         tokens = [(self.task.prompts[rows[i]], self.task.places[rows[i], j]) for i, j in zip(*cells, strict=True)]
         vectors[cells] = chunk.clean.vectors(layer, tokens)
         return vectors
 
+    def question_vectors(self, chunk: Chunk, rows: RowIndices, layer: int) -> tuple[Tensor, Tensor]:
+        """Return the clean vectors in the rows' questions, and those that a swap gives them.
+
+        Both are (questions, rows, positions, width). They are NaN where a row lacks the question, the word or the swap.
+        """
+        task, states = self.task, chunk.clean.states[layer]
+        count = max([1, *(len(self.questions.by_row[row]) for row in rows)])
+
+        def gather(asked: list[list[Question]], owners: RowIndices, is_wanted: Flags) -> Tensor:
+            vectors = states.new_full((count, *is_wanted.shape, states.shape[1]), torch.nan)
+            cells, tokens = [], []
+            for i, j in np.argwhere(is_wanted).tolist():
+                for number, question in enumerate(asked[rows[i]]):
+                    cells.append((number, i, j))
+                    tokens.append((question.ids, task.place_in(question, owners[i], j)))
+            if cells:
+                vectors[tuple(np.array(cells).T)] = chunk.clean.vectors(layer, tokens)
+            return vectors
+
+        own = gather(self.questions.by_row, rows, task.places[rows] != NONE)
+        return own, gather(self.questions.in_source, task.sources[rows], self.can_swap(rows))
+
     def scores(self, chunk: Chunk, rows: RowIndices, patch: Patch | None = None) -> Tensor:
-        """Return the score of each of `rows`, which all have questions. `patch` has a place and a vector for each."""
+        """Return the score of each of `rows`, which all have questions. `patch` has an entry for each question."""
         if len(rows) == 0:
             return torch.zeros(0, device=self.runner.device)
-        asked = [self.questions.by_row[row] for row in rows]
-        owners = [i for i, own in enumerate(asked) for _ in own]
-        columns = [column for own in asked for column in range(len(own))]
-        if patch:
-            patch = Patch(patch.layer, [patch.places[i] for i in owners], patch.vectors[owners])
-        values = self.runner.answer(chunk.clean, [question for own in asked for question in own], patch)
-        table = values.new_zeros(len(rows), max(columns) + 1)
-        table[owners, columns] = values
-        return self.questions.combine(table)
+        asked = [question for row in rows for question in self.questions.by_row[row]]
+        count = max(max(self.questions.parts[row]) for row in rows) + 1
+        cells = [i * count + part for i, row in enumerate(rows) for part in self.questions.parts[row]]
+        parts = sum_by_owner(self.runner.answer(chunk.clean, asked, patch), cells, len(rows) * count)
+        return self.questions.combine(parts.view(len(rows), count))
 
     def clean_scores(self, chunk: Chunk) -> Values:
         """Return the score of each of the chunk's rows without a patch, or NaN if it has no questions."""
@@ -207,17 +275,25 @@ class Scorer:
         return scores
 
     def patched_scores(self, chunk: Chunk, rows: RowIndices, layer: int, new: Tensor, cells: Cells) -> Tensor:
-        """Return a score for each of `cells` of `new` (rows, positions, width), with that one vector patched in."""
-        patched_rows = rows[cells[0]]
-        patch = Patch(layer, self.task.places[patched_rows, cells[1]].tolist(), new[cells])
-        return self.scores(chunk, patched_rows, patch)
+        """Return a score for each of `cells`, with that word's vectors of `new` patched into the row's questions.
+
+        `new` is (questions, rows, positions, width).
+        """
+        places, taken = [], []
+        for i, j in zip(*cells, strict=True):
+            for number, question in enumerate(self.questions.by_row[rows[i]]):
+                places.append(self.task.place_in(question, rows[i], j))
+                taken.append((number, i, j))
+        vectors = new[tuple(np.array(taken, dtype=np.int64).reshape(-1, 3).T)]
+        return self.scores(chunk, rows[cells[0]], Patch(layer, places, vectors))
 
     def cells_that_matter(self, rows: RowIndices, layer: int, old: Tensor, new: Tensor) -> Cells:
-        """Return the cells in which replacing `old` by `new` can change the row's score."""
-        matters = ((new - old).abs() > 0).any(dim=-1).cpu().numpy()  # NaN differs from nothing
-        for i, j in zip(*np.nonzero(matters), strict=True):
-            place, asked = self.task.places[rows[i], j], self.questions.by_row[rows[i]]
-            matters[i, j] = any(self.runner.can_affect(layer, place, question) for question in asked)
+        """Return the cells (rows, positions) in which replacing `old` by `new` can change the row's score."""
+        differs = ((new - old).abs() > 0).any(dim=-1).cpu().numpy()  # NaN differs from nothing
+        matters = np.zeros(differs.shape[1:], dtype=bool)
+        for number, i, j in np.argwhere(differs).tolist():
+            question = self.questions.by_row[rows[i]][number]
+            matters[i, j] |= self.runner.can_affect(layer, self.task.place_in(question, rows[i], j), question)
         return np.nonzero(matters)
 
     def effects(self, chunk: Chunk, layer: int, change: Change, before: Values) -> Values:
@@ -226,11 +302,14 @@ class Scorer:
         The result is (rows, positions). It is NaN where the change or `before` is, and exactly 0 where nothing can
         have changed.
         """
-        old = self.vectors(chunk, chunk.rows, layer)
-        new = change(old, self.vectors(chunk, self.task.sources[chunk.rows], layer))
-        is_defined = (new.isfinite() & old.isfinite()).all(dim=-1).cpu().numpy() & ~np.isnan(before)[:, None]
+        old, swapped = self.question_vectors(chunk, chunk.rows, layer)
+        new = torch.stack([change(own, other) for own, other in zip(old, swapped, strict=True)])
+        is_there = old.isfinite().all(dim=-1)
+        is_changed = (new.isfinite().all(dim=-1) | ~is_there).all(dim=0)
+        is_defined = (is_there[0] & is_changed).cpu().numpy() & ~np.isnan(before)[:, None]
         effects = np.where(is_defined, 0, np.nan).astype(np.float32)
         cells = self.cells_that_matter(chunk.rows, layer, old, new)
+        cells = tuple(indices[is_defined[cells]] for indices in cells)
         after = self.patched_scores(chunk, chunk.rows, layer, new, cells)
         effects[cells] = before[cells[0]] - after.cpu().numpy()
         return effects

@@ -6,6 +6,7 @@ nothing and becomes a part of the probe's first layer.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -155,5 +156,11 @@ def _rotation(axes: Tensor) -> Tensor:
     width, rank = axes.shape
     if rank == width:
         return axes.T
+    return _random_rotation(rank, axes.device)
+
+
+# The positions and folds of a store mostly have the same few ranks.
+@lru_cache(maxsize=8)
+def _random_rotation(rank: int, device: torch.device) -> Tensor:
     noise = torch.randn(rank, rank, generator=torch.Generator().manual_seed(0))
-    return torch.linalg.qr(noise.to(axes.device)).Q
+    return torch.linalg.qr(noise.to(device)).Q

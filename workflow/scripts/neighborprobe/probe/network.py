@@ -16,11 +16,18 @@ class Networks:
     """One network for each generator, with layers of the given `widths`, from the inputs to the classes.
 
     Each layer is one tensor of shape (runs, inputs + 1, outputs), whose last row is the bias. A run's generator draws
-    its initial weights, and later the order of its batches.
+    its initial weights, and later the order of its batches. `use_onednn` changes only the rounding and the speed.
     """
 
-    def __init__(self, widths: Sequence[int], generators: Sequence[torch.Generator], relu_on_logits: bool) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        generators: Sequence[torch.Generator],
+        relu_on_logits: bool,
+        use_onednn: bool = True,
+    ) -> None:
         self.generators, self.runs, self.relu_on_logits = generators, len(generators), relu_on_logits
+        self.use_onednn = use_onednn
         self.layers = []
         for inputs, outputs in pairwise(widths):
             layer = torch.empty(self.runs, inputs + 1, outputs, device=generators[0].device)
@@ -41,7 +48,7 @@ class Networks:
         activations = [inputs.to(dtype)]
         for layer in self.layers:
             has_relu = layer is not self.layers[-1] or self.relu_on_logits
-            activations.append(dense(activations[-1], layer.to(dtype), has_relu))
+            activations.append(dense(activations[-1], layer.to(dtype), has_relu, self.use_onednn))
         return activations
 
     def logits(self, inputs: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Bring the run files of some stores and one classifier up to date, one store to a core.
 
+Run n is tested on fold n modulo the number of folds, and sees nothing but that fold's training rows.
+
 torch takes seconds to import and many jobs find nothing to do, so it is imported only when a probe is trained.
 """
 
@@ -9,7 +11,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property, partial
@@ -25,11 +27,14 @@ from neighborprobe.storage.embeddings import read_attributes, read_vectors
 from neighborprobe.storage.files import derive_seed, file_digest, fingerprint, loaded_versions
 from neighborprobe.storage.manifest import Manifest
 from neighborprobe.storage.runs import (
+    FOLDED_RUN_FORMAT,
     GAPPED_RUN_FORMAT,
     NO_ANSWER,
     RUN_FORMAT,
     Weights,
     embeddings_of,
+    fold_of,
+    has_probe,
     has_weights,
     pack_predictions,
     predicted_numbers,
@@ -47,7 +52,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# Runs are saved a chunk at a time, so that a kill loses little. A GPU trains a chunk as one product.
+# A fold's runs are saved a chunk at a time, so that a kill loses little. A GPU trains a chunk as one product.
 RUNS_PER_CHUNK = {"cpu": 10, "cuda": 50}
 
 Run = dict[str, Any]
@@ -103,8 +108,8 @@ class Prober:
         return choose_recipe(vectors, labels, held_out, classes, self.settings)
 
     def repeat(self, sentences: Sentences, store: Path, run: Run, position: str) -> tuple[Weights, np.ndarray]:
-        """Train a finished run's probe again from its seed. Return its weights and its answers for the test set."""
-        probes, (answers,) = PositionTrainer(self, sentences, store, position).train([run])
+        """Train a finished run's probe again from its seed. Return its weights and its answers for its fold."""
+        probes, (answers,) = PositionTrainer(self, sentences, store, fold_of(run), position).train([run])
         return next(probes.weights()), answers
 
     def update_runs(
@@ -133,42 +138,54 @@ class Prober:
         return list(runs)
 
     def _write_runs(self, sentences: Sentences, store: Path, source: dict[str, Any], runs: dict[Path, Run]) -> None:
-        names, labels = np.unique(sentences.column("label"), return_inverse=True)
-        test_labels = labels[sentences.column("split") != "train"]
         common = {
             "format_version": RUN_FORMAT if sentences.present.all() else GAPPED_RUN_FORMAT,
             # The keys keep the order that they have in the config.
             "settings": self.training | asdict(self.settings),
             "embeddings": embeddings_of(source),
             "versions": json.loads(source.get("versions", "{}")) | loaded_versions(),
-            "labels": names.tolist(),
+            "labels": np.unique(sentences.column("label")).tolist(),
         }
+        if (folds := sentences.fold_count) > 1:
+            common["format_version"] = FOLDED_RUN_FORMAT
+            table = {"folds": folds, "sentences_sha256": source["sentences_sha256"]}
+            runs = {path: run | {"fold": run["run"] % folds} | table for path, run in runs.items()}
         positions = [self.only_position] if self.only_position else sentences.positions
-        chunks = self._chunks(list(runs))
-        trainer_at: Callable[[str], PositionTrainer] = partial(PositionTrainer, self, sentences, store)
-        # With one chunk, no position's vectors need to stay in memory.
-        if len(chunks) > 1:
-            trainer_at = cache(trainer_at)
         title = f"{source['encoder']} layer {source['layer']} {store.stem}"
         with tqdm(total=len(runs) * len(positions), desc=title, unit="probe") as bar:
-            for paths in chunks:
-                chunk: list[Run] = [
-                    runs[path] | common | {"accuracy": {}, "steps": {}, "whitening": {}, "predictions": {}}
-                    for path in paths
-                ]
-                for position in positions:
-                    probes, answers = trainer_at(position).train(chunk)
-                    for run, own, steps in zip(chunk, answers, probes.steps, strict=True):
-                        run["accuracy"][position] = score(own, test_labels)
-                        run["steps"][position] = steps
-                        run["whitening"][position] = probes.recipe.whitening if probes.recipe else 0.0
-                        run["predictions"][position] = pack_predictions(own)
-                    if position in self.kept_positions:
-                        for path, run, weights in zip(paths, chunk, probes.weights(), strict=True):
-                            write_weights(path, run, position, weights)
-                    bar.update(len(chunk))
-                for path, run in zip(paths, chunk, strict=True):
-                    write_run(path, run)
+            for fold, chunks in self._chunks_by_fold(runs):
+                trainer_at: Callable[[str], PositionTrainer] = partial(PositionTrainer, self, sentences, store, fold)
+                # With one chunk, no position's vectors need to stay in memory.
+                if len(chunks) > 1:
+                    trainer_at = cache(trainer_at)
+                for paths in chunks:
+                    chunk = {
+                        path: runs[path] | common | {"accuracy": {}, "steps": {}, "whitening": {}, "predictions": {}}
+                        for path in paths
+                    }
+                    for position in positions:
+                        self._add_position(chunk, trainer_at(position))
+                        bar.update(len(chunk))
+                    for path, run in chunk.items():
+                        write_run(path, run)
+
+    def _add_position(self, runs: dict[Path, Run], trainer: "PositionTrainer") -> None:
+        """Train the runs' probes at one position, enter the results in the runs, and save any weights that are kept."""
+        position = trainer.position
+        if not trainer.can_train:
+            for run in runs.values():
+                run["accuracy"][position], run["steps"][position], run["whitening"][position] = np.nan, None, None
+                run["predictions"][position] = pack_predictions(np.full(len(trainer.test_labels), NO_ANSWER))
+            return
+        probes, answers = trainer.train(runs.values())
+        for run, own, steps in zip(runs.values(), answers, probes.steps, strict=True):
+            run["accuracy"][position] = score(own, trainer.test_labels)
+            run["steps"][position] = steps
+            run["whitening"][position] = probes.recipe.whitening if probes.recipe else 0.0
+            run["predictions"][position] = pack_predictions(own)
+        if position in self.kept_positions:
+            for (path, run), weights in zip(runs.items(), probes.weights(), strict=True):
+                write_weights(path, run, position, weights)
 
     def _add_weights(self, sentences: Sentences, store: Path, run_files: list[Path]) -> list[Path]:
         """Repeat from their seeds the probes whose weights were not kept, and return the runs that came out otherwise.
@@ -177,18 +194,21 @@ class Prober:
         """
         runs, differing = {path: read_run(path) for path in run_files}, set()
         for position in self.kept_positions:
-            lacking = [path for path, run in runs.items() if not has_weights(path, run, position)]
-            if not lacking:
-                continue
-            trainer = PositionTrainer(self, sentences, store, position)
-            for paths in self._chunks(lacking):
-                probes, answers = trainer.train([runs[path] for path in paths])
-                for path, own, weights in zip(paths, answers, probes.weights(), strict=True):
-                    if np.array_equal(own, predicted_numbers(runs[path], position)):
-                        write_weights(path, runs[path], position, weights)
-                    else:
-                        differing.add(path)
-                logger.info(f"{paths[0].parent}: repeated {len(paths)} probes at '{position}' for their weights")
+            lacking = {
+                path: run
+                for path, run in runs.items()
+                if has_probe(run, position) and not has_weights(path, run, position)
+            }
+            for fold, chunks in self._chunks_by_fold(lacking):
+                trainer = PositionTrainer(self, sentences, store, fold, position)
+                for paths in chunks:
+                    probes, answers = trainer.train([runs[path] for path in paths])
+                    for path, own, weights in zip(paths, answers, probes.weights(), strict=True):
+                        if np.array_equal(own, predicted_numbers(runs[path], position)):
+                            write_weights(path, runs[path], position, weights)
+                        else:
+                            differing.add(path)
+                    logger.info(f"{paths[0].parent}: repeated {len(paths)} probes at '{position}' for their weights")
         if differing:
             logger.warning(
                 f"{min(differing).parent}: {len(differing)} runs do not repeat on this machine or device, and transfer "
@@ -196,44 +216,56 @@ class Prober:
             )
         return sorted(differing)
 
-    def _chunks(self, paths: list[Path]) -> list[list[Path]]:
-        takes_minutes = self.settings.device == "cpu" and self.settings.schedule == "authors"
-        size = 1 if takes_minutes else RUNS_PER_CHUNK[self.settings.device]
-        return [paths[start : start + size] for start in range(0, len(paths), size)]
+    def _chunks_by_fold(self, runs: Mapping[Path, Run]) -> Iterator[tuple[int, list[list[Path]]]]:
+        """Yield each fold that some of these runs have, with those runs' paths in chunks."""
+        for fold in sorted(set(map(fold_of, runs.values()))):
+            paths = [path for path, run in runs.items() if fold_of(run) == fold]
+            takes_minutes = self.settings.device == "cpu" and self.settings.schedule == "authors"
+            size = 1 if takes_minutes else RUNS_PER_CHUNK[self.settings.device]
+            yield fold, [paths[start : start + size] for start in range(0, len(paths), size)]
 
 
 class PositionTrainer:
-    """Trains probes on one position of a store, and tests them. Sentences that lack the position are left out.
+    """Trains probes on one position of a store, and tests them on one fold.
 
-    It uses one thread, so that no number depends on the job's cores.
+    Sentences that lack the position are left out. It uses one thread, so that no number depends on the job's cores.
+
+    Attributes:
+        can_train: Whether any of the fold's training sentences has the position.
+        test_labels: The label number of each row of the fold.
     """
 
-    def __init__(self, prober: Prober, sentences: Sentences, store: Path, position: str) -> None:
+    def __init__(self, prober: Prober, sentences: Sentences, store: Path, fold: int, position: str) -> None:
         from neighborprobe.probe.training import Trainer, on_threads
 
-        in_train = sentences.column("split") == "train"
+        in_fold = sentences.folds == fold
         present = sentences.present[:, sentences.positions.index(position)]
-        train, test = present & in_train, present & ~in_train
-        if not (train.any() and test.any()):
+        train, test = present & sentences.training_rows(fold), present & in_fold
+        # Among several folds, one may well lack a rare position.
+        if sentences.fold_count == 1 and not (train.any() and test.any()):
             split = "test" if train.any() else "training"
             raise InputError(
                 f"{sentences.source}: no {split} sentence has a word at '{position}'. Remove the position."
             )
         names, labels = np.unique(sentences.column("label"), return_inverse=True)
         vectors = read_vectors(store, position)
-        self._position = position
-        self._test_vectors, self._has_answer = vectors[test], present[~in_train]
-        with on_threads(1):
-            self._trainer = Trainer(vectors[train], labels[train], len(names), prober.settings)
+        self.position, self.can_train, self.test_labels = position, bool(train.any()), labels[in_fold]
+        self._test_vectors, self._has_answer = vectors[test], present[in_fold]
+        if self.can_train:
+            with on_threads(1):
+                self._trainer = Trainer(
+                    vectors[train], labels[train], len(names), prober.settings, is_one_of_folds=sentences.fold_count > 1
+                )
 
     def train(self, runs: Collection[Run]) -> tuple["Probes", np.ndarray]:
-        """Return the runs' probes, and their answers of shape (runs, test sentences)."""
+        """Return the runs' probes, and their answers of shape (runs, the fold's rows)."""
         from neighborprobe.probe.training import on_threads
 
         answers = np.full((len(runs), len(self._has_answer)), NO_ANSWER)
         with on_threads(1):
-            probes = self._trainer.train([derive_seed(run["seed"], self._position) for run in runs])
-            answers[:, self._has_answer] = probes.predict(self._test_vectors)
+            probes = self._trainer.train([derive_seed(run["seed"], self.position) for run in runs])
+            if self._has_answer.any():
+                answers[:, self._has_answer] = probes.predict(self._test_vectors)
         return probes, answers
 
 
@@ -256,7 +288,9 @@ def probe_stores(
         task, layer, prober = store.stem, store.parent.name, probers[store.stem]
         folder = manifest.outdir / "probes" / task / encoder / layer / prober.classifier
         runs = prober.update_runs(manifest, tables[task], store, numbers, folder)
-        return [*runs, *(weights_file(run, position) for run in runs for position in prober.kept_positions)]
+        weights = (weights_file(run, position) for run in runs for position in prober.kept_positions)
+        # A run has no weights at a position where it has no probe.
+        return [*runs, *filter(Path.is_file, weights)]
 
     files: dict[str, list[Path]] = {task: [] for task in tables}
     for store, own in zip(stores, _map_in_processes(probe, stores, cores), strict=True):

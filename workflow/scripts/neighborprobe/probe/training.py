@@ -15,6 +15,7 @@ from neighborprobe.probe.schedules import (
     LogisticSchedule,
     TrainingRecipe,
     has_many_rows,
+    narrowed,
     prepare_examples,
     recipes_for,
     run_pilot,
@@ -91,6 +92,9 @@ class Trainer:
 
     What all runs share is done once: merging equal rows, the pilot and the whitening. A given `recipe` spares the
     pilot.
+
+    With cross-validation that work is done for every fold, so a trainer that `is_one_of_folds` saves time in two ways:
+    its pilot is narrower, and its probes multiply without oneDNN. Both would move the numbers of a single split.
     """
 
     def __init__(
@@ -100,11 +104,13 @@ class Trainer:
         classes: int,
         settings: ProbeSettings,
         recipe: TrainingRecipe | None = None,
+        is_one_of_folds: bool = False,
     ) -> None:
         _check_arguments(vectors, labels, classes, settings.schedule)
         inputs = _as_tensor(vectors, settings.device)
         targets = torch.tensor(labels, dtype=torch.int64, device=settings.device)
         self.settings, self.classes, self.width, self.recipe = settings, classes, inputs.shape[1], recipe
+        self.is_one_of_folds = is_one_of_folds
         self.whitening: Whitening | None = None
         self.dtype = getattr(torch, settings.precision)
         # It is None where the vectors say nothing of the labels, so that there is nothing to train.
@@ -133,7 +139,8 @@ class Trainer:
     def _prepare_adaptive(self) -> Schedule:
         if self._may_be_logistic(self.examples.vectors) and (logistic := LogisticSchedule(self.examples)).suits:
             return logistic.train
-        self.recipe, self.whitening, self.examples = prepare_examples(self.examples, self.settings.hidden, self.recipe)
+        hidden = narrowed(self.settings.hidden) if self.is_one_of_folds else self.settings.hidden
+        self.recipe, self.whitening, self.examples = prepare_examples(self.examples, hidden, self.recipe)
         return partial(train_adaptive, examples=self.examples, dtype=self.dtype, recipe=self.recipe)
 
     def train(self, seeds: Sequence[int], group_size: int | None = None) -> Probes:
@@ -153,7 +160,7 @@ class Trainer:
         with _denormals_flushed():
             for start in range(0, len(seeds), size):
                 generators = [torch.Generator(device).manual_seed(int(seed)) for seed in seeds[start : start + size]]
-                networks = Networks(widths, generators, self.settings.relu_on_logits)
+                networks = Networks(widths, generators, self.settings.relu_on_logits, not self.is_one_of_folds)
                 steps += self.schedule(networks)
                 groups.append(networks)
         return Probes(groups, self.whitening, self.width, steps, self.recipe)

@@ -6,9 +6,8 @@ A test names two figures, and holds if the first exceeds the second. Its thresho
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from neighborprobe.config.release import POSITIONS
+from neighborprobe.replication.bounds import Bounded, exactly, highest, lowest
 
 # In points: what counts as a difference, as the same, and as chance (released test sets are not quite balanced).
 GAP = 3
@@ -18,7 +17,7 @@ CHANCE_BAND = 10
 ALL = " ".join(POSITIONS)
 
 # A function from the fields of `Accuracies` to their values.
-Read = Callable[..., np.ndarray]
+Read = Callable[..., Bounded]
 
 
 class Accuracies(NamedTuple):
@@ -37,51 +36,53 @@ class Claim(NamedTuple):
     claim: str
     test: str
     encoders: tuple[str, ...]
-    figures: Callable[[Read], tuple[float, float]]
-    sides: Callable[[Read], tuple[float, ...]] | None = None  # the accuracies that it contrasts, if it does
+    figures: Callable[[Read], tuple[Bounded, Bounded]]
+    sides: Callable[[Read], tuple[Bounded, ...]] | None = None  # the accuracies that it contrasts, if it does
+    at_chance: Accuracies | None = None  # the cells of which none may be above chance
 
 
 def at_least(section: int, claim: str, encoders: tuple[str, ...], bound: float, cells: Accuracies) -> Claim:
     test = f"the lowest of {_name(cells)} is above {bound}"
-    return Claim(section, claim, test, encoders, lambda read: (read(*cells).min(), bound))
+    return Claim(section, claim, test, encoders, lambda read: (lowest(read(*cells)), exactly(bound)))
 
 
 def exceeds(section: int, claim: str, encoders: tuple[str, ...], high: Accuracies, low: Accuracies) -> Claim:
-    def sides(read: Read) -> tuple[float, float]:
+    def sides(read: Read) -> tuple[Bounded, Bounded]:
         return read(*high).mean(), read(*low).mean()
 
+    def figures(read: Read) -> tuple[Bounded, Bounded]:
+        first, second = sides(read)
+        return first - second, exactly(GAP)
+
     test = f"the mean of {_name(high)} less that of {_name(low)} is above {GAP}"
-    return Claim(section, claim, test, encoders, lambda read: (np.subtract(*sides(read)), GAP), sides)
+    return Claim(section, claim, test, encoders, figures, sides)
 
 
 def below(section: int, claim: str, encoders: tuple[str, ...], bound: float, cells: Accuracies) -> Claim:
     test = f"{bound} is above the mean of {_name(cells)}"
-    return Claim(section, claim, test, encoders, lambda read: (bound, read(*cells).mean()))
+    return Claim(section, claim, test, encoders, lambda read: (exactly(bound), read(*cells).mean()))
 
 
 def uniform(section: int, claim: str, encoders: tuple[str, ...], cells: Accuracies) -> Claim:
     test = f"{SIMILAR} is above the mean absolute distance of {_name(cells)} from their mean"
-    return Claim(section, claim, test, encoders, lambda read: (SIMILAR, np.abs(_centred(read(*cells))).mean()))
+    return Claim(section, claim, test, encoders, lambda read: (exactly(SIMILAR), _spread(read(*cells))))
 
 
 def same_shape(section: int, claim: str, encoders: tuple[str, ...], one: Accuracies, two: Accuracies) -> Claim:
-    def distance(read: Read) -> float:
-        return float(np.abs(_centred(read(*one) - read(*two))).mean())
-
     test = f"{SIMILAR} is above the mean absolute difference of {_name(one)} and {_name(two)}, each less its mean"
-    return Claim(section, claim, test, encoders, lambda read: (SIMILAR, distance(read)))
+    return Claim(section, claim, test, encoders, lambda read: (exactly(SIMILAR), _spread(read(*one) - read(*two))))
 
 
-def _centred(accuracies: np.ndarray) -> np.ndarray:
-    return accuracies - accuracies.mean()
+def _spread(accuracies: Bounded) -> Bounded:
+    return abs(accuracies - accuracies.mean()).mean()
 
 
 def ranks(section: int, claim: str, encoders: tuple[str, ...], high: Accuracies, low: Accuracies) -> Claim:
-    def means(read: Read, cells: Accuracies) -> list[float]:
+    def means(read: Read, cells: Accuracies) -> list[Bounded]:
         return [read(*cells._replace(features=feature)).mean() for feature in cells.features.split()]
 
-    def sides(read: Read) -> tuple[float, float]:
-        return min(means(read, high)), max(means(read, low))
+    def sides(read: Read) -> tuple[Bounded, Bounded]:
+        return lowest(*means(read, high)), highest(*means(read, low))
 
     test = f"each feature's mean in {_name(high)} is above each one's in {_name(low)}"
     return Claim(section, claim, test, encoders, sides, sides)
@@ -89,12 +90,15 @@ def ranks(section: int, claim: str, encoders: tuple[str, ...], high: Accuracies,
 
 def alike(section: int, claim: str, encoders: tuple[str, ...], one: Accuracies, two: Accuracies) -> Claim:
     test = f"{SIMILAR} is above the mean absolute difference of {_name(one)} and {_name(two)}"
-    return Claim(section, claim, test, encoders, lambda read: (SIMILAR, np.abs(read(*one) - read(*two)).mean()))
+    return Claim(section, claim, test, encoders, lambda read: (exactly(SIMILAR), abs(read(*one) - read(*two)).mean()))
 
 
 def at_chance(section: int, claim: str, encoders: tuple[str, ...], chance: float, cells: Accuracies) -> Claim:
-    test = f"{CHANCE_BAND} is above the largest distance of {_name(cells)} from {chance:.0f}"
-    return Claim(section, claim, test, encoders, lambda read: (CHANCE_BAND, np.abs(read(*cells) - chance).max()))
+    def figures(read: Read) -> tuple[Bounded, Bounded]:
+        return exactly(CHANCE_BAND), highest(abs(read(*cells) - exactly(chance)))
+
+    test = f"{CHANCE_BAND} is above the largest distance of {_name(cells)} from {chance:.0f}, and none is above chance"
+    return Claim(section, claim, test, encoders, figures, at_chance=cells)
 
 
 def _name(cells: Accuracies) -> str:

@@ -1,7 +1,6 @@
-"""The paper's empirical claims, each as a test on mean accuracies. verdicts.py judges them."""
+"""The paper's empirical claims, each as a test on accuracies and their intervals. verdicts.py judges them."""
 
-import numpy as np
-
+from neighborprobe.replication.bounds import Bounded, exactly, highest, lowest
 from neighborprobe.replication.claim_kinds import (
     ALL,
     GAP,
@@ -30,27 +29,27 @@ AFTER_SUBJECT = "subject verb det2 object"
 OFF_SUBJECT, OFF_OBJECT, OFF_VERB = "det1 verb det2 object", "det1 subject verb det2", "det1 subject det2 object"
 
 
-def _bidirectional_models_agree(read: Read) -> tuple[float, float]:
+def _bidirectional_models_agree(read: Read) -> tuple[Bounded, Bounded]:
     # Only from the target on, since GPT is at chance before it by construction.
     own, elmo, gpt = (read("subject", NOUN, AFTER_SUBJECT, name) for name in ("bert", "elmo", "gpt"))
-    return min(np.abs(own - gpt).mean(), np.abs(elmo - gpt).mean()), np.abs(own - elmo).mean()
+    return lowest(abs(own - gpt).mean(), abs(elmo - gpt).mean()), abs(own - elmo).mean()
 
 
-def _subject_means(read: Read) -> tuple[float, ...]:
+def _subject_means(read: Read) -> tuple[Bounded, ...]:
     return tuple(read("subject", NOUN, AFTER_SUBJECT, name).mean() for name in CONTEXTUAL)
 
 
-def _number_near_and_far(read: Read) -> tuple[float, ...]:
+def _number_near_and_far(read: Read) -> tuple[Bounded, ...]:
     tasks = "subject", "distance_subject"
-    return tuple(read(task, "number", "object", name).item() for task in tasks for name in CONTEXTUAL)
+    return tuple(read(task, "number", "object", name) for task in tasks for name in CONTEXTUAL)
 
 
-def _elmo_loses_most_with_distance(read: Read) -> tuple[float, float]:
+def _elmo_loses_most_with_distance(read: Read) -> tuple[Bounded, Bounded]:
     elmo, *others = (
-        (read("subject", "number", "object", name) - read("distance_subject", "number", "object", name)).item()
+        read("subject", "number", "object", name) - read("distance_subject", "number", "object", name)
         for name in ELMO + BERT + GPT
     )
-    return elmo - max(others), GAP
+    return elmo - highest(*others), exactly(GAP)
 
 
 CLAIMS = [

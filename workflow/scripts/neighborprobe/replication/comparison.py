@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neighborprobe.analysis.intervals import estimate, interval_over_runs
+from neighborprobe.analysis.intervals import interval_over_runs
 from neighborprobe.analysis.results import ProbeResults, Results, Run
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.release import POSITIONS, TASKS
@@ -16,6 +16,7 @@ from neighborprobe.storage.files import derive_seed
 from neighborprobe.storage.runs import load_runs
 
 KEY = ["task", "encoder", "position"]
+OVER_WORDS = ["word_ci_low", "word_ci_high", "above_chance"]
 # The authors' code drops runs that score this or less.
 FILTER_THRESHOLD = 60
 # Our names for what the authors' tables call otherwise.
@@ -68,7 +69,7 @@ def read_published(tables: Iterable[str | Path]) -> pd.DataFrame:
 
 
 def score_runs(plan: Iterable[ComparedRuns], step_column: str, tasks: Mapping[str, Task] | None = None) -> pd.DataFrame:
-    """Return a row for each cell of the plan, at its deepest layer. With `tasks`, it has an interval over words too.
+    """Return a row for each cell of the plan, at its deepest layer. With `tasks`, it has the summary's verdict too.
 
     If the filter drops every run of a cell, it has only its `unfiltered` accuracy.
     """
@@ -88,12 +89,14 @@ def score_runs(plan: Iterable[ComparedRuns], step_column: str, tasks: Mapping[st
                 low, high = interval_over_runs(kept_scores, derive_seed(cell.task, cell.position))
                 row |= {"accuracy": np.mean(kept_scores), "ci_low": low, "ci_high": high}
             if kept and tasks:
-                over_words = estimate(ProbeResults(kept, {cell.task: tasks[cell.task]}).sample(cell))
-                row |= {"word_ci_low": over_words.low, "word_ci_high": over_words.high}
+                task = {cell.task: tasks[cell.task]}
+                of_cell = [run | {"accuracy": {cell.position: run["accuracy"][cell.position]}} for run in kept]
+                row |= ProbeResults(of_cell, task).summary().loc[0, ["accuracy", *OVER_WORDS]].to_dict()
+                row["unfiltered"] = ProbeResults(runs, task).accuracy(cell)
             rows.append(row)
     columns = [*KEY, step_column, "accuracy", "ci_low", "ci_high", "runs", "dropped", "unfiltered"]
     if tasks:
-        columns += ["word_ci_low", "word_ci_high"]
+        columns += OVER_WORDS
     return pd.DataFrame(rows, columns=columns)
 
 

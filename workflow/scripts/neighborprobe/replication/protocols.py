@@ -54,7 +54,7 @@ def _encoder_changes(definition: EncoderDefinition, key: str, value: Any) -> dic
     wanted = {key: value}
     if key == "elmo_layer" and definition.kind == "elmo" and value is not None:
         wanted = {"layers": [value]}
-    elif key == "special_tokens" and not value:
+    elif key == "special_tokens" and not value and getattr(definition, "bos_token", False) is True:
         wanted["bos_token"] = False
     return {name: new for name, new in wanted.items() if getattr(definition, name, new) != new}
 

@@ -12,11 +12,13 @@ keys:
 
 columns:
   condition: [condition, name, "The kind of test sentence."]
-  runs: [runs, count, "Probes trained, from different random starts."]
+  runs: [runs, count, "Probes trained, from different random starts, and with cross-validation on each fold in turn."]
   sentences: [sentences, count, "Test sentences that count here."]
-  accuracy: [accuracy, percent, "Percent of test sentences answered correctly, averaged over the runs."]
+  accuracy: [accuracy, percent, "Percent of test sentences answered correctly. Each counts with its mean over the runs that tested it."]
+  above_chance: [above chance, flag, "The whole interval over words lies above chance. No means not shown."]
+  has_gain: [has gain, flag, "The gain's whole interval lies above zero. No means not shown."]
   word_ci: [over words, percent, "The 95% interval over test words and runs. Quote this one."]
-  ci: [over runs, percent, "The 95% interval over the probe's random starts alone. It says nothing of other words."]
+  ci: [over runs, percent, "The 95% interval over the runs alone, as in the paper. It supports no claim about other words."]
   chance: [chance, percent, "The share of the commonest test label."]
   baseline_accuracy: [baseline, percent, "The same probe's accuracy on the model's context-free vector of the same word."]
   gain: [gain, percent, "Accuracy minus that of the context-free baseline, in points."]
@@ -24,6 +26,11 @@ columns:
   method: [method, name, "The intervention. whole swaps the vector for that of the paired sentence; mean, probe and das swap one direction; erase removes the feature; random, das_control and erase_random are controls."]
   effect: [effect, number, "The {score} that the expected word loses against its foil. Empty where it is not defined."]
   log_odds: [log-odds, number, "log p(expected) minus log p(foil), without any intervention. A negative one is a wrong answer."]
+  share: [share, percent, "The effect, in percent of one that reverses the model's preference or, for an erasure, removes it."]
+  share_ci: [share's interval, percent, "The 95% interval over test words."]
+  unaligned: [left out, count, "Sentences that are not swapped, because their pair has the word at another token's place."]
+  unscored: [unscored, count, "Test rows for which the model has no score, and which the numbers leave out."]
+  same_as: [same as, name, "The position whose token this one is too. Findings count it once."]
   p: [p, p, "The p-value, not corrected."]
   p_holm: [p (Holm), p, "p with Holm's correction for the number of tests."]
   note: [note, text, "Why a value is missing, or needs care."]
@@ -54,7 +61,13 @@ tables:
   behavior_comparisons:
     title: Comparisons of behavior
     about: *compared
-    columns: *comparisons
+    columns:
+      <<: *comparisons
+      word_ci: [interval, percent, "The 95% interval over test words, pairs or items, paired where they are shared. It is not corrected."]
+      first_sentences: [first's scored, count, "Test sentences, pairs or cases on the first side."]
+      second_sentences: [second's scored, count, "On the second."]
+      words: [units, count, "Independent groups of test words, or pairs or items."]
+      shared_words: [shared units, count, "Those on both sides. With none, the comparison is unpaired."]
   intervention_comparisons:
     title: Comparisons of effects
     about: *compared
@@ -66,9 +79,8 @@ tables:
       second_value: [second, number, "The second's."]
   chance:
     title: Test against chance
-    about: The predictions are kept, and the labels are shuffled among the test words.
+    about: The p-values come from the intervals over words. The corrected ones change no verdict.
     columns:
-      above_chance: [above chance, flag, "Go by this. Holm's p is under 0.05, and the accuracy is beyond guessing."]
       p: [p, p, "Not corrected: of cells that are at chance, up to 1 in 20 has one under 0.05."]
       p_fdr: [p (FDR), p, "p with Benjamini and Hochberg's correction."]
       chance_high: [top of guessing, percent, "The highest accuracy that guessing may give, at 99.9%."]
@@ -91,33 +103,57 @@ tables:
       gap_ci: [gap's interval, percent, "The paired 95% interval over test words."]
   behavior:
     title: Behavior
-    about: How often the model itself prefers the expected word to its foil. No probe is involved.
+    about: How often the model itself prefers the expected word or the good sentence, or meets a suite's prediction. No probe is involved.
     columns: &behavior
-      accuracy: [accuracy, percent, "Percent of test sentences in which the expected word is the likelier. Guessing gives 50."]
-      ci: [over words, percent, "The 95% interval over test words, unless the note says otherwise."]
-      unscored: [unscored, count, "Test sentences about which the model cannot be asked."]
+      sentences: [scored, count, "Test sentences or pairs that have a score. In a suite, cases: one prediction for one item."]
+      accuracy: [accuracy, percent, "Percent of those that the model gets right."]
+      ci: [interval, percent, "The 95% interval over test words or, where a task names none, over its pairs or items."]
+      log_odds: [log-odds, number, "The mean of the right word's or sentence's log-probability less the wrong one's."]
+      chance: [chance, percent, "What guessing gives. In a suite, how often the predictions hold for random surprisals."]
+      does_task: [does the task, flag, "The model is shown to do better than guessing. If not, the note says why."]
+      pairs: [pairs, count, "Matched pairs with both sentences scored."]
+      pair_accuracy: [pairs right, percent, "Percent of pairs whose two sentences move the odds the right way. Guessing gives 50."]
+      pair_ci: [pairs' interval, percent, "The 95% interval over test words."]
+      label_accuracies: [by label, text, "The accuracy on each label's sentences."]
   behavior_conditions:
     title: Behavior by condition
-    about: The same, apart for each kind of test sentence.
+    about: The same, apart for each condition, paradigm or prediction.
     columns: *behavior
+  regions:
+    title: Surprisal by region
+    about: How unexpected each part of a suite's sentences is to the model.
+    columns:
+      suite: [suite, name, "The suite's own name."]
+      region: [region, count, "Its number, as the predictions give it."]
+      region_name: [name, name, "The region's name."]
+      items: [items, count, "Items in which this region has a surprisal."]
+      surprisal: [surprisal, number, "The mean over those items, in bits."]
+      ci: [over items, number, "The 95% interval over items."]
+  behavior_labels:
+    title: Behavior by label
+    about: The same, apart for each label. A model may lean to one answer, and still track the label within pairs.
+    columns:
+      <<: *behavior
+      label: [label, name, "The sentences' label."]
   use:
     title: Readable and used
     about: What a probe can read, beside what the model's answer depends on.
     columns:
       readable: [readable, flag, "The accuracy's interval over words lies above chance."]
-      share: [share, percent, "The effect, in percent of one that reverses the model's preference or, for an erasure, removes it."]
-      used: [used, flag, "The effect's interval lies above zero, and its share is 10% or more. No means not shown."]
+      verdict: &verdict [verdict, name, "used: the effect's interval lies above zero, and its share is 10% or more. unused: the whole interval is within 10% of a full effect. undecided: neither, or the model is not shown to do the task, or a control failed. cannot matter: the effect is zero by construction."]
+      used: [used, flag, "Yes for the verdict used, and no for unused."]
   interventions:
     title: Interventions
     about: One vector is changed, and the model's answer is read again.
     columns:
       ci: [over words, number, "The effect's 95% interval over test words, unless the note says otherwise."]
+      verdict: *verdict
       flipped: [flipped, percent, "Percent of sentences in which the model goes over to the foil."]
       accuracy_before: [right before, percent, "Percent of sentences in which the model prefers the expected word."]
       accuracy_after: [right after, percent, "The same after the intervention."]
   folds:
     title: Lemma folds
-    about: All sentences are cut into folds, so that every target word is tested once.
+    about: How far the accuracy differs between the folds of target words.
     columns:
       worst_fold: [worst fold, percent, "The lowest accuracy of a fold."]
       best_fold: [best fold, percent, "The highest."]
@@ -152,12 +188,13 @@ tables:
     columns: *replication
   claims:
     title: "Replication: the paper's claims"
-    about: Each claim is put as a test on accuracies. No interval enters these verdicts.
+    about: Each claim is put as a test on accuracies, and judged by their intervals over words.
     columns:
       section: [section, name, "Of the paper."]
       claim: [claim, text, "In our words."]
       source: [source, name, "Whose accuracies are judged: the published ones, this run's (corrected), or those on our own sentences."]
-      verdict: [verdict, name, "A test that passes or fails by less than a point is undecided."]
+      verdict: [verdict, name, "holds or fails if the whole interval says so. Without an interval, that takes a margin of one point."]
+      interval: [interval, name, "words, or none if a cell of the test has no interval over words."]
       figures: [figures, text, "The two sides of the test."]
       test: [test, text, "What must hold."]
   controls:
@@ -205,17 +242,12 @@ tables:
       control: [control, name, "whole_preference: swapping the one differing word gives the paired sentence's answer. other_word and before_target: a swap there does nothing. fast_path: plain hooks agree. erased: the label is gone."]
       expected: [expected, number, "The value that must come out."]
       found: [found, number, "The value that did, in the worst row."]
-      passed: [passed, flag, "The two agree within rounding."]
-  probe_errors:
-    columns:
-      target_word: [target word, name, "Its lemma."]
-      label: [label, name, "The right answer."]
-      wrong_answers: [wrong answers, name, "Each sentence is answered once for each run and position."]
-      error: [error, percent, "The same in percent."]
-      sentences: [sentences, count, "Test sentences with this word and label."]
-      most_missed: [most missed, text, "The one of them that is missed most."]
+      passed: [passed, flag, "The two agree within rounding. Empty if the control had no sentence to run on."]
   behavior_errors:
     columns:
       sentence: [sentence, text, "A test sentence."]
       expected: [expected, name, "The word that belongs in its blank, or next."]
       foil: [foil, name, "The word that the model prefers."]
+      sentence_good: [good, text, "The pair's acceptable sentence."]
+      sentence_bad: [bad, text, "The one that the model prefers."]
+      log_odds: [log-odds, number, "The right one's log-probability less the wrong one's."]

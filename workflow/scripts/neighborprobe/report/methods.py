@@ -4,14 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from neighborprobe import __version__
-from neighborprobe.analysis.intervention_tables import ERASURES, SMALLEST_SHARE
+from neighborprobe.analysis.intervention_tables import SMALLEST_SHARE
 from neighborprobe.analysis.results import Results
-from neighborprobe.config.design import Design
+from neighborprobe.analysis.suites import suites_of
+from neighborprobe.analysis.task import Task
+from neighborprobe.config import Config
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.interventions import METHODS, deciding_methods
+from neighborprobe.config.treebanks import Word
 from neighborprobe.report.tasks import describe_label, describe_sizes
-from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
+from neighborprobe.report.wording import counted, distinct, layers, listed, quoted, span
 from neighborprobe.stimuli.sources import task_source
+from neighborprobe.storage.blanks import BLANK
+from neighborprobe.storage.sentences import Scored
 
 SCHEDULES = {
     "adaptive": (
@@ -29,7 +34,6 @@ BASELINES = {
     "context_free": "each network's context-free vectors",
 }
 MEASURES = {
-    "folds": "Accuracy was also cross-validated over {count} folds of whole lemmas, with {probes} for each fold.",
     "selectivity": (
         "Selectivity (Hewitt and Liang, 2019) is accuracy minus that on random labels for the target words, "
         "both within the training sentences, with {probes} for each."
@@ -45,12 +49,12 @@ def describe_methods(results: Results) -> list[str]:
     """Return the paragraphs of the methods. An analysis is described only if it ran."""
     config = results.config
     runs = results.probes(config.probed_tasks, results.design.with_gain_baselines).runs
-    paragraphs = [[_software(runs), *_aims(results), *_sentences(results)]]
+    paragraphs = [[_software(runs), *_aims(results), *_sentences(results)], list(_splits(results))]
     if config.probed_tasks:
         paragraphs.append([_encoders(runs), *_training(runs, config.seed), *_intervals(results)])
         paragraphs.append(list(_analyses(results)))
     if results.design.behavior_receipts:
-        paragraphs.append([_behavior(results.design), *_interventions(results.design)])
+        paragraphs.append([*_behavior(results), *_scores(results), *_interventions(results)])
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
@@ -67,35 +71,95 @@ def _software(runs: list[dict[str, Any]]) -> str:
 
 
 def _aims(results: Results) -> Iterator[str]:
-    def in_tasks(texts: dict[str, str]) -> str:
-        return "; ".join(f"{text} in {tasks}" for text, tasks in _tasks_by_text(texts))
-
-    if probed := results.tasks(results.config.probed_tasks):
-        labels = {name: describe_label(results, name) for name in probed}
-        yield f"From the vector of one word, a probe predicted {in_tasks(labels)}."
-        positions = {name: listed(map(quoted, task.sentences.positions)) for name, task in probed.items()}
-        yield f"The probed words were {in_tasks(positions)}."
+    if labels := distinct(describe_label(results, name) for name in results.config.probed_tasks):
+        yield f"From the vector of one word, a probe predicted {listed(labels, last='or')}."
 
 
 def _sentences(results: Results) -> Iterator[str]:
-    config = results.config
-    origins = {
-        name: f"{describe_sizes(results.task(name))}, {task_source(config, name).description}" for name in config.tasks
-    }
+    """Say where each task's sentences are from, and which of their words were probed."""
+    config, origins = results.config, {}
+    for name, task in results.tasks(config.tasks).items():
+        origins[name] = f"{describe_sizes(task)}, {_origin(config, name)}"
+        if name in config.probed_tasks:
+            origins[name] += f", and we probed {listed(task.sentences.positions)}"
     for text, tasks in _tasks_by_text(origins):
         yield f"For {tasks} there were {text}."
-    probed = results.tasks(config.probed_tasks)
-    with_unseen_lemmas = []
-    for name, task in probed.items():
-        lemmas = task.sentences.column("target_lemma")
-        if task.has_targets and not task.is_identity and set(lemmas[task.in_test]).isdisjoint(lemmas[~task.in_test]):
-            with_unseen_lemmas.append(name)
-    if with_unseen_lemmas:
-        is_all = 1 < len(with_unseen_lemmas) == len(config.tasks)
-        tasks = "any task" if is_all else listed(with_unseen_lemmas, last="or")
-        yield f"No test lemma of {tasks} was a target in its training set."
-    if gapped := [name for name, task in probed.items() if not task.sentences.present.all()]:
-        yield f"In {listed(gapped)}, each position was trained and tested on the sentences that have a word there."
+    if _tasks_that_score(results, "answers"):
+        yield (
+            f"A blank ({BLANK}) stands for the word that the model is to predict, which is otherwise the next one. "
+            "A masked model has its mask there, and a left-to-right model reads only the words before it."
+        )
+    if any(not task.sentences.present.all() for task in results.tasks(config.probed_tasks).values()):
+        yield "Each position was trained and tested on the sentences that have a word there."
+
+
+def _origin(config: Config, name: str) -> str:
+    source = task_source(config, name)
+    if source.is_generated:
+        texts = distinct(quoted(template.text) for template in config.recipe(name).templates.values())
+        return f"generated from a lexicon and the {'templates' if len(texts) > 1 else 'template'} {listed(texts)}"
+    if name in config.treebanks:
+        words = config.treebanks[name].words.items()
+        return f"{source.description} ({'; '.join(f'{word}: {_traits(traits)}' for word, traits in words)})"
+    return source.description
+
+
+def _traits(word: Word) -> str:
+    """Write what a treebank's pattern asks of a word, with the keys of its config."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {written(each)}" for key, each in value.items())
+        return " or ".join(value) if isinstance(value, list) else str(value)
+
+    return written(word.model_dump(exclude_defaults=True)) or "any word"
+
+
+def _splits(results: Results) -> Iterator[str]:
+    """Say how the tasks were cross-validated, and what probes never saw in training."""
+    config, tasks = results.config, results.tasks(results.config.probed_tasks)
+
+    def among(names: list[str]) -> str:
+        return "" if len(names) == len(tasks) else f" in {listed(names)}"
+
+    if folded := [name for name, task in tasks.items() if task.fold_count > 1]:
+        counts = [tasks[name].fold_count for name in folded]
+        folds, most = span(counts, unit=""), max(counts)
+        yield (
+            f"Probes were cross-validated{among(folded)}: the target words were dealt into {folds} folds, and each "
+            "run was tested on one fold, in turn, and trained on the others. A sentence's accuracy is the mean over "
+            "the runs that tested it, and a cell's is the mean over those sentences."
+        )
+        if any(tasks[name].has_targets and tasks[name].is_identity for name in folded):
+            yield "Where the label is the word's identity, contexts were dealt in place of words."
+        if fewer := [name for name in folded if tasks[name].fold_count < _planned_folds(config, name)]:
+            found = listed(f"{tasks[name].fold_count} in {name}" for name in fewer)
+            yield f"For lack of words, there were fewer folds than planned: {found}."
+        if config.runs < most:
+            yield f"With {counted(config.runs, 'run')}, the words of the other folds were never tested by a probe."
+    if single := [name for name in tasks if name not in folded]:
+        yield f"There was a single split into training and test sentences{among(single)}."
+    identity = [name for name, task in tasks.items() if task.has_targets and task.is_identity]
+    if unseen := [name for name, task in tasks.items() if _tests_unseen_lemmas(task)]:
+        where = ", identity tasks apart" if identity and len(unseen + identity) == len(tasks) else among(unseen)
+        yield f"No probe was tested on a target lemma that it had been trained on{where}."
+
+
+def _planned_folds(config: Config, name: str) -> int:
+    if name in config.generated_tasks:
+        return config.recipe(name).folds or 1
+    folding = config.folding(name)
+    return folding.folds if folding else 1
+
+
+def _tests_unseen_lemmas(task: Task) -> bool:
+    if not task.has_targets or task.is_identity:
+        return False
+    sentences, lemmas = task.sentences, task.sentences.column("target_lemma")
+    return all(
+        set(lemmas[sentences.folds == fold]).isdisjoint(lemmas[sentences.training_rows(fold)])
+        for fold in range(task.fold_count)
+    )
 
 
 def _encoders(runs: list[dict[str, Any]]) -> str:
@@ -119,7 +183,7 @@ def _encoder(name: str, runs: list[dict[str, Any]]) -> str:
     details.append("tokens taken by position" if by_position else POOLINGS[source["pooling"]])
     if settings.get("special_tokens") is False:
         details.append("no special tokens")
-    if settings.get("bos_token"):
+    if settings.get("bos_token") is True:
         details.append("beginning-of-sequence token first")
     return f"{name} ({'; '.join([*details, source['precision']])})"
 
@@ -151,17 +215,23 @@ def _intervals(results: Results) -> Iterator[str]:
     yield "Chance is the share of the commonest test label. Intervals over runs are 95% percentile bootstraps."
     lacking = results.selected_probes.tasks_without_intervals()
     tasks = [name for name in results.config.probed_tasks if name not in lacking]
-    if results.config.analysis.word_intervals and tasks:
+    if tasks:
         identity = [name for name in tasks if results.task(name).is_identity]
-        units = "groups of near-duplicate test lemmas"
+        units = "groups of near-duplicate target lemmas"
         if identity == tasks:
-            units = "test contexts"
+            units = "contexts"
         elif identity:
-            units += f" (test contexts in {listed(identity)})"
+            units += " (contexts in an identity task)"
         yield (
             f"Intervals over words are 95% Bayesian bootstraps over runs and {units}, "
             "with one more unit that is wholly right or wholly wrong."
         )
+        if any(results.task(name).fold_count > 1 for name in tasks):
+            yield (
+                "Because folds share training data, the variance is doubled. For the lower limit of an accuracy p "
+                "above 50%, the factor is 1 + 4p(1 \N{MINUS SIGN} p)."
+            )
+        yield "An accuracy is above chance if its whole interval over words is."
     yield "Each figure names the interval that it shows."
 
 
@@ -170,7 +240,7 @@ def _analyses(results: Results) -> Iterator[str]:
     if with_gain := results.gain_baselines(config.probed_tasks):
         yield (
             f"In {listed(with_gain)}, the gain is the accuracy less that of the same probe on the model's "
-            "context-free vectors of the same words, with Newcombe's paired 95% interval over runs and test lemmas."
+            "context-free vectors of the same words. A gain is shown if its paired 95% interval lies above zero."
         )
     if analysis.conditions:
         yield "The same probes were also scored apart on each condition's test sentences."
@@ -178,18 +248,17 @@ def _analyses(results: Results) -> Iterator[str]:
         yield f"As baselines we took {listed(BASELINES[name] for name in analysis.baselines)}."
     if analysis.comparisons:
         yield (
-            "Differences have Newcombe's 95% interval over test lemmas, paired where both sides have a lemma, and a "
-            "two-sided t test with errors clustered by lemma and the variance between runs added. "
-            "Its p is corrected by Holm's method within each table."
+            "Differences were tested by a two-sided t test with errors clustered by target word, and their 95% "
+            "intervals are what that test does not reject. Its p is corrected by Holm's method within each table."
         )
     if analysis.chance_test:
         yield (
-            "Each cell was tested against chance by permuting the labels among the test words, "
-            "with Holm's correction over all cells."
+            "The p-values against chance come from the intervals over words, and are corrected over all cells by "
+            "Holm's and by Benjamini and Hochberg's method."
         )
     for name in analysis.measures:
         text = MEASURES.get(name, "We also took the measure '{name}', with {probes} for each fit.")
-        yield text.format(name=name, probes=counted(analysis.runs, "probe"), count=analysis.folds)
+        yield text.format(name=name, probes=counted(analysis.runs, "probe"))
     for entry in analysis.transfer:
         yield (
             f"The probes of {entry.train} were also scored on {listed(entry.test)}, "
@@ -205,14 +274,68 @@ def _analyses(results: Results) -> Iterator[str]:
         )
 
 
-def _behavior(design: Design) -> str:
+def _tasks_that_score(results: Results, scored: Scored) -> list[str]:
+    return [name for name, task in results.tasks(results.config.tasks).items() if task.sentences.scored == scored]
+
+
+def _behavior(results: Results) -> Iterator[str]:
+    """Say which models were scored, and how their accuracies were judged."""
+    design, table = results.design, results.tables["behavior"]
     models = listed(f"{name} ({_model(design.encoders[name])})" for name in design.language_models)
-    return (
-        f"In {listed(design.predicting_tasks)}, the behavior of {models} was scored by the log-odds of the expected "
-        "word against its foil. Its accuracy is the share of test sentences in which that is positive, with a 95% "
-        "bootstrap interval over the groups of test words that pairs join, or over pairs where a task names no target "
-        "word."
+    yield f"In {listed(design.predicting_tasks)}, we scored the behavior of {models}."
+    if table.unscored[table.encoder.isin(design.language_models)].any():
+        yield "Rows that a model could not score were left out, and are counted beside its numbers."
+    yield (
+        "Intervals of behavior are 95% Bayesian bootstraps over the groups of test words that pairs join or, where "
+        "a task names no target word, over pairs or items. A model is shown to do a task if the whole interval of its "
+        "accuracy lies above chance."
     )
+    if _tasks_that_score(results, "answers"):
+        yield (
+            "At a blank, the same must hold of its mean accuracy over the labels. With matched pairs, that mean must "
+            "be above 50%, and so must the whole interval of how often a pair's two sentences move the log-odds the "
+            "right way."
+        )
+    if "behavior_comparisons" in results.tables and not results.config.probed_tasks:
+        yield (
+            "Differences were tested by a two-sided t test with errors clustered by the same units, and its p is "
+            "corrected by Holm's method."
+        )
+
+
+def _scores(results: Results) -> Iterator[str]:
+    """Define the score of each kind of task that the study has."""
+    design = results.design
+    settings = {name: design.encoders[name].model_dump() for name in design.language_models}
+    if tasks := _tasks_that_score(results, "answers"):
+        yield (
+            f"In {listed(tasks)}, a model is right if the log-odds of the expected word against its foil are positive. "
+            "Each answer was written into the text, which was tokenized whole. If either has several pieces, their "
+            "log-probabilities were summed and, for a left-to-right model in a text with spaces, that of the word "
+            "ending there was added."
+        )
+    if tasks := _tasks_that_score(results, "sentences"):
+        yield (
+            f"In {listed(tasks)}, a model is right if it gives the good sentence the higher score. A left-to-right "
+            "model's score is the sum of its tokens' log-probabilities. A masked model's is the pseudo-log-likelihood: "
+            "each token was scored under a mask, with the later pieces of its word masked too (Kauf and Ivanova, 2023)."
+        )
+        if original := [name for name, own in settings.items() if own.get("pseudo_likelihood") == "original"]:
+            yield f"For {listed(original)}, only the token itself was masked."
+    if suites := _tasks_that_score(results, "regions"):
+        metrics = distinct(each.metric for name in suites for each in suites_of(results.task(name).sentences).values())
+        yield (
+            f"In {listed(suites)}, a region's surprisal is the {listed(metrics, last='or')} of its tokens' surprisals "
+            "in bits, which only a left-to-right model has. Each prediction was judged on each item, and accuracy is "
+            "the share that hold. Chance is how often they hold for random surprisals."
+        )
+    if tasks or suites:
+        without = [name for name, own in settings.items() if own.get("bos_token") is False]
+        if len(without) < len(settings):
+            others = f". None was added for {listed(without)}" if without else ""
+            yield f"A left-to-right model that has a beginning-of-sequence token read it before each sentence{others}."
+        else:
+            yield "We added no beginning-of-sequence token to the sentences."
 
 
 def _model(definition: EncoderDefinition) -> str:
@@ -221,30 +344,30 @@ def _model(definition: EncoderDefinition) -> str:
     return f"{settings['model']}, revision {settings['revision']}" if settings["revision"] else str(settings["model"])
 
 
-def _interventions(design: Design) -> Iterator[str]:
-    settings, methods = design.config.interventions, design.config.interventions.methods
+def _interventions(results: Results) -> Iterator[str]:
+    settings, methods = results.config.interventions, results.config.interventions.methods
     if not methods:
         return
     changes = []
     for method in methods:
         change = METHODS[method].description.format(**dict(settings))
         changes.append(f"{change} ({method})")
-    yield (
-        f"In {listed(design.intervened_tasks)}, at each probed layer and position, "
-        f"the vector of the word's last piece was {'; or '.join(changes)}."
-    )
-    kinds = {"directions": {"mean", "probe", "das"}, "erasers": set(ERASURES)}
-    if fitted := [kind for kind, own in kinds.items() if own.intersection(methods)]:
-        yield f"{listed(fitted).capitalize()} were fitted on the training sentences."
+    yield f"At one layer and position at a time, the vector of the word's last piece was {'; or '.join(changes)}."
+    if any(METHODS[method].needs == "training" for method in methods):
+        yield "Directions and erasers were fitted without the words on which they were measured."
+        if any(task.fold_count > 1 for task in results.tasks(results.design.intervened_tasks).values()):
+            yield "Because folds share those words, the variance of their effects is doubled."
     yield (
         f"An effect is the mean fall in {settings.score_name} on the test sentences, with an interval over the same "
         "units."
     )
-    deciding = next(iter(deciding_methods(methods)), None)
-    if deciding and settings.is_in_log_odds:
+    if (deciding := deciding_methods(methods)) and settings.is_in_log_odds:
         yield (
-            "A cell counts as readable if the interval over words of its probe's accuracy lies above chance, and "
-            f"as used if the interval of the effect of '{deciding}' lies above zero and the effect is at least "
-            f"{SMALLEST_SHARE:.0%} of a full one, which "
-            f"{'removes' if deciding in ERASURES else 'reverses'} the model's mean log-odds."
+            "A full effect reverses the model's mean log-odds or, for an erasure, removes them. A vector counts as "
+            f"used if its effect's interval lies above zero and the effect is at least {SMALLEST_SHARE:.0%} of a full "
+            "one, and as unused if the whole interval is within that share, either way. Otherwise its use "
+            "is undecided, as it is if the model is not shown to do the task or a control failed. Vectors whose effect "
+            "is zero by construction are not counted."
         )
+        if len(deciding) > 1:
+            yield f"Of {listed(deciding)}, the first that is defined for a task gave the verdict."

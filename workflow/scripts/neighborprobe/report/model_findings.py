@@ -1,165 +1,189 @@
-"""The sentences that say what the language models predict, and which vectors they use for it."""
+"""The sentences that say what the language models predict and use. They only read `does_task` and `verdict`."""
 
-from collections.abc import Collection, Iterable, Iterator
+import math
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from neighborprobe.analysis.intervention_tables import SMALLEST_SHARE
+from neighborprobe.analysis.intervention_tables import CANNOT_MATTER, UNDECIDED, UNUSED, USED
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.task import Task
+from neighborprobe.config.interventions import METHODS
 from neighborprobe.encoders.base import Context
+from neighborprobe.figures.words import terms_of
+from neighborprobe.report.names import WordNames, choice_name, condition_name, encoder_name, label_name, task_titles
 from neighborprobe.report.tables import failed_rows
-from neighborprobe.report.wording import (
-    Finding,
-    ReportedValue,
-    counted,
-    distinct,
-    effect_with_interval,
-    listed,
-    part_of,
-    quoted,
-    spread,
-)
+from neighborprobe.report.wording import capitalized, counted, listed, part_of, quoted, span, with_interval
 from neighborprobe.storage.blanks import BLANK
 
-# Cells are counted apart in these places. Only an effect at other words shows that the model takes the label from a
-# neighbor.
-TARGET, ANSWER, OTHER = "at the target", "where the answer is read", "at other words"
-EFFECT_KEYS = ["task", "encoder", "layer", "position", "method"]
 EFFECT_CAUTION = "Caution: a control failed, so do not trust these effects."
+# Behavior is given label by label up to this many.
+MOST_LABELS = 4
 
 
 class ModelFindings:
-    """The findings about the behavior of some encoders, and about what they use. Each public method gives one kind."""
+    """The findings about models' behavior, and about what they use. Each is empty where the study has none."""
 
-    def __init__(self, results: Results, encoders: Collection[str], cautions: dict[str, str]) -> None:
-        self.results, self.encoders, self.titles = results, encoders, results.config.encoder_titles
-        self.probe_cautions, self.failed_controls = cautions, failed_rows(results, "intervention_controls")
-        self.scores = self._measured_rows("behavior", "accuracy")
-        self.scores_by_condition = self._measured_rows("behavior_conditions", "accuracy")
-        use = self._measured_rows("use", "effect")
-        self.cells = self._with_places(use[use.classifier == results.config.main_classifier])
+    def __init__(self, results: Results) -> None:
+        self.results = results
 
-    def behavior(self) -> Iterator[Finding]:
-        """Say, for each task and model, how often it prefers the expected word."""
-        for _, row in self.scores.iterrows():
-            share = _preference(row)
+    def behavior(self, task: str, encoder: str) -> str:
+        """Say how often a model is right: in all, for each label, and within matched pairs. Or why it has no score."""
+        rows, model = self._rows("behavior", task, encoder), encoder_name(self.results, encoder)
+        if rows.empty or encoder not in self.results.design.language_models:
+            return ""
+        row, labels = rows.iloc[0], self._rows("behavior_labels", task, encoder).dropna(subset="accuracy")
+        if pd.isna(row.accuracy):
+            return f"{model} has no accuracy in this task. {row.note if pd.notna(row.note) else ''}".rstrip()
+        terms = terms_of(self.results.task(task))
+        share = f"{_accuracy(row)} of {counted(int(row.sentences), terms.trial)}"
+        match self.results.task(task).sentences.scored:
+            case "sentences":
+                text = f"{model} prefers the good sentence in {share}"
+            case "regions":
+                text = f"{model} is surprised as predicted in {share}, where chance is {span([row.chance])}"
+            case _:
+                text = f"{model} chooses correctly {choice_name(self.results, task)} in {share}"
+        if 1 < len(labels) <= MOST_LABELS and labels.accuracy.nunique() > 1:
+            text += f": {listed(f'{span([each.accuracy])} for {each.label}' for each in labels.itertuples())}"
+        text += "."
+        if pd.notna(row.pair_accuracy):
+            share = with_interval(row.pair_accuracy, row.pair_ci_low, row.pair_ci_high)
+            pairs = counted(int(row.pairs), "minimal pair")
+            text += f" In {share} of {pairs}, the two sentences move its odds the right way."
+        if row.unscored:
+            text += f" That leaves out {counted(int(row.unscored), f'unscored {terms.trial}')}."
+        if not _does_task(rows):
+            text += f" It is not shown to do the task. {row.note if pd.notna(row.note) else ''}".rstrip()
+        return text
+
+    def use(self, task: str, encoder: str) -> str:
+        """Say at which words and layers a model uses the label, where it does not, and what is undecided."""
+        all_cells = self._use_cells(task, encoder)
+        cells = all_cells[all_cells.verdict != CANNOT_MATTER]
+        if cells.empty:
+            return ""
+        model, label = encoder_name(self.results, encoder), label_name(self.results, task)
+        if (cells.verdict == UNDECIDED).all():
+            return f"Whether {model} uses {label} is undecided at every word. {self._why_undecided(cells)}".rstrip()
+        names, used = WordNames(self.results, task, encoder), cells[cells.verdict == USED]
+        text = f"To choose {choice_name(self.results, task)}, {model} "
+        text += f"uses {label} {names.pattern(used, all_cells)}." if len(used) else f"is not shown to use {label}."
+        words = dict(list(cells.groupby("position", sort=False)))
+        if never := [word for word, own in words.items() if (own.verdict == UNUSED).all()]:
+            is_readable = all(words[word].readable.eq(True).any() for word in never)
+            text += f" It does not use it at {names.listed(never, 'or')}"
+            text += ", although a probe reads it there." if is_readable else "."
+        if undecided := [word for word, own in words.items() if set(own.verdict) - {UNUSED} == {UNDECIDED}]:
+            text += f" At {names.listed(undecided)}, use is undecided in at least one layer."
+        return text
+
+    def details(self, task: str, encoder: str) -> Iterator[str]:
+        """Yield the findings for a task's own section, after those on behavior and use."""
+        model = encoder_name(self.results, encoder)
+        if by_condition := self._by_condition(task, encoder):
+            yield by_condition
+        all_cells = self._use_cells(task, encoder)
+        cells = all_cells[all_cells.verdict != CANNOT_MATTER]
+        if cells.effect.notna().any():
+            settings = self.results.config.interventions
+            change = METHODS[cells.method.dropna().iloc[0]].description.format(**dict(settings))
             text = (
-                f"{row.task}: {self.titles[row.encoder]} prefers the expected word in {share} of "
-                f"{counted(share.sentences, 'test sentence')}"
+                f"In {model}, each vector was {change}. Of the {counted(len(cells), 'vector')} (word by layer) that "
+                f"can affect the answer, {_count_verdicts(cells)}."
             )
-            if share.has_interval and not share.is_above:
-                text += ", which is not shown to be above 50%"
-            text += "."
-            conditions = _rows_of(self.scores_by_condition, row.task, row.encoder)
-            if conditions.accuracy.nunique() > 1:
-                ranked = conditions.sort_values("accuracy", kind="stable")
-                worst, best = ranked.iloc[0], ranked.iloc[-1]
-                text += (
-                    f" By condition, it runs from {_preference(worst)} in {quoted(worst.condition)} to "
-                    f"{_preference(best)} in {quoted(best.condition)}."
-                )
-            yield Finding(row.task, text + self._note_on_intervals([row.task]))
-
-    def behavior_by_encoder(self) -> Iterator[str]:
-        """Sum up each model's behavior over the tasks."""
-        for encoder, rows in self.scores.groupby("encoder", sort=False):
-            shares = [_preference(row) for _, row in rows.iterrows()]
-            unshown = [each.place for each in shares if not each.is_above]
-            text = (
-                f"{self.titles[encoder]} is shown to prefer the expected word in more than half of the test sentences "
-                f"in {part_of(len(shares) - len(unshown), len(shares), 'task')}, {spread(shares, at='in')}."
+            if len(used := cells[cells.verdict == USED]):
+                text += f" Where it is used, the change has {span(used.share)} of a full effect."
+            yield text
+        if len(all_cells) and (left_out := all_cells.unaligned.fillna(0).max()):
+            yield (
+                f"In {model}, a swap leaves out up to {counted(math.ceil(left_out / 2), 'pair')} whose two sentences "
+                "have the word at different tokens, since it would swap the word's place too."
             )
-            if 0 < len(unshown) < len(shares):
-                text += f" That is not shown in {listed(unshown, at_most=3, last='or')}."
-            yield text + self._note_on_intervals(rows.task)
 
-    def use(self) -> Iterator[Finding]:
-        """Say, for each task and model, how many readable cells it uses, and where the effect is largest."""
-        if self.cells.empty:
+    def _by_condition(self, task: str, encoder: str) -> str:
+        """Give a model's worst and best conditions, paradigms or predictions, and say in which it does the task."""
+        rows = self._rows("behavior_conditions", task, encoder).dropna(subset="accuracy")
+        if rows.accuracy.nunique() < 2:
+            return ""
+        rows, noun = rows.fillna({"condition": "none"}), terms_of(self.results.task(task)).condition
+        worst, *_, best = (row for _, row in rows.sort_values("accuracy", kind="stable").iterrows())
+        ends = [
+            f"{_accuracy(row)} for {condition_name(self.results, row.condition)}"
+            + (f", with {row.unscored:,} unscored" if row.unscored else "")
+            for row in (worst, best)
+        ]
+        text = f"By {noun}, the accuracy of {encoder_name(self.results, encoder)} runs from {' to '.join(ends)}."
+        if task not in self.results.config.probed_tasks:
+            text += f" It is shown to be above chance in {part_of(rows.does_task.eq(True).sum(), len(rows), noun)}."
+        return text
+
+    def overview(self, encoder: str, tasks: Collection[str]) -> Iterator[str]:
+        """Sum up a model's behavior over some tasks, and its use of what the other words know."""
+        model, titles = encoder_name(self.results, encoder), task_titles(self.results)
+        scores = {task: self._rows("behavior", task, encoder).dropna(subset="accuracy") for task in tasks}
+        if not (scores := {task: rows for task, rows in scores.items() if len(rows)}):
             return
-        effects = self.results.tables["interventions"].set_index(EFFECT_KEYS)
-        score_name = self.results.config.interventions.score_name
-        for (task, encoder), cells in self.cells.groupby(["task", "encoder"], sort=False):
-            text = f"{task}, {self.titles[encoder]}, by the intervention {quoted(cells.method.iloc[0])}: {_used(cells)}"
-            # In the last layer, a swap where the answer is read has a full effect by construction.
-            for place in (TARGET, OTHER):
-                if len(own := cells[cells.place == place]):
-                    best = own.loc[own.effect.idxmax()]
-                    row = effects.loc[tuple(best[EFFECT_KEYS])]
-                    effect = effect_with_interval(row.effect, row.ci_low, row.ci_high, score_name)
-                    text += (
-                        f" The largest effect {place} is {effect}, at {quoted(best.position)} in layer {best.layer}."
-                    )
-            yield Finding(task, " ".join([text + self._note_on_intervals([task]), *self.cautions(task, [encoder])]))
+        done = [task for task, rows in scores.items() if _does_task(rows)]
+        text = (
+            f"{model} is shown to do {part_of(len(done), len(scores), 'task')}. Its accuracy in a task is "
+            f"{span([rows.accuracy.iloc[0] for rows in scores.values()])}."
+        )
+        if unscored := sum(rows.unscored.iloc[0] for rows in scores.values()):
+            text += f" That leaves out {counted(unscored, 'unscored row')} in all."
+        if done and (rest := [quoted(titles[task]) for task in scores if task not in done]):
+            text += f" It is not shown to do {listed(rest, at_most=3, last='or')}."
+        yield text
+        parts = [cells for task in done if len(cells := self._other_words(task, encoder))]
+        if parts:
+            cells = pd.concat(parts)
+            vectors = f"{counted(len(cells), 'vector')} (word by layer)"
+            found = f"a probe reads the label in {vectors} that" if cells.readable.notna().all() else vectors
+            yield (
+                f"Over {counted(len(parts), 'task')} that {model} does, {found} can affect the answer, besides those "
+                f"of the target word and where the answer is read. Of these, {_count_verdicts(cells)}."
+            )
 
-    def use_by_encoder(self) -> Iterator[str]:
-        """Sum up each model's use over the tasks that passed their checks and have a verdict."""
-        for encoder, cells in self.cells.groupby("encoder", sort=False):
-            kept = _with_verdict(cells[~cells.task.isin(self.probe_cautions)])
-            tasks = distinct(kept.task)
-            text = f"{self.titles[encoder]}, by the intervention {quoted(cells.method.iloc[0])}"
-            if tasks:
-                text += f", over {counted(len(tasks), 'task')}"
-            text += f": {_used(kept)}"
-            if left_out := [task for task in distinct(cells.task) if task not in tasks]:
-                text += f" Left out, for a failed check or for lack of a verdict: {listed(left_out, at_most=3)}."
-            yield text + self._note_on_intervals(tasks)
+    def caution(self, task: str, encoder: str) -> str:
+        failed = failed_rows(self.results, "intervention_controls")
+        return EFFECT_CAUTION if ((failed.task == task) & (failed.encoder == encoder)).any() else ""
 
-    def in_brief(self, task: str, labels: dict[str, str]) -> Iterator[str]:
-        """Set the behavior and use of a series' ends side by side. `labels` has the name for each of those encoders."""
-        shares, verdicts = [], []
-        for encoder, label in labels.items():
-            shares += [f"{_preference(row)} for {label}" for _, row in _rows_of(self.scores, task, encoder).iterrows()]
-            cells = _rows_of(self.cells, task, encoder)
-            if cells.empty:
-                continue
-            used, readable = _count_used(cells)
-            if _with_verdict(cells).empty:
-                verdicts.append(f"cannot be judged for {label}")
-            elif not readable:
-                verdicts.append(f"has no readable cell to go by for {label}")
-            else:
-                verdicts.append(f"is shown in {part_of(used, readable, 'readable cell')} for {label}")
-        if shares:
-            text = f"The share of test sentences in which the expected word is preferred is {listed(shares)}."
-            yield text + self._note_on_intervals([task])
-        if verdicts:
-            yield f"Use {', and '.join(verdicts)}."
+    def _why_undecided(self, cells: pd.DataFrame) -> str:
+        task, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
+        if caution := self.caution(task, encoder):
+            return caution
+        if not _does_task(self._rows("behavior", task, encoder)):
+            return "It is not shown to do the task."
+        return capitalized(cells.note.iloc[0]) if cells.note.notna().all() else "The intervals are too wide."
 
-    def cautions(self, task: str, encoders: Iterable[str]) -> list[str]:
-        """Return the cautions that failed checks put on a finding about these encoders' effects."""
-        cautions = []
-        if any(len(_rows_of(self.failed_controls, task, encoder)) for encoder in encoders):
-            cautions.append(EFFECT_CAUTION)
-        if task in self.probe_cautions:
-            cautions.append(self.probe_cautions[task])
-        return cautions
+    def _other_words(self, task: str, encoder: str) -> pd.DataFrame:
+        """Return the cells whose use would show that the model takes the label from a neighbor.
 
-    def _note_on_intervals(self, tasks: Iterable[str]) -> str:
-        if without := [name for name in distinct(tasks) if not self.results.task(name).has_targets]:
-            return f" With no target word named, intervals are not over words in {listed(without, at_most=3)}."
-        return ""
+        Those in which no probe reads the label are left out, and those that were not probed are not.
+        """
+        cells, own = self._use_cells(task, encoder), self.results.task(task)
+        if cells.empty:
+            return cells
+        left_out = {*own.revealing_positions, *answer_positions(own, self.results.contexts[encoder])}
+        return cells[~cells.readable.isin([False]) & (cells.verdict != CANNOT_MATTER) & ~cells.position.isin(left_out)]
 
-    def _with_places(self, cells: pd.DataFrame) -> pd.DataFrame:
-        """Give each cell its `place`: at the target, where the answer is read, or at another word."""
-        places = pd.Series(OTHER, cells.index)
-        for (task, encoder), own in cells.groupby(["task", "encoder"]):
-            answering = answer_positions(self.results.task(task), self.results.contexts[encoder])
-            places[own.index[own.position.isin(answering)]] = ANSWER
-            places[own.index[own.position == self.results.config.target(task)]] = TARGET
-        return cells.assign(place=places)
+    def _use_cells(self, task: str, encoder: str) -> pd.DataFrame:
+        """Return a model's rows of use.tsv. A token that two positions share counts once."""
+        cells = self._rows("use", task, encoder)
+        if cells.empty:
+            return cells.reindex(columns=["verdict", "effect"])
+        is_main = cells.classifier.isna() | (cells.classifier == self.results.config.main_classifier)
+        return cells[is_main & cells.same_as.isna()]
 
-    def _measured_rows(self, name: str, column: str) -> pd.DataFrame:
-        """Return the encoders' rows that have a value in a column. There are none if the study lacks the table."""
-        table = self.results.tables.get(name, pd.DataFrame(columns=["task", "encoder", "classifier", column]))
-        return table[table.encoder.isin(self.encoders)].dropna(subset=column)
+    def _rows(self, name: str, task: str, encoder: str) -> pd.DataFrame:
+        table = self.results.tables.get(name, pd.DataFrame(columns=["task", "encoder", "accuracy"]))
+        return table[(table.task == task) & (table.encoder == encoder)]
 
 
 def answer_positions(task: Task, context: Context) -> set[str]:
     """Return the positions where the answer is read: the blank, and for a left-to-right model the word before it."""
     sentences, positions = task.sentences, set()
-    for row in task.in_test.nonzero()[0].tolist():
+    for row in task.tested.nonzero()[0].tolist():
         before_blank = sentences.texts[row].partition(BLANK)[0]
         for position, (start, end) in zip(sentences.positions, sentences.probed_spans(row), strict=True):
             is_blank = start <= len(before_blank) < end
@@ -169,36 +193,15 @@ def answer_positions(task: Task, context: Context) -> set[str]:
     return positions
 
 
-def _rows_of(table: pd.DataFrame, task: str, encoder: str) -> pd.DataFrame:
-    return table[(table.task == task) & (table.encoder == encoder)]
+def _does_task(rows: pd.DataFrame) -> bool:
+    return bool(rows.does_task.eq(True).any())
 
 
-def _preference(row: pd.Series) -> ReportedValue:
-    """Return the share of sentences in which a model prefers the expected word."""
-    return ReportedValue(row.accuracy, row.ci_low, row.ci_high, int(row.sentences), chance=50, place=row.task)
+def _accuracy(row: pd.Series) -> str:
+    return with_interval(row.accuracy, row.ci_low, row.ci_high)
 
 
-def _with_verdict(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.dropna(subset=["used", "readable"])
-
-
-def _count_used(cells: pd.DataFrame) -> tuple[int, int]:
-    """Return how many readable cells are used, and how many readable cells have a verdict."""
-    judged = _with_verdict(cells)
-    readable = judged[judged.readable.astype(bool)]
-    return int(readable.used.sum()), len(readable)
-
-
-def _used(cells: pd.DataFrame) -> str:
-    if _with_verdict(cells).empty:
-        return "use cannot be judged."
-    used, readable = _count_used(cells)
-    if not readable:
-        return "no cell (layer by word) is shown to be readable."
-    share = part_of(used, readable, "cell| (layer by word) in which a probe reads the label")
-    text = f"the model is shown to use {share}"
-    counts = {place: _count_used(cells[cells.place == place]) for place in (TARGET, ANSWER, OTHER)}
-    parts = [f"{count:,} of {total:,} {place}" for place, (count, total) in counts.items() if total]
-    if len(parts) > 1:
-        text += f": {listed(parts)}"
-    return f"{text}. Use means an effect above zero and at least {SMALLEST_SHARE:.0%} of a full one."
+def _count_verdicts(cells: pd.DataFrame) -> str:
+    """Write "3 are used, 12 are unused and 1 is undecided"."""
+    counts = {verdict: int((cells.verdict == verdict).sum()) for verdict in (USED, UNUSED, UNDECIDED)}
+    return listed(f"{count or 'none'} {'is' if count < 2 else 'are'} {verdict}" for verdict, count in counts.items())

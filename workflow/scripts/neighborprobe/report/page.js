@@ -2,6 +2,7 @@ const filters = document.querySelector("#filters");
 const menus = [...document.querySelectorAll("#filters select")];
 const tables = [...document.querySelectorAll(".rows")].map(box => ({
   box,
+  id: box.querySelector("table").id,
   rows: [...box.querySelector("tbody").rows],
   status: box.querySelector(".status span"),
   button: box.querySelector(".status button"),
@@ -36,15 +37,19 @@ function update(table) {
 
 // The choice is kept with the page's place in the history, so that Back and Reload bring menus and rows back together.
 function remember() {
-  history.replaceState(Object.fromEntries(menus.filter(menu => menu.value).map(menu => [menu.name, menu.selectedOptions[0].text])), "");
+  const chosen = Object.fromEntries(menus.filter(menu => menu.value).map(menu => [menu.name, menu.selectedOptions[0].text]));
+  history.replaceState({ chosen, showingAll: tables.filter(table => table.showsAll).map(table => table.id) }, "");
 }
 
 function restore() {
   for (const menu of menus) {
     // By name, since a later run may have written the file again with other options.
-    menu.selectedIndex = Math.max(0, [...menu.options].findIndex(option => option.value && option.text === history.state?.[menu.name]));
+    menu.selectedIndex = Math.max(0, [...menu.options].findIndex(option => option.value && option.text === history.state?.chosen?.[menu.name]));
   }
-  tables.forEach(update);
+  for (const table of tables) {
+    table.showsAll = history.state?.showingAll?.includes(table.id) ?? false;
+    update(table);
+  }
 }
 
 function choose() {
@@ -57,6 +62,7 @@ for (const table of tables) {
   table.button.addEventListener("click", () => {
     table.showsAll = !table.showsAll;
     update(table);
+    remember();
   });
 }
 if (filters) {

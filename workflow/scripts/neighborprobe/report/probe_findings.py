@@ -1,280 +1,177 @@
-"""The sentences that say what the probes found."""
+"""The sentences that say what the probes found. They only read the tables' `above_chance` and `has_gain`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
 from neighborprobe.analysis.results import CELL, Results
+from neighborprobe.report.names import WordNames, condition_name, encoder_name, label_name, task_titles
 from neighborprobe.report.tables import with_sizes
-from neighborprobe.report.tasks import quoted_feature
-from neighborprobe.report.wording import (
-    Finding,
-    ReportedValue,
-    counted,
-    distinct,
-    highest,
-    listed,
-    part_of,
-    plural,
-    quoted,
-    spread,
-)
+from neighborprobe.report.wording import counted, distinct, layers, listed, part_of, quoted, span, with_interval
 
-GAIN = "the gain over the context-free baseline"
 # The columns that the findings read. A table that lacks one gets it empty.
-COLUMNS = [*CELL, "accuracy", "word_ci_low", "word_ci_high", "gain", "gain_ci_low", "gain_ci_high"]
+COLUMNS = [*CELL, "accuracy", "word_ci_low", "word_ci_high", "above_chance", "gain", "has_gain", "trained_on"]
 
 
 class ProbeFindings:
-    """The findings about the probes of some encoders. Each public method gives one kind.
+    """The findings about probes. Unless they name another, they are of the main classifier.
 
-    A headline is about the main classifier and the deepest layer. Both are fixed beforehand, so that it is not the
-    best of many cells. `cautions` has the sentence that follows each finding about a task that failed a check.
+    A task with matched pairs goes by its accuracy, and one without by its gain over the context-free baseline.
     """
 
-    def __init__(self, results: Results, encoders: Collection[str], cautions: dict[str, str]) -> None:
-        self.results, self.config, self.encoders, self.cautions = results, results.config, encoders, cautions
-        summary = self._read_cells("summary")
-        self.cells, self.other_classifiers = summary[summary.is_main], summary[~summary.is_main]
-        self.deepest = _deepest(self.cells, "task", "encoder")
+    def __init__(self, results: Results) -> None:
+        self.results, self.config = results, results.config
+        self.tables = {name: self._read(name) for name in ("summary", "conditions", "transfer")}
 
-    def headlines(self) -> Iterator[Finding]:
-        """Say, for each task and encoder, at which words the label can be read."""
-        for (task, encoder), cells in self.deepest.items():
-            yield self._finding(cells, self._headline(task, encoder))
+    def headline(self, task: str, encoder: str) -> str:
+        """Say at which words and layers a probe reads a task's label. It is empty if the task is not probed."""
+        cells = self._cells("summary", task, encoder)
+        return self._describe(cells, "a probe") if len(cells) else ""
 
-    def by_encoder(self) -> Iterator[str]:
-        """Sum up the headlines over the tasks that passed their checks, for a study that has too many."""
-        for encoder, context in self.results.contexts.items():
-            by_task = [cells for (_, own), cells in self.deepest.items() if own == encoder]
-            if not by_task:
-                continue
-            title, cells = self.config.encoder_titles[encoder], pd.concat(by_task)
-            cells = cells[cells.is_other & ~cells.task.isin(self.cautions)]
-            for by_gain, own in cells.groupby("by_gain"):
-                tasks = counted(own.task.nunique(), "task")
-                if by_gain:
-                    tasks += " without matched pairs"
-                text = _verdict(_values(own, place="'{position}' in {task}"), self._noun(own), names_the_rest=False)
-                yield f"{title}, layer {own.layer.iloc[0]}, over {tasks}: {text}"
-            if cells.empty and context == "none":
-                yield f"{title} sees no context, so it says only what a word's own form gives away."
-        if self.cautions:
-            yield f"These counts leave out the tasks that failed a check: {listed(self.cautions, at_most=5)}."
+    def details(self, task: str, encoder: str) -> Iterator[str]:
+        """Yield the findings for a task's own section, after its headline."""
+        cells = self._cells("summary", task, encoder)
+        if cells.gain.notna().any() and not self.results.task(task).real_text:
+            yield self._gain(cells)
+        for classifier in self.config.classifiers:
+            own = self._cells("summary", task, encoder, classifier)
+            if len(own) and classifier != self.config.main_classifier:
+                yield self._describe(own, f"the {classifier} probe")
+        yield from self._conditions(self._cells("conditions", task, encoder))
 
-    def in_brief(self, task: str, encoder: str) -> str:
-        """Shorten a headline to its count and its highest value, for a finding about a series."""
-        cells = self.deepest[task, encoder]
-        layer, others = cells.layer.iloc[0], cells[cells.is_other]
-        if others.empty:
-            return f"layer {layer}, {self._headline(task, encoder)}"
-        values = _values(others)
-        (measure, floor), peak = _measure_and_floor(values), highest(values)
-        places = part_of(sum(each.is_above for each in values), len(values), self._noun(others))
-        return f"layer {layer}, {measure} is shown to be above {floor} at {places}, and reaches {peak} at {peak.place}."
+    def transfers(self, task: str, encoder: str) -> Iterator[str]:
+        """Say how the probes of other tasks do on this one."""
+        for source, cells in self._cells("transfer", task, encoder).groupby("trained_on", sort=False):
+            text = self._describe(cells, f"a probe that was trained on {quoted(task_titles(self.results)[source])}")
+            if (drops := cells["drop"].dropna()).size:
+                text += f" Against its own task, its accuracy changes by {span(-drops, ' points')}."
+            yield text
 
-    def gains(self) -> Iterator[Finding]:
-        """Give the gain in tasks with matched pairs. Without them, the gain is the headline."""
-        for (task, _), cells in self.deepest.items():
-            cells = cells[cells.is_other].dropna(subset="gain")
-            if len(cells) and not self.results.task(task).real_text:
-                yield self._finding(cells, _verdict(_values(cells, "gain"), self._noun(cells)))
-
-    def layers(self) -> Iterator[Finding]:
-        """Say in which layer the result peaks, and in which it is first shown."""
-        for (task, encoder), cells in self.cells.groupby(["task", "encoder"], sort=False):
-            cells = cells[cells.is_other]
-            if cells.layer.nunique() < 2:
-                continue
-            values = _values(cells, place="'{position}' in layer {layer}")
-            (measure, floor), peak = _measure_and_floor(values), highest(values)
-            text = (
-                f"{task}, {self.config.encoder_titles[encoder]}: over {cells.layer.nunique()} layers, {measure} at the "
-                f"{plural(self._noun(cells))} peaks with {peak} at {peak.place}"
-            )
-            if ties := sum(each.value == peak.value for each in values) - 1:
-                text += f", and is as high in {counted(ties, 'more cell')}"
-            text += "."
-            if shown := [layer for layer, each in zip(cells.layer, values, strict=True) if each.is_above]:
-                text += f" The lowest probed layer in which it is shown to be above {floor} is {min(shown)}."
-            yield Finding(task, self._with_caution(text, task))
-
-    def classifiers(self) -> Iterator[Finding]:
-        """Give the verdict of each classifier other than the main one."""
-        for (_, _, name), cells in _deepest(self.other_classifiers, "task", "encoder", "classifier").items():
-            if cells.is_other.any():
-                yield self._finding(cells, f"with the {name} probe, {self._task_verdict(cells[cells.is_other])}")
-
-    def conditions(self) -> Iterator[Finding]:
-        """Name the word at which the conditions' accuracies are furthest apart."""
-        conditions = self._read_cells("conditions")
-        for cells in _deepest(conditions[conditions.is_main], "task", "encoder").values():
-            by_position = [own for _, own in cells[cells.is_other].groupby("position", sort=False) if len(own) > 1]
-            if not by_position:
-                continue
-            widest = max(by_position, key=lambda own: own.accuracy.max() - own.accuracy.min())
-            if widest.accuracy.nunique() == 1:
-                text = f"the conditions have the same accuracy at the {plural(self._noun(widest))}."
+    def overview(self, encoder: str, tasks: Collection[str]) -> Iterator[str]:
+        """Sum up some tasks at the words that can owe the label to nothing but context, in the deepest layer."""
+        name = encoder_name(self.results, encoder)
+        parts = [cells for task in tasks if len(cells := self._other_words(self._cells("summary", task, encoder)))]
+        by_kind: dict[str, list[pd.DataFrame]] = {}
+        for cells in parts:
+            task = self.results.task(cells.task.iloc[0])
+            kind = "identity" if task.has_targets and task.is_identity else "label"
+            by_kind.setdefault("gain" if task.real_text else kind, []).append(cells[cells.layer == cells.layer.max()])
+        for kind, own in by_kind.items():
+            cells = pd.concat(own)
+            shown = cells[cells["has_gain" if kind == "gain" else "above_chance"].eq(True)]
+            text = f"In layer {cells.layer.max()} of {name}, "
+            share, task_count = part_of(len(shown), len(cells), "other word"), counted(len(own), "task")
+            if kind == "gain":
+                text += f"context is shown to help a probe at {share}, over {task_count} without matched pairs"
+                size = f", by {span(shown.gain, ' points')}" if len(shown) else ""
             else:
-                worst, *_, best = _values(widest.sort_values("accuracy", kind="stable"), "accuracy", "'{condition}'")
-                text = (
-                    f"the conditions' accuracies are furthest apart at {quoted(widest.position.iloc[0])}, "
-                    f"from {worst} in {worst.place} to {best} in {best.place}. "
-                    "Only a comparison can show that they differ."
-                )
-            yield self._finding(widest, text)
+                text += f"a probe is shown to read the target word's {kind} at {share} that can see it"
+                text += f", over {task_count}"
+                size = f", with {span(shown.accuracy)} accuracy (chance is {span(shown.chance)})" if len(shown) else ""
+            yield f"{text}{size}."
 
-    def transfers(self) -> Iterator[Finding]:
-        """Say how the probes of one task do on another."""
-        if "transfer" not in self.results.tables:
-            return
-        # The test against chance is about a task's own probes.
-        transfer = self._read_cells("transfer").assign(fails_chance_test=False)
-        for (source, task, _), cells in _deepest(transfer[transfer.is_main], "trained_on", "task", "encoder").items():
-            noun = "probed word"
-            if cells.is_other.any():
-                cells, noun = cells[cells.is_other], self._noun(cells)
-            text = _verdict(_values(cells), noun)
-            if self.results.task(task).real_text and not cells.by_gain.iloc[0]:
-                text += " Without matched pairs that is no evidence of context."
-            if drops := _values(cells.dropna(subset="drop"), "drop"):
-                largest = highest(drops)
-                text += f" The largest drop from their accuracy on {source} is {largest} at {largest.place}."
-            finding = self._finding(cells, f"with the probes of {source}, {text}")
-            yield Finding(task, self._with_caution(finding.text, source))
-
-    def _headline(self, name: str, encoder: str) -> str:
-        cells = self.deepest[name, encoder]
-        task, others = self.results.task(name), cells[cells.is_other]
-        if task.real_text and not cells.by_gain.iloc[0]:
-            found = spread(_values(cells, "accuracy"), with_chance=True)
-            return f"there is no gain, so accuracy may show only what the words' own forms give away, {found}."
-        parts = []
-        if len(others):
-            parts.append(self._task_verdict(others))
-        elif self.results.blind_positions(name, encoder):
-            parts.append("the other words cannot see the target.")
-        elif task.revealing_positions:
-            parts.append("no other word counts.")
-        if len(target := cells[cells.position == self.config.target(name)]):
-            (accuracy,) = _values(target, "accuracy")
-            text = f"accuracy is {accuracy}"
-            if task.real_text:
-                text = f"the gain is {_values(target)[0]}, and {text}"
-            if task.real_text or others.empty:
-                text += f", against a chance of {accuracy.chance_text}"
-            parts.append(f"At the target, {accuracy.place}, {text}.")
-        if len(task.revealing_positions) > 1 and not task.real_text:
-            revealing = listed(map(quoted, task.revealing_positions[1:]))
-            parts.append(f"Words whose own form may give the label away are left out: {revealing}.")
-        return " ".join(parts)
-
-    def _task_verdict(self, cells: pd.DataFrame) -> str:
-        return _verdict(_values(cells), self._noun(cells), quoted_feature(self.config, cells.task.iloc[0]))
-
-    def _noun(self, cells: pd.DataFrame) -> str:
-        """Name the words that count, for some cells of one encoder."""
-        tasks, encoder = self.results.tasks(distinct(cells.task)), cells.encoder.iloc[0]
-        if not all(task.revealing_positions for task in tasks.values()):
-            return "probed word"
-        if any(not task.real_text and self.results.blind_positions(name, encoder) for name, task in tasks.items()):
-            return "other word| that can see the target"
-        return "other word"
-
-    def _finding(self, cells: pd.DataFrame, text: str) -> Finding:
-        """Put the cells' task, encoder and layer before a text, and the task's caution after it."""
-        cell = cells.iloc[0]
-        text = f"{cell.task}, {self.config.encoder_titles[cell.encoder]}, layer {cell.layer}: {text}"
-        return Finding(cell.task, self._with_caution(text, cell.task))
-
-    def _with_caution(self, text: str, task: str) -> str:
-        return f"{text} {self.cautions[task]}" if task in self.cautions else text
-
-    def _read_cells(self, name: str) -> pd.DataFrame:
-        """Return the encoders' measured rows of a table of accuracies, with their sizes and these flags.
-
-        is_main: The cell is of the main classifier.
-        by_gain: It is judged by its gain.
-        is_other: It is at a word that can owe the label to context and to nothing else.
-        fails_chance_test: The corrected test does not put it above chance.
-        """
-        table = self.results.tables.get(name, pd.DataFrame())
-        table = table.reindex(columns=distinct([*table, *COLUMNS]))
-        cells = with_sizes(self.results, table[table.encoder.isin(self.encoders)].dropna(subset="accuracy"))
-        cells["is_main"] = cells.classifier == self.config.main_classifier
-        cells = cells.assign(by_gain=False, is_other=False, fails_chance_test=False)
-        for (task, encoder), own in cells.groupby(["task", "encoder"]):
-            if self.results.task(task).real_text:
-                cells.loc[own.index, "by_gain"] = own.gain.notna()
-                cells.loc[own.index, "is_other"] = own.gain.notna() & (own.position != self.config.target(task))
-            else:
-                left_out = [*self.results.task(task).revealing_positions, *self.results.blind_positions(task, encoder)]
-                cells.loc[own.index, "is_other"] = ~own.position.isin(left_out)
-        if "chance" in self.results.tables:
-            tested = self.results.tables["chance"].set_index(list(CELL))
-            failed = tested.index[tested.above_chance.eq(False)]
-            cells["fails_chance_test"] = cells.set_index(list(CELL)).index.isin(failed)
-        return cells
-
-
-def _verdict(
-    values: Sequence[ReportedValue], noun: str, feature: str | None = None, names_the_rest: bool = True
-) -> str:
-    """Say where accuracy is above chance, or a gain above zero. A wide interval never shows that nothing is there.
-
-    `noun` names the values' places, such as "other word". `names_the_rest` lists those where it is not shown.
-    """
-    (measure, floor), chances = _measure_and_floor(values), distinct(each.chance_text for each in values)
-    is_accuracy = measure != GAIN
-    with_chance = is_accuracy and len(chances) > 1
-    if is_accuracy and feature:
-        measure += f" for {feature}"
-    if is_accuracy and not with_chance:
-        floor += f" ({chances[0]})"
-
-    judged = [each for each in values if each.has_interval]
-    if not judged:
+    def _describe(self, cells: pd.DataFrame, probe: str) -> str:
+        """Describe the cells of one task, encoder and kind of probe."""
+        task, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
+        if not self.results.task(task).real_text:
+            return self._accuracy(cells, probe)
+        if cells.gain.notna().any():
+            return self._gain(cells, probe)
         return (
-            f"{measure} was measured at {counted(len(values), noun)}, {spread(values, with_chance)}. "
-            f"Without an interval over words it is not judged against {floor}."
+            f"In {encoder_name(self.results, encoder)}, {probe} tells {label_name(self.results, task)} with "
+            f"{span(cells.accuracy)} accuracy. Without matched pairs, the words' own forms may give that much away."
         )
-    if above := [each for each in judged if each.is_above]:
-        text = f"{measure} is above {floor} at {part_of(len(above), len(judged), noun)}, {spread(above, with_chance)}."
-        if names_the_rest and (rest := [each.place for each in judged if not each.is_above]):
-            text += f" That is not shown at {listed(rest, at_most=3, last='or')}."
-    elif len(judged) == 1:
-        text = f"{measure} is not shown to be above {floor} at {part_of(1, 1, noun)}, {spread(judged, with_chance)}."
-    else:
+
+    def _accuracy(self, cells: pd.DataFrame, probe: str) -> str:
+        task, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
+        names, label = WordNames(self.results, task, encoder), label_name(self.results, task)
+        opening, shown = f"In {self._place(cells)}, {probe}", cells[cells.above_chance.eq(True)]
+        chance = f"chance is {span(cells.chance)}"
+        if cells.above_chance.isna().all():
+            return (
+                f"{opening} tells {label} with {span(cells.accuracy)} accuracy ({chance}). Without an interval over "
+                "words, that is not judged against chance."
+            )
+        if shown.empty:
+            return (
+                f"{opening} is not shown to read {label} at any word: accuracy is {span(cells.accuracy)}, and {chance}."
+            )
         text = (
-            f"{measure} is not shown to be above {floor} at any of the {counted(len(judged), noun)}, "
-            f"{spread([highest(judged)], with_chance)} the highest."
+            f"{opening} reads {label} {names.pattern(shown, cells)}, with {span(shown.accuracy)} accuracy ({chance})."
         )
-    if not is_accuracy and (below := [each.place for each in judged if each.is_below]):
-        text += f" It is below zero at {listed(below, at_most=3)}."
-    if unjudged := [each.place for each in values if not each.has_interval]:
-        text += f" There is no interval over words at {listed(unjudged, at_most=3)}."
-    return text
+        rest = [position for position in distinct(cells.position) if position not in set(shown.position)]
+        blind = self.results.blind_positions(task, encoder)
+        if unshown := [position for position in rest if position not in blind]:
+            text += f" That is not shown at {names.listed(unshown, 'or')}."
+        if len(unshown) < len(rest):
+            unseeing = "Other" if self.results.contexts[encoder] == "none" else "Earlier"
+            text += f" {unseeing} words cannot see {names.listed([str(self.config.target(task))])}."
+        revealing = self.results.task(task).revealing_positions[1:]
+        if revealing := [position for position in revealing if position in set(shown.position)]:
+            text += f" The form of {names.listed(revealing)} may itself give the label away."
+        return text
 
+    def _gain(self, cells: pd.DataFrame, probe: str = "a probe") -> str:
+        task, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
+        names, shown = WordNames(self.results, task, encoder), cells[cells.has_gain.eq(True)]
+        what = f"{probe} read {label_name(self.results, task)}"
+        if shown.empty:
+            return (
+                f"In {self._place(cells)}, context is not shown to help {what} at any word: its accuracy differs by "
+                f"{span(cells.gain.dropna(), ' points')} from that on the word alone."
+            )
+        text = (
+            f"In {self._place(cells)}, context helps {what} at {names.listed(distinct(shown.position))}. It adds "
+            f"{span(shown.gain, ' points')} to the accuracy on the word alone"
+        )
+        if cells.layer.nunique() > 1:
+            text += f", in {'one or more of ' if shown.layer.nunique() > 1 else ''}{layers(shown.layer)}"
+        text += "."
+        if rest := [position for position in distinct(cells.position) if position not in set(shown.position)]:
+            text += f" No gain is shown at {names.listed(rest, 'or')}."
+        return text
 
-def _deepest(cells: pd.DataFrame, *keys: str) -> dict[tuple[str, ...], pd.DataFrame]:
-    """Group cells by some columns, and keep the deepest layer of each group."""
-    return {key: own[own.layer == own.layer.max()] for key, own in cells.groupby(list(keys), sort=False)}
+    def _conditions(self, cells: pd.DataFrame) -> Iterator[str]:
+        """Name the word at which the conditions' accuracies are furthest apart, in the deepest layer."""
+        cells = self._other_words(cells[cells.layer == cells.layer.max()])
+        if not (by_word := [own for _, own in cells.groupby("position", sort=False) if len(own) > 1]):
+            return
+        widest = max(by_word, key=lambda own: own.accuracy.max() - own.accuracy.min()).sort_values("accuracy")
+        if widest.accuracy.nunique() == 1:
+            yield f"In {self._place(widest)}, the conditions have the same accuracy at the other words."
+            return
+        ends = [
+            f"{with_interval(row.accuracy, row.word_ci_low, row.word_ci_high)} for "
+            f"{condition_name(self.results, row.condition)}"
+            for row in widest.iloc[[0, -1]].itertuples()
+        ]
+        word = WordNames(self.results, *widest[["task", "encoder"]].iloc[0]).listed([widest.position.iloc[0]])
+        yield (
+            f"In {self._place(widest)}, the conditions are furthest apart at {word}: {listed(ends)}. "
+            "Only a comparison can show that they differ."
+        )
 
+    def _place(self, cells: pd.DataFrame) -> str:
+        """Name the cells' encoder, with their layer if they have only one and it is not the embedding layer."""
+        name, layer = encoder_name(self.results, cells.encoder.iloc[0]), cells.layer.max()
+        return f"layer {layer} of {name}" if layer and cells.layer.nunique() == 1 else name
 
-def _measure_and_floor(values: Sequence[ReportedValue]) -> tuple[str, str]:
-    """Name what these values are, and what they are judged against."""
-    return (GAIN, "zero") if values[0].chance is None else ("accuracy", "chance")
+    def _other_words(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Keep the cells that can owe the label to context, and to nothing else."""
+        if cells.empty:
+            return cells
+        name, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
+        if (task := self.results.task(name)).real_text:
+            return cells[cells.gain.notna() & (cells.position != self.config.target(name))]
+        return cells[~cells.position.isin([*task.revealing_positions, *self.results.blind_positions(name, encoder)])]
 
+    def _cells(self, table: str, task: str, encoder: str, classifier: str | None = None) -> pd.DataFrame:
+        """Return the measured cells of one kind of probe. A word that two positions share counts once."""
+        rows = self.tables[table]
+        classifier = classifier or self.config.main_classifier
+        rows = rows[(rows.task == task) & (rows.encoder == encoder) & (rows.classifier == classifier)]
+        return rows[rows.position.isin(WordNames(self.results, task, encoder).positions)] if len(rows) else rows
 
-def _values(cells: pd.DataFrame, column: str | None = None, place: str = "'{position}'") -> list[ReportedValue]:
-    """Return a column with its intervals, by default the one that each cell is judged by. The cell fills `place`."""
-    values = []
-    for cell in cells.to_dict("records"):
-        name = column or ("gain" if cell["by_gain"] else "accuracy")
-        if name == "accuracy":
-            interval, chance, fails = "word_ci", cell["chance"], cell["fails_chance_test"]
-        else:
-            interval, chance, fails = f"{name}_ci", None, False
-        low, high = cell[f"{interval}_low"], cell[f"{interval}_high"]
-        values.append(ReportedValue(cell[name], low, high, cell["sentences"], chance, place.format_map(cell), fails))
-    return values
+    def _read(self, name: str) -> pd.DataFrame:
+        table = self.results.tables.get(name, pd.DataFrame())
+        return with_sizes(self.results, table.reindex(columns=distinct([*table, *COLUMNS])).dropna(subset="accuracy"))

@@ -18,10 +18,10 @@ GLOSSARY = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_text(en
 # The columns that get a menu above the tables.
 FILTERS = ("task", "encoder", "layer", "position", "classifier", "condition", "method")
 # The first of a table's columns that is among these is set in bold.
-MAIN_COLUMNS = ("gain", "accuracy", "difference", "effect", "selectivity", "compression", "error")
+MAIN_COLUMNS = ("gain", "accuracy", "difference", "effect", "selectivity", "compression")
 # A table with a probe's accuracy and its intervals starts with the names of the cell, and then these.
-LEADING = ("gain", "gain_ci", "accuracy", "word_ci", "baseline_accuracy", "chance")
-TRAILING = ("sentences", "runs", "most_missed", "note")
+LEADING = ("gain", "gain_ci", "has_gain", "accuracy", "word_ci", "above_chance", "baseline_accuracy", "chance")
+TRAILING = ("sentences", "runs", "note")
 # Where all rows agree in one of these, it is said once above the table.
 SHAREABLE = ("classifier", "runs", "sentences", "first_sentences", "second_sentences")
 # In characters. A longer word may be broken anywhere.
@@ -91,10 +91,10 @@ def with_sizes(results: Results, table: pd.DataFrame) -> pd.DataFrame:
 def _size_and_chance(results: Results, name: str, position: str) -> tuple[int, float]:
     if name not in results.config.tasks:
         return 0, math.nan
-    task = results.task(name)
+    task = results.probed_task(name)
     labels = task.test_labels
     if position in task.sentences.positions:
-        labels = labels[task.has(position)[task.in_test]]
+        labels = labels[task.has(position)[task.tested]]
     return len(labels), majority_share(labels)
 
 
@@ -111,13 +111,23 @@ def as_in_file(column: str, value: Any) -> str:
 
 
 class TableFormatter:
-    """Formats a study's tables for the page. `filters` has the options of each menu that offers a choice."""
+    """Formats a study's tables for the page.
+
+    Attributes:
+        tables: The rows of each table that the page shows.
+        filters: The options of each menu that offers a choice.
+    """
 
     def __init__(self, results: Results) -> None:
         self.results = results
-        tasks = results.tasks(results.config.tasks).values()
-        self._conditions = {name for task in tasks for name in task.conditions.tolist()}
-        rows = [self._menu_values(row) for table in results.tables.values() for row in table.to_dict("records")]
+        tasks = results.tasks(results.config.tasks)
+        self._conditions = {name for task in tasks.values() for name in task.conditions.tolist()}
+        self.tables = dict(results.tables)
+        # The one condition of a task would only repeat the task's own rows.
+        for name in self.tables.keys() & {"conditions", "behavior_conditions"}:
+            counts = self.tables[name].groupby("task").condition.nunique(dropna=False)
+            self.tables[name] = self.tables[name][self.tables[name].task.isin(counts.index[counts > 1])]
+        rows = [self._menu_values(row) for table in self.tables.values() for row in table.to_dict("records")]
         self.filters: dict[str, list[str]] = {}
         for key in FILTERS:
             options = distinct(value for row in rows for value in row.get(key, []))
@@ -227,6 +237,8 @@ def _cell(column: Column, row: dict[str, Any], sentences: int) -> str:
     def written(key: str) -> str:
         if column.kind == "flag":
             return "yes" if row[key] else "no"
+        if column.key == "verdict":
+            return str(row[key]).replace("_", " ")
         if column.kind == "count":
             return f"{row[key]:,.0f}"
         if column.kind == "number":

@@ -1,6 +1,6 @@
-"""The report's first sentence (`study_questions`), and each task's question, examples and commonest errors."""
+"""The report's opening question, and each task's question, examples and commonest errors."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,10 @@ import pandas as pd
 
 from neighborprobe.analysis.audit import revealing_words
 from neighborprobe.analysis.results import Cell, Results
-from neighborprobe.analysis.task import Task
-from neighborprobe.config import Config
+from neighborprobe.analysis.suites import item_rows, predicted_regions, suites_of
+from neighborprobe.analysis.task import Mask, Task
+from neighborprobe.figures.words import count_tested_words, rank_examples
+from neighborprobe.report.names import choice_name, encoder_name, label_name, scored_example
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
 from neighborprobe.stimuli.sources import task_source
@@ -36,13 +38,16 @@ class ShownSentence(NamedTuple):
 class TaskSection:
     """What the page shows under a task's heading, besides its findings and figures."""
 
-    def __init__(self, results: Results, name: str, formatter: TableFormatter) -> None:
-        self.name, self.target = name, results.config.target(name)
+    def __init__(self, results: Results, name: str, title: str, formatter: TableFormatter) -> None:
+        self.name, self.title, self.target = name, title, results.config.target(name)
         self.is_probed = name in results.config.probed_tasks
         self.question, self.notes = _question(results, name), list(_notes(results, name))
-        self.examples = examples(results.task(name))
-        self.error_scope, of_probes = _probe_errors(results, name)
-        self.errors = formatter.format("probe_errors", of_probes) if len(of_probes) else None
+        self.is_suite = name in results.design.suite_tasks
+        self.examples = examples(results.task(name), results.scored_rows(name))
+        # The first sentence, pair or item.
+        is_pair = results.task(name).sentences.scored == "sentences"
+        self.opening_example = self.examples if self.is_suite else self.examples[: 2 if is_pair else 1]
+        self.error_scope, self.errors = _probe_errors(results, name)
         of_models = _behavior_errors(results, name)
         self.behavior_errors = formatter.format("behavior_errors", of_models) if len(of_models) else None
 
@@ -50,78 +55,75 @@ class TaskSection:
 # The questions
 
 
-def quoted_feature(config: Config, name: str) -> str | None:
-    """Return a task's feature in quotes, or None if the config names none."""
-    feature = config.feature(name)
-    return None if feature == name else quoted(feature)
-
-
 def describe_label(results: Results, name: str) -> str:
-    """Say what a task's probes predict, as in "'number' (singular or plural) of the word at 'subject'"."""
-    task, target = results.task(name), results.config.target(name)
-    labels = task.label_names.tolist()
-    if task.has_targets and task.is_identity and len(labels) > 2:
-        return f"which of {len(labels):,} words stands at {quoted(target) if target else 'the target'}"
-    values = listed(labels, last="or") if len(labels) <= 6 else f"one of {len(labels):,} values"
-    whose = f"the word at {quoted(target)}" if target else "the sentence"
-    return f"{quoted_feature(results.config, name) or 'the label'} ({values}) of {whose}"
+    """Say what a task's probes predict, as in "the subject's number (plural or singular)"."""
+    labels = results.task(name).label_names.tolist()
+    values = listed(labels, last="or") if len(labels) <= 6 else f"one of {len(labels):,}"
+    return f"{label_name(results, name)} ({values})"
 
 
 def describe_sizes(task: Task) -> str:
-    """Say how many training and test sentences a task has."""
-    trained, tested = (~task.in_test).sum(), task.in_test.sum()
+    """Say how many sentences a task has, and how they are split."""
+    trained, tested = task.sentences.training_rows(0).sum(), task.tested.sum()
+    if task.fold_count > 1:
+        return f"{len(task.sentences):,} sentences in {task.fold_count} folds"
+    if task.sentences.scored == "sentences":
+        return f"{counted(tested, 'minimal pair')} of {counted(len(task.tested_conditions), 'paradigm')}"
+    if task.sentences.scored == "regions":
+        items, suites = len(np.unique(task.contexts)), len(suites_of(task.sentences))
+        return f"{tested:,} sentences of {counted(items, 'item')} in {counted(suites, 'suite')}"
     if not trained:
         return f"{tested:,} test sentences"
     return f"{trained:,} training and {tested:,} test sentences"
 
 
-def study_questions(results: Results) -> str:
-    """Say what the whole study asks."""
-    questions = [_probing_question(results)] if results.config.probed_tasks else []
-    if "behavior" in results.tables:
-        scored = listed(distinct(results.tables["behavior"].task), at_most=3)
-        question = f"In {scored}, does the model itself predict the word that fits"
-        if "interventions" in results.tables:
-            question += ", and on which vectors does that depend"
-        questions.append(f"{question}?")
-    if "transfer" in results.tables:
-        questions.append("Do the probes of one task work on the sentences of another?")
-    if "comparison" in results.tables:
-        questions.append("Do the results of Klafka and Ettinger (2020) replicate?")
-    return " ".join(questions)
-
-
-def _probing_question(results: Results) -> str:
-    config, names = results.config, results.config.probed_tasks
-    if len(names) <= 3:
-        aims = "; or ".join(f"{describe_label(results, name)}, in {name}" for name in names)
-    else:
-        aims = f"the label in each of {len(names):,} tasks"
-        if features := distinct(feature for name in names if (feature := quoted_feature(config, name))):
-            aims += f", on {listed(features, at_most=8)}"
-    encoders = []
-    for encoder in results.contexts:
-        probed = layers(cell.layer for cell in results.selected_probes.cells if cell.encoder == encoder)
-        encoders.append(f"{config.encoder_titles[encoder]} ({probed})")
-    return (
-        f"Can a probe, a small classifier that gets the vector of one word, tell {aims}? "
-        f"The vectors are those of {listed(encoders, at_most=6)}."
-    )
+def study_question(results: Results, lead_task: str) -> str:
+    """Say what a study asks, on the task whose example sentence follows."""
+    config, parts = results.config, []
+    if lead_task in config.probed_tasks:
+        parts.append(
+            f"Which words of a sentence carry {describe_label(results, lead_task)}? A probe, a small classifier, "
+            "gets a model's vector of one underlined word, and must tell it from that alone."
+        )
+    scored = results.task(lead_task).sentences.scored
+    if scored == "sentences":
+        parts.append("Of two sentences that differ in little, does the model give the good one the higher score?")
+    elif scored == "regions":
+        row = scored_example(results, lead_task)
+        suite = results.task(lead_task).sentences.suite(row)
+        parts.append(
+            "Is the model surprised where a reader would be? Each item comes in several conditions, and a suite "
+            f"predicts which are the more surprising. {quoted(suite.name)} predicts {suite.predictions[0].strip()}, "
+            "where each term is a region's number and a condition, and stands for the surprisal there."
+        )
+    elif (lead_task, next(iter(results.design.language_models), "")) in results.design.behavior_receipts:
+        choice = choice_name(results, lead_task)
+        if "use" in results.tables and lead_task in config.probed_tasks:
+            parts.append(f"And which of those vectors does the model use when it chooses {choice}?")
+        else:
+            parts.append(f"Does the model choose correctly {choice}?")
+    if others := config.tasks[1:]:
+        labels = distinct(label_name(results, name) for name in others if name in config.probed_tasks)
+        about = f", on {listed(labels, at_most=3)}" if labels else ""
+        parts.append(f"The study has {counted(len(others), 'more task')}{about}.")
+    return " ".join(parts)
 
 
 def _question(results: Results, name: str) -> str:
     """Say what one task asks, and of which sentences."""
     task, parts = results.task(name), []
     if name in results.config.probed_tasks:
-        positions = listed(map(quoted, task.sentences.positions), at_most=12, last="or")
-        label = describe_label(results, name)
-        parts.append(f"A probe gets the vector of one word, at {positions}, and predicts {label}.")
-    if "expected" in task.sentences.columns:
-        parts.append("The model is asked whether the expected word or its foil is the likelier.")
+        parts.append(f"A probe gets the vector of one word, and predicts {describe_label(results, name)}.")
+    match task.sentences.scored:
+        case "answers":
+            parts.append(f"The model chooses {choice_name(results, name)}.")
+        case "sentences":
+            parts.append("The model scores a good sentence and a bad one, and is right if it prefers the good one.")
+        case "regions":
+            parts.append("A case is one prediction for one item. The model is right if its surprisals meet it.")
     parts.append(f"The {describe_sizes(task)} were {task_source(results.config, name).description}.")
-    if task.has_targets:
-        lemmas = set(task.sentences.column("target_lemma")[task.in_test])
-        parts.append(f"The test set has {counted(len(lemmas), 'target lemma')}.")
+    if task.has_targets and name in results.config.probed_tasks:
+        parts.append(f"The probes were tested on {counted(*count_tested_words(results.probed_task(name)))}.")
     return " ".join(parts)
 
 
@@ -156,12 +158,36 @@ def _dropped_matches(matches: pd.DataFrame) -> str:
 # Example sentences
 
 
-def examples(task: Task) -> list[ShownSentence]:
-    """Choose test sentences of different labels and conditions, among those with the most probed words."""
-    sentences, tested = task.sentences, np.flatnonzero(task.in_test)
+def examples(task: Task, among: Mask) -> list[ShownSentence]:
+    """Return a task's example sentences, from the marked rows. A pair has both its sentences, and an item all."""
+    sentences, rows = task.sentences, _example_rows(task, among)
+    if sentences.scored == "regions":
+        return [_with_regions(sentences, row) for row in item_rows(sentences, rows[0])]
+    if sentences.scored == "sentences":
+        return [
+            ShownSentence([SentencePart(texts[row], [])], f"{side}; paradigm: {task.conditions[row]}")
+            for row in rows
+            for side, texts in (("good", sentences.texts), ("bad", sentences.columns["sentence_bad"]))
+        ]
+    return [ShownSentence(list(_parts(sentences, row, sentences.positions)), _about(sentences, row)) for row in rows]
+
+
+def _with_regions(sentences: Sentences, row: int) -> ShownSentence:
+    """Mark the regions of a suite's sentence that its predictions compare."""
+    suite, text = sentences.suite(row), sentences.texts[row]
+    parts, done = [], 0
+    for number, (start, end) in zip(suite.regions, sentences.region_spans(row), strict=True):
+        if number in predicted_regions(suite) and end > start:
+            parts += [SentencePart(text[done:start], []), SentencePart(text[start:end], [f"region {number}"])]
+            done = end
+    return ShownSentence([*parts, SentencePart(text[done:], [])], f"condition: {sentences.columns['condition'][row]}")
+
+
+def _example_rows(task: Task, among: Mask) -> list[int]:
+    """Choose sentences of different labels and conditions, among those with the most probed words."""
     labels, conditions = task.labels, task.conditions
     first_of_each_kind: dict[tuple[int, str], int] = {}
-    for row in tested[np.argsort(-sentences.present[tested].sum(axis=1), kind="stable")].tolist():
+    for row in rank_examples(task, among):
         first_of_each_kind.setdefault((labels[row], conditions[row]), row)
     candidates = list(first_of_each_kind.values())
     chosen: list[int] = []
@@ -172,7 +198,7 @@ def examples(task: Task) -> list[ShownSentence]:
     while candidates and len(chosen) < EXAMPLES:
         chosen.append(min(candidates, key=likeness_to_chosen))
         candidates.remove(chosen[-1])
-    return [ShownSentence(list(_parts(sentences, row)), _about(sentences, row)) for row in chosen]
+    return chosen
 
 
 def _about(sentences: Sentences, row: int) -> str:
@@ -180,10 +206,12 @@ def _about(sentences: Sentences, row: int) -> str:
     return "; ".join(f"{name}: {cell.strip()}" for name in names if (cell := sentences.columns[name][row]))
 
 
-def _parts(sentences: Sentences, row: int) -> Iterator[SentencePart]:
-    """Cut a sentence at its probed words. Positions may share characters, as the words of French "du" do."""
+def _parts(sentences: Sentences, row: int, marked: Collection[str | None]) -> Iterator[SentencePart]:
+    """Cut a sentence at the words that are `marked`. Two may share characters, as those of French "du" do."""
     marks: list[tuple[int, int, list[str]]] = []
     for (start, end), position in sorted(zip(sentences.probed_spans(row), sentences.positions, strict=True)):
+        if position not in marked:
+            continue
         if marks and start < marks[-1][1]:
             earlier_start, earlier_end, positions = marks.pop()
             marks.append((earlier_start, max(end, earlier_end), [*positions, position]))
@@ -200,65 +228,74 @@ def _parts(sentences: Sentences, row: int) -> Iterator[SentencePart]:
 # Errors
 
 
-def _probe_errors(results: Results, name: str) -> tuple[str, pd.DataFrame]:
-    """Return a sentence that says which errors are counted, and a table of the commonest.
+def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]]:
+    """Return a sentence that says which errors are counted, and examples of the commonest.
 
-    They are those of each encoder's deepest layer, at the positions that can see the target.
+    They are those of each encoder's deepest layer, at the words that can see the target.
     """
     classifier = results.config.main_classifier
     own = [cell for cell in results.selected_probes.cells if cell.task == name and cell.classifier == classifier]
     if not own:
-        return "", pd.DataFrame()
-    scopes, tables = [], []
+        return "", []
+    scopes, errors = [], []
     for encoder in distinct(cell.encoder for cell in own):
         layer = max(cell.layer for cell in own if cell.encoder == encoder)
-        blind = results.blind_positions(name, encoder)
-        cells = [cell for cell in own if (cell.encoder, cell.layer) == (encoder, layer) and cell.position not in blind]
+        left_out = [*results.blind_positions(name, encoder), *results.same_as(name, encoder)]
+        cells = [
+            each for each in own if (each.encoder, each.layer) == (encoder, layer) and each.position not in left_out
+        ]
         if cells:
-            places = listed((quoted(cell.position) for cell in cells), at_most=5) if blind else "every position"
-            scopes.append(f"{results.config.encoder_titles[encoder]} in layer {layer}, at {places}")
-            tables.append(_hardest_words(results, cells))
+            scopes.append(f"{layers([layer])} of {encoder_name(results, encoder)}")
+            errors += _hardest_words(results, cells)
     if not scopes:
-        return "No probed word can see the target, so no errors are listed.", pd.DataFrame()
-    errors = pd.concat(tables, ignore_index=True)
+        return "No probed word can see the target, so no errors are listed.", []
     text = (
         f"The {'target words' if results.task(name).has_targets else 'sentences'} that the {classifier} probe gets "
-        f"wrong most often, in the deepest probed layer and where the target can be seen: {'; '.join(scopes)}."
+        f"wrong most often, in {listed(scopes, at_most=4)}, at the words that can see the target."
     )
-    return (f"{text} There are none." if errors.empty else text), errors
+    return f"{text} Each is shown where it is missed most." if errors else f"{text} There are none.", errors
 
 
-def _hardest_words(results: Results, cells: list[Cell]) -> pd.DataFrame:
-    """Return the target words that some cells of one layer get wrong most often. Without targets, the sentences."""
-    task = results.task(cells[0].task)
-    wrong, answers = np.zeros((2, task.in_test.sum()), dtype=int)
-    for cell in cells:
-        correct, has_word = results.selected_probes.correct(cell), task.has(cell.position)[task.in_test]
-        wrong[has_word] += (~correct).sum(axis=0)
-        answers[has_word] += len(correct)
+def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentence]:
+    """Yield the target words that some cells of one layer get wrong most often. Without targets, the sentences."""
+    task, encoder = results.task(cells[0].task), cells[0].encoder
+    # Both have the shape (cells, test sentences).
+    wrong, answers = np.zeros((2, len(cells), task.tested.sum()), dtype=int)
+    for i, cell in enumerate(cells):
+        sample = results.selected_probes.sample(cell)
+        wrong[i, sample.rows], answers[i, sample.rows] = (sample.values == 0).sum(axis=0), sample.answered.sum(axis=0)
 
-    columns = task.sentences.columns
-    table = pd.DataFrame({"target_word": columns["target_lemma"], "label": columns["label"]})
-    tested = table.assign(text=task.sentences.texts)[task.in_test].assign(wrong=wrong, answers=answers)
+    sentences = task.sentences
+    table = pd.DataFrame({"word": sentences.columns["target_lemma"] if task.has_targets else sentences.texts})
+    tested = table.assign(label=sentences.columns["label"], row=table.index)[task.tested]
+    tested = tested.assign(wrong=wrong.sum(axis=0), answers=answers.sum(axis=0), cell=wrong.argmax(axis=0))
     most_missed_first = tested.sort_values("wrong", ascending=False, kind="stable")
-    words = most_missed_first.groupby(["target_word" if task.has_targets else "text", "label"], as_index=False).agg(
-        wrong=("wrong", "sum"), answers=("answers", "sum"), sentences=("wrong", "size"), most_missed=("text", "first")
+    words = most_missed_first.groupby(["word", "label"], as_index=False).agg(
+        wrong=("wrong", "sum"), answers=("answers", "sum"), row=("row", "first"), cell=("cell", "first")
     )
-    words["error"] = 100 * words.wrong / words.answers
-    words["wrong_answers"] = [f"{word.wrong:,} of {word.answers:,}" for word in words.itertuples()]
-    hardest = words[words.wrong > 0].nlargest(HARDEST, ["error", "wrong"])
-    shown = ["encoder", "layer", "target_word", "label", "wrong_answers", "error", "sentences", "most_missed"]
-    return hardest.assign(encoder=cells[0].encoder, layer=cells[0].layer).reindex(columns=shown)
+    words["error"] = words.wrong / words.answers
+    for word in words[words.wrong > 0].nlargest(HARDEST, ["error", "wrong"]).itertuples():
+        position = cells[word.cell].position
+        parts = _parts(sentences, word.row, [position, results.config.target(cells[0].task)])
+        about = (
+            f"{encoder_name(results, encoder)} fails here at {position}. It misses the label {word.label}"
+            f"{f' of {quoted(word.word)}' if task.has_targets else ''} in {word.wrong:,} of {word.answers:,} answers."
+        )
+        yield ShownSentence(list(parts), about)
 
 
 def _behavior_errors(results: Results, name: str) -> pd.DataFrame:
-    """Return the test sentences in which each model prefers the foil most strongly."""
+    """Return the test sentences in which each model prefers the foil, or the bad sentence, most strongly."""
+    if name in results.design.suite_tasks:
+        return pd.DataFrame()
     tables = []
     for task, encoder in results.design.behavior_receipts:
         if task == name:
             scores = results.table(f"behavior/{task}/{encoder}")
-            wrong = scores[(scores.split == "test") & (scores.log_odds < 0)]
+            wrong = scores[results.task(name).tested & (scores.log_odds < 0)]
             tables.append(wrong.sort_values("log_odds", kind="stable").head(HARDEST).assign(encoder=encoder))
     if not tables:
         return pd.DataFrame()
-    return pd.concat(tables, ignore_index=True)[["encoder", "sentence", "expected", "foil", "log_odds"]]
+    return pd.concat(tables, ignore_index=True).filter(
+        ["encoder", "sentence", "expected", "foil", "sentence_good", "sentence_bad", "log_odds"]
+    )

@@ -2,20 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from typing import TypeVar
 
 Item = TypeVar("Item")
 # The tables have three decimals, so values that are closer than this count as equal.
 ROUNDING = 0.001
-
-
-class Finding(NamedTuple):
-    """One or more sentences about a task."""
-
-    task: str
-    text: str
 
 
 def points(value: float, sentences: int, apart_from: Iterable[float] = ()) -> str:
@@ -35,21 +28,18 @@ def rounded(value: float, decimals: int, apart_from: Sequence[float] = (0,)) -> 
 
 
 def plural(noun: str) -> str:
-    """Return a noun's plural. In a phrase, a bar marks the noun's end: "word| in sight"."""
-    if "|" in noun:
-        return noun.replace("|", "s")
     return f"{noun}es" if noun.endswith("ch") else f"{noun}s"
 
 
 def counted(count: int, noun: str) -> str:
     """Write "1 word" or "1,200 words"."""
-    return f"{count:,} {noun.replace('|', '') if count == 1 else plural(noun)}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
 def part_of(count: int, total: int, noun: str) -> str:
     """Write "all 4 words", "none of 4 words", "3 of 4 words" or the like."""
     if total == 1:
-        return f"the one {noun.replace('|', '')}" if count else f"0 of {counted(1, noun)}"
+        return f"the one {noun}" if count else f"0 of {counted(1, noun)}"
     if count == total:
         return f"both {plural(noun)}" if total == 2 else f"all {counted(total, noun)}"
     if count == 0:
@@ -57,8 +47,13 @@ def part_of(count: int, total: int, noun: str) -> str:
     return f"{count:,} of {counted(total, noun)}"
 
 
-def quoted(name: str) -> str:
-    return f"'{name}'"
+def quoted(text: str) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{text}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
+def capitalized(text: str) -> str:
+    """Raise a text's first letter, and leave the others as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def distinct(values: Iterable[Item]) -> list[Item]:
@@ -89,68 +84,34 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
 
 
-def effect_with_interval(value: float, low: float, high: float, score_name: str) -> str:
-    """Write an effect, or a difference of two, with its interval."""
-    interval = "no interval" if math.isnan(low) else f"{rounded(low, 2)} to {rounded(high, 2)}"
-    return f"{rounded(value, 2)} {score_name} ({interval})"
+def layers_among(found: Collection[int], measured: Sequence[int]) -> str:
+    """Say which of the measured layers some are: "in every layer", "up to layer 5", "in layers 1 and 3 to 6".
+
+    It is empty if only one layer was measured.
+    """
+    if len(measured) == 1:
+        return ""
+    stretches = [list(own) for is_found, own in groupby(measured, found.__contains__) if is_found]
+    first, last = stretches[0][0], stretches[-1][-1]
+    if len(found) == len(measured):
+        return "in every layer"
+    if len(stretches) == 1 and len(found) > 2 and first == measured[0]:
+        return f"up to layer {last}"
+    if len(stretches) == 1 and len(found) > 2 and last == measured[-1]:
+        return f"from layer {first} on"
+    if len(stretches) > 3:
+        return f"in {len(found)} of {len(measured)} layers"
+    parts = [part for own in stretches for part in ([f"{own[0]} to {own[-1]}"] if len(own) > 2 else map(str, own))]
+    return f"in {'layers' if len(found) > 1 else 'layer'} {listed(parts)}"
 
 
-@dataclass(frozen=True)
-class ReportedValue:
-    """An accuracy or a difference of two, which prints as "94% (74 to 99.7)" or "+50 points (31 to 66)"."""
-
-    value: float
-    low: float  # of the interval over words; NaN if there is none
-    high: float
-    sentences: int  # how many it rests on, which decides the rounding
-    chance: float | None  # None for a difference, which is judged against zero
-    place: str = ""  # such as "'verb' in layer 9"
-    fails_chance_test: bool = False
-
-    @property
-    def floor(self) -> float:
-        """What the value must exceed."""
-        return 0 if self.chance is None else self.chance
-
-    @property
-    def has_interval(self) -> bool:
-        return not math.isnan(self.low)
-
-    @property
-    def is_above(self) -> bool:
-        return self.low > self.floor + ROUNDING and not self.fails_chance_test
-
-    @property
-    def is_below(self) -> bool:
-        return self.high < self.floor - ROUNDING
-
-    @property
-    def chance_text(self) -> str:
-        return f"{points(self.floor, self.sentences)}%"
-
-    def __str__(self) -> str:
-        value, low, high = (points(each, self.sentences, [self.floor]) for each in (self.value, self.low, self.high))
-        interval = f"{low} to {high}" if self.has_interval else "no interval"
-        if self.chance is not None:
-            return f"{value}% ({interval})"
-        sign = "+" if self.value > 0 else ""
-        return f"{sign}{value} points ({interval})"
+def span(values: Collection[float], unit: str = "%") -> str:
+    """Write the range of some percentages or points in whole numbers, as "90 to 100%". 99.7 does not become 100."""
+    low, high = (rounded(end(values), 0, (0, 100)) for end in (min, max))
+    return f"{low}{unit}" if low == high else f"{low} to {high}{unit}"
 
 
-def highest(values: Sequence[ReportedValue]) -> ReportedValue:
-    return max(values, key=lambda each: each.value)
-
-
-def spread(values: Sequence[ReportedValue], with_chance: bool = False, at: str = "at") -> str:
-    """Write the lowest and the highest value with their places. Of equal ones, take that with the weakest evidence."""
-
-    def with_place(each: ReportedValue) -> str:
-        text = f"{each} {at} {each.place}"
-        return f"{text} (chance: {each.chance_text})" if with_chance else text
-
-    lowest, top = min(values, key=lambda each: (each.value, each.low)), highest(values)
-    if len(values) == 1:
-        return f"with {with_place(top)}"
-    if lowest.value == top.value:
-        return f"such as {with_place(lowest)}"
-    return f"from {with_place(lowest)} to {with_place(top)}"
+def with_interval(value: float, low: float, high: float, unit: str = "%", decimals: int = 0) -> str:
+    """Write a value with its interval, as "94% (74 to 99.7)"."""
+    text, *limits = (rounded(each, decimals, (0, 100)) for each in (value, low, high))
+    return f"{text}{unit} ({'no interval' if math.isnan(low) else ' to '.join(limits)})"

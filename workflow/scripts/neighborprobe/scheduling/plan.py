@@ -52,7 +52,7 @@ class Plan(Design):
         super().__init__(
             config,
             Path(config.outdir).expanduser(),
-            predicting_tasks=[task for task, source in self.sources.items() if source.has_expected_words],
+            predicting_tasks=[task for task, source in self.sources.items() if source.scored],
             filtered_tasks=self._filtered_tasks(),
         )
         self._check_interventions()
@@ -78,7 +78,7 @@ class Plan(Design):
             if task not in config.probed_tasks and task not in self.predicting_tasks:
                 raise InputError(
                     f"Config: datasets.{task}.positions: name at least 1 word to probe, as in `{{subject: 1}}`. For "
-                    "behavior alone, name the columns `expected` and `foil`."
+                    "behavior alone, name the columns `expected` and `foil`, or `good` and `bad`."
                 )
         if config.interventions.methods and not self.predicting_tasks:
             raise InputError(
@@ -236,8 +236,7 @@ class Plan(Design):
             *(f"check_encoder/{encoder}" for encoder in config.encoders),
             *(f"sentences/{ALL_GENERATED if task in self.pooled_tasks else task}" for task in config.tasks),
             *(f"audit/{batch}" for batch in batches),
-            "summary",
-            *(name for name in ("behavior", "interventions") if name in self.tables),
+            *(name for name in ("summary", "behavior", "interventions") if name in self.tables),
             *self.comparisons,
             *(f"controls/{batch}/{name}" for batch in batches for name in config.classifiers),
         ]

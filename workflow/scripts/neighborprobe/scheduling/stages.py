@@ -352,8 +352,10 @@ def intervene_spec(plan: Plan, task: str, encoder: str) -> JobSpec:
 
     def effects() -> Iterator[Path]:
         yield folder / "controls.npz"
+        # A single layer may be the last, and then stands for all.
+        layers = plan.definitions[encoder].layers
         for method in with_controls(config.interventions.methods):
-            yield from _layer_paths(plan.definitions[encoder].layers, folder / method, ".npz")
+            yield from _layer_paths("all" if len(layers) == 1 else layers, folder / method, ".npz")
 
     settings = {
         "definition": plan.encoder_settings(encoder),

@@ -13,16 +13,19 @@ from neighborprobe.config.datasets import Dataset, essential_columns
 from neighborprobe.config.tasks import EXPECTED_WORD_COLUMNS, neighbours
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.families import context_of
+from neighborprobe.stimuli.folds import FOLD_NUMBER
 from neighborprobe.stimuli.positions import NO_VALUE, LocatedRow, Locator, NamedWord, WordColumn, check_spans
 from neighborprobe.stimuli.tallies import progress
 from neighborprobe.stimuli.validation import Row
 from neighborprobe.storage.blanks import blank_fault, normalize_blanks
-from neighborprobe.storage.sentences import MISSING, span_cell, word_index, words_of
+from neighborprobe.storage.sentences import MISSING, apart_from_folds, span_cell, word_index, words_of
 from neighborprobe.storage.spelling import before_cleaning, clean_text, dotless_words, fold_case, name_key, underscored
 
 logger = logging.getLogger(__name__)
 
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|ERROR)!)")
+# As pandas, JSON and R write one.
+LIST_OF_WORDS = re.compile(r"""(c?\(|[\[{])\s*(["']).*\2,?\s*[\])}]""")
 # Each column that means something, and other words that users have for it.
 KNOWN = {
     "sentence": (),
@@ -86,6 +89,10 @@ class TableReader:
             if name in offered and name not in used.values() and rows[0].target_group is None:
                 rows = self._with_groups(rows, name)
                 checked.append(name)
+        if "fold" in offered and used.get("split") != "fold" and any(map(FOLD_NUMBER.fullmatch, self.table["fold"])):
+            # Whether these folds are followed is decided with the split.
+            self._check_fold_numbers()
+            checked.append("fold")
         unused = [name for name in offered if name not in [*used.values(), *checked]]
         not_to_suggest = [*used, *about_target]
         if not self.dataset.positions:
@@ -93,6 +100,15 @@ class TableReader:
             not_to_suggest.append("pair")
         _report_unused(self.path, unused, not_to_suggest)
         return rows
+
+    def _check_fold_numbers(self) -> None:
+        odd = [(line, cell) for line, cell in self.table["fold"].items() if not FOLD_NUMBER.fullmatch(cell)]
+        if odd:
+            line, cell = odd[0]
+            logger.warning(
+                f"{self.path}, row {line}: the column 'fold' is not used, since {cell!r} is not the number of a fold. "
+                "To have it followed, give every row a number."
+            )
 
     def _known_columns(self, offered: list[str]) -> dict[str, str]:
         """Return the table's name for each column that counts by its name, and for the split."""
@@ -144,6 +160,11 @@ class TableReader:
                 raise InputError(f"{place}: the {what} is empty. Fill it in or delete the row.")
             if SPREADSHEET_ERROR.fullmatch(cells.get(column, "")):
                 raise InputError(f"{place}: the {column} is {cells[column]}, a formula's error. Correct it.")
+            if column in ("expected", "foil") and LIST_OF_WORDS.fullmatch(cells[column]):
+                raise InputError(
+                    f"{place}: the {column} cell is the list {cells[column]}. "
+                    "Give one answer, and a row of its own to any other."
+                )
         sentence = self._clean(cells["sentence"])
         if self.has_expected_words and (fault := blank_fault(sentence)):
             raise InputError(f"{place}: {fault}.")
@@ -253,7 +274,8 @@ def _free_name(name: str, taken: Collection[str]) -> str:
 def _carried_names(columns: Sequence[str], positions: Sequence[str]) -> dict[str, str]:
     """Return each column's name in the sentence table, where some names mean something to later stages."""
     taken = {*KNOWN.keys() - {"word"}, "shared_context", "verbatim", *positions, *(f"{p}_span" for p in positions)}
-    return {name: _free_name(name, {*taken, *columns}) if name in taken else name for name in columns}
+    free = {name: _free_name(name, {*taken, *columns}) if name in taken else name for name in columns}
+    return {name: apart_from_folds(ours) for name, ours in free.items()}
 
 
 def _find_split_column(path: str, table: pd.DataFrame) -> str | None:

@@ -12,6 +12,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 # The remedy for each suffix that no reader takes.
 OTHER_FORMATS = {
-    ".json": "Set `format: jsonl` if it has one object a line, or `format: causalgym` if it is that benchmark's.",
+    ".json": "Set `format: jsonl` if it has one object a line, or else `format: causalgym` or `format: syntaxgym`.",
     ".conllu": "Give it under `treebanks`.",
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
     **dict.fromkeys((".gz", ".zip"), "Unpack it or, if it is CoNLL-U, give it under `treebanks`."),
@@ -64,11 +65,18 @@ def read_dataset_file(path: str, dataset: Dataset, required: list[str]) -> "pd.D
         table = text_table(path, frame, required)
     except MissingColumnError as error:
         raise InputError(
-            f"{error} Or give the file's own names, as in `sentence: text`; without a header, list its `columns`."
+            f"{error} Or give the file's own names, as in {_naming_example(dataset, required)}; without a header, "
+            "list its `columns`."
         ) from None
     if table.empty:
         raise InputError(f"{path} has a header but no sentences.")
     return table
+
+
+def _naming_example(dataset: Dataset, required: list[str]) -> str:
+    if required != dataset.required_pair_columns:
+        return "`sentence: text`"
+    return "`good: grammatical` and `bad: ungrammatical`"
 
 
 def text_table(source: str | Path, frame: "pd.DataFrame", required: Sequence[str]) -> "pd.DataFrame":
@@ -128,15 +136,33 @@ def has_expected_column(path: str, dataset: Dataset) -> bool:
     """Return whether a file has a column of expected words. One that is chosen for something else is none."""
     if dataset.expected or dataset.foil:
         return True
-    names, indices, kind = dataset.own_names, dataset.index_columns, dataset.format_of(path)
-    header = dataset.columns or []
-    if not header and kind == "jsonl":
-        header = list(_json_row(path, *_filled_lines(path, dataset.encoding)[0], sentence=""))
-    elif not header and kind == "table":
-        lines = read_lines(path, dataset.encoding)
-        if found := find_header(lines, [names.get("sentence", "sentence"), *indices]):
-            _, _, header = found
-    return "expected" in map(column_name, header) and "expected" not in [*indices, *names.values()]
+    names, indices = dataset.own_names, dataset.index_columns
+    header = _header(path, dataset, [names.get("sentence", "sentence"), *indices])
+    return "expected" in header and "expected" not in [*indices, *names.values()]
+
+
+def has_whole_sentences(path: str, dataset: Dataset) -> bool:
+    """Return whether a file holds minimal pairs of whole sentences. Expected words come first, unless `good` is set."""
+    if dataset.good or dataset.bad:
+        return True
+    if dataset.word_keys or dataset.format == "causalgym" or has_expected_column(path, dataset):
+        return False
+    if dataset.format_of(path) not in PLAIN_TEXT_FORMATS and not dataset.columns:
+        # Without positions or expected words, a workbook can be nothing else.
+        return True
+    return any(name in _header(path, dataset, [name]) for name in dataset.pair_columns)
+
+
+def _header(path: str, dataset: Dataset, required: list[str]) -> list[str]:
+    """Return the plain names of a file's columns as far as a dry run can see them. A table's has those `required`."""
+    kind = dataset.format_of(path)
+    if dataset.columns:
+        return list(map(column_name, dataset.columns))
+    if kind == "jsonl":
+        return list(_json_row(path, *_filled_lines(path, dataset.encoding)[0]))
+    if kind == "table" and (found := find_header(read_lines(path, dataset.encoding), required)):
+        return found[2]
+    return []
 
 
 def may_have_span_column(path: str, dataset: Dataset) -> bool:
@@ -181,14 +207,16 @@ def read_json_lines(path: str, dataset: Dataset, required: list[str]) -> "pd.Dat
     import pandas as pd
 
     lines = _filled_lines(path, dataset.encoding)
-    records = {number: _json_row(path, number, line, sentence=required[0]) for number, line in lines}
+    sentences = dataset.pair_columns if required == dataset.required_pair_columns else required[:1]
+    answers = [name for key in ("expected", "foil") if (name := dataset.own_names.get(key, key)) in required]
+    records = {number: _json_row(path, number, line, sentences, answers) for number, line in lines}
     header = list(dict.fromkeys(key for record in records.values() for key in record if key))
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} keys. Remove some.")
     if missing := [name for name in required if name not in header]:
         raise InputError(
             f"{path}: no row has the key {', '.join(map(repr, missing))}. The keys are "
-            f"{', '.join(map(repr, header[:20]))}. Say which is meant, as in `sentence: text`."
+            f"{', '.join(map(repr, header[:20]))}. Say which is meant, as in {_naming_example(dataset, required)}."
         )
     return pd.DataFrame(list(records.values()), index=list(records), columns=header, dtype=object)
 
@@ -197,8 +225,14 @@ def _filled_lines(path: str, encoding: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip()]
 
 
-def _json_row(path: str, number: int, line: str, sentence: str) -> dict[str, str]:
-    """Parse one line into text cells by their plain keys. `sentence` is the key of the sentence."""
+# Every line repeats the keys.
+_plain_key = lru_cache(maxsize=MAX_COLUMNS)(column_name)
+
+
+def _json_row(
+    path: str, number: int, line: str, sentences: Sequence[str] = (), answers: Sequence[str] = ()
+) -> dict[str, str]:
+    """Parse one line into text cells by their plain keys. Some keys hold `sentences`, and some `answers`."""
     place, remedy = f"{path}, row {number}", "Write each row as one JSON object, on a line of its own."
     try:
         parsed = json.loads(
@@ -211,9 +245,11 @@ def _json_row(path: str, number: int, line: str, sentence: str) -> dict[str, str
             raise InputError(f"{place}: this is not an object in braces. {remedy}")
         record: dict[str, str] = {}
         for key, value in parsed.pairs:
-            if (name := column_name(key)) in record:
+            if (name := _plain_key(key)) in record:
                 raise InputError(f"{place}: the key {name!r} occurs twice, letter case aside. Keep or rename one.")
-            record[name] = _json_sentence(place, value) if name == sentence else _json_text(value)
+            if name in answers and isinstance(value, list | dict):
+                raise InputError(f"{place}: {name!r} is not text. Give one answer, and a row of its own to any other.")
+            record[name] = _json_sentence(place, value) if name in sentences else _json_text(value)
             if len(record[name]) > csv.field_size_limit():
                 raise InputError(f"{place}: {name!r} is over the limit of {csv.field_size_limit():,} characters.")
             (name + record[name]).encode()
@@ -238,6 +274,8 @@ def _json_sentence(place: str, value: Any) -> str:
 def _json_text(value: Any) -> str:
     if value is None:
         return ""
+    if isinstance(value, bool):
+        return str(value).lower()
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from neighborprobe.config import Config
 from neighborprobe.config.release import fetched_files, release_folder
+from neighborprobe.config.tasks import Folding
 from neighborprobe.errors import InputError
 from neighborprobe.registry import INPUT_FORMATS
-from neighborprobe.stimuli.readers import has_expected_column, lexicon_file, may_have_span_column
+from neighborprobe.stimuli.readers import has_expected_column, has_whole_sentences, lexicon_file, may_have_span_column
 
 if TYPE_CHECKING:
     from neighborprobe.stimuli.tallies import Tally
-    from neighborprobe.storage.sentences import Sentences
+    from neighborprobe.storage.sentences import Scored, Sentences
+
+MOST_NAMED_FILES = 6
 
 
 class TaskSource(ABC):
@@ -28,12 +31,17 @@ class TaskSource(ABC):
     description: str  # where the sentences are from, for the report; it names no folder
     code: tuple[str, ...] = ()  # the registered code that reads the files, as "module:name"
     is_generated = False
-    has_expected_words = False  # whether the sentence table will have the columns expected, foil and pair
+    scored: "Scored | None" = None  # what `Sentences.scored` will say of the table
     may_have_spans = False  # whether words may be probed by their characters, and so touch their neighbours
     always_counts_rows = False  # whether it has a tally even if no encoder tries its rows
 
     def __init__(self, config: Config, task: str) -> None:
         self.config, self.task = config, task
+
+    @property
+    def has_expected_words(self) -> bool:
+        """Whether the sentence table will have the columns expected, foil and pair."""
+        return self.scored == "answers"
 
     @property
     @abstractmethod
@@ -47,7 +55,9 @@ class TaskSource(ABC):
     def _existing(self, section: str, paths: list[str]) -> list[Path]:
         for path in map(Path, paths):
             if not path.is_file() and path not in fetched_files(self.config.release, self.config.outdir):
-                raise InputError(f"Config: {section}.{self.task}: there is no file {path.absolute()}")
+                is_pattern = section == "datasets" and "*" in str(path)
+                cause = "no file matches the pattern" if is_pattern else "there is no file"
+                raise InputError(f"Config: {section}.{self.task}: {cause} {path.absolute()}")
         return list(map(Path, paths))
 
 
@@ -60,7 +70,7 @@ class GeneratedSource(TaskSource):
         super().__init__(config, task)
         self.recipe = config.recipe(task)
         self.settings = {"recipes": [self.recipe.model_dump()], "lexicon": config.lexicon}
-        self.has_expected_words = bool(self.recipe.predicts)
+        self.scored = "answers" if self.recipe.predicts else None
 
     @property
     def files(self) -> list[Path]:
@@ -80,8 +90,11 @@ class DatasetSource(TaskSource):
     def __init__(self, config: Config, task: str) -> None:
         super().__init__(config, task)
         self.dataset = config.datasets[task]
-        self.settings = {"dataset": self.dataset.source, "seed": config.seed}
+        self.settings = {"dataset": self.dataset.source, "seed": config.seed, "folding": _plain(config.folding(task))}
         paths = self.dataset.files
+        if not self.dataset.is_probed:
+            # These may go into the table, and a pattern does not show them.
+            self.settings["file_names"] = [Path(path).name for path in paths]
         formats = set(map(self.dataset.format_of, paths))
         self.code = tuple(each.code for name, each in INPUT_FORMATS.items() if name in formats)
         self.description = f"read from {_file_names(paths)}"
@@ -94,14 +107,19 @@ class DatasetSource(TaskSource):
 
     # These two open the file, so they wait until they are asked for.
     @cached_property
-    def has_expected_words(self) -> bool:  # type: ignore[override]
+    def scored(self) -> "Scored | None":  # type: ignore[override]
+        if self.dataset.is_suite:
+            return "regions"
         if self.dataset.format == "causalgym":
-            return True
+            return "answers"
         try:
-            return has_expected_column(self.dataset.files[0], self.dataset)
+            path = self.dataset.files[0]
+            if has_whole_sentences(path, self.dataset):
+                return "sentences"
+            return "answers" if has_expected_column(path, self.dataset) else None
         except InputError:
             # The file is yet to be fetched, or its import will say what is wrong with it.
-            return not self.dataset.positions
+            return None if self.dataset.positions else "answers"
 
     @cached_property
     def may_have_spans(self) -> bool:  # type: ignore[override]
@@ -115,7 +133,7 @@ class DatasetSource(TaskSource):
     def make_sentences(self) -> "tuple[Sentences, None]":
         from neighborprobe.stimuli.datasets import load_dataset
 
-        return load_dataset(self.dataset, self.config.seed), None
+        return load_dataset(self.dataset, self.config.seed, self.config.folding(self.task)), None
 
 
 class TreebankSource(TaskSource):
@@ -126,7 +144,8 @@ class TreebankSource(TaskSource):
     def __init__(self, config: Config, task: str) -> None:
         super().__init__(config, task)
         self.treebank = config.treebanks[task]
-        self.settings = {"treebank": self.treebank.source, "seed": config.seed}
+        self.settings = {"treebank": self.treebank.source, "seed": config.seed, "folding": _plain(config.folding(task))}
+        self.scored = "answers" if self.treebank.predicts else None
         self.description = f"found by a pattern in the treebank {_file_names(self.treebank.files)}"
 
     @property
@@ -137,7 +156,7 @@ class TreebankSource(TaskSource):
         from neighborprobe.stimuli.treebanks import TreebankSearch
 
         search = TreebankSearch(self.treebank)
-        return search.choose(self.config.seed), search.tally
+        return search.choose(self.config.seed, folding=self.config.folding(self.task)), search.tally
 
 
 def task_source(config: Config, task: str) -> TaskSource:
@@ -154,5 +173,17 @@ def task_sentences(config: Config, task: str) -> "Sentences":
     return task_source(config, task).make_sentences()[0]
 
 
+def folding_of(settings: dict[str, Any]) -> Folding | None:
+    """Return how a job's settings say that its dataset or treebank is cross-validated."""
+    return Folding(**settings["folding"]) if settings["folding"] else None
+
+
+def _plain(folding: Folding | None) -> dict[str, Any] | None:
+    return folding._asdict() if folding else None
+
+
 def _file_names(paths: list[str]) -> str:
-    return ", ".join(dict.fromkeys(Path(path).name for path in paths))
+    names = list(dict.fromkeys(Path(path).name for path in paths))
+    if len(names) > MOST_NAMED_FILES:
+        return f"{len(names)} files, from {names[0]} to {names[-1]}"
+    return ", ".join(names)

@@ -16,10 +16,10 @@ MOST_STEPS, STEPS_FOR_ATTEMPTS = 12_000_000, 400_000
 MOST_ATTEMPTS = 200
 # Several lemmas move together only if they have this few rows.
 JOINT_ROWS = 200
-# A side is too small if it has less than this part of TEST_SHARE, or of the smaller share that its file offers.
+# A side is too small if it has less than this part of the test share, or of the smaller share that its file offers.
 LEAST_PART = 0.75
 # The score counts rows. These are its prices for each row that a side is too small by, and for each row between the
-# test set's size and TEST_SHARE.
+# test set's size and that share.
 SHORTFALL_PRICE = 4
 DRIFT_PRICE = 1 / 4
 # The score also adds up the square roots of the labels' counts, but divides them by this, so that they only break ties.
@@ -44,13 +44,15 @@ class RowSides(NamedTuple):
     sentence: str
 
 
-def choose_sides(items: Sequence[Candidate], balance: bool, seed: int) -> list[RowSides]:
+def choose_sides(
+    items: Sequence[Candidate], balance: bool, seed: int, test_share: float = TEST_SHARE
+) -> list[RowSides]:
     """Put each lemma and each sentence on one side of the split, so that as many rows as possible remain.
 
     A row remains if its lemmas and its sentence are all on one side, which is also its file's if it comes from `train`
     or `test`. Finding the best sides is NP-hard, so this is a seeded local search whose work is counted, not timed.
     """
-    search = _LocalSearch(items, balance, seed)
+    search = _LocalSearch(items, balance, seed, test_share)
     search.run()
     return [
         RowSides(
@@ -64,7 +66,8 @@ def choose_sides(items: Sequence[Candidate], balance: bool, seed: int) -> list[R
 class _LocalSearch:
     """Hill climbing with restarts. A key is the number of a lemma at a position, or of a sentence."""
 
-    def __init__(self, items: Sequence[Candidate], balance: bool, seed: int) -> None:
+    def __init__(self, items: Sequence[Candidate], balance: bool, seed: int, test_share: float) -> None:
+        self.test_share = test_share
         self.balance, self.random, self.steps = balance, random.Random(seed), 0
         self.is_pooled = items[0].split is None
         self.labels = codes([item.label for item in items]).tolist()
@@ -89,8 +92,8 @@ class _LocalSearch:
         for label, side in zip(self.labels, self.in_test, strict=True):
             self.counts[TRAIN][label] += side == TRAIN
             offered[side][label] += 1
-        share = TEST_SHARE if self.is_pooled else self._usable(offered[TEST]) / (sum(map(self._usable, offered)) or 1)
-        self.least_shares = [LEAST_PART * min(each, TEST_SHARE) for each in (1 - share, share)]
+        share = test_share if self.is_pooled else self._usable(offered[TEST]) / (sum(map(self._usable, offered)) or 1)
+        self.least_shares = [LEAST_PART * min(each, test_share) for each in (1 - share, share)]
         files = [{items[row].split for row in rows} for rows in self.rows_of]
         self._flip(key for key, splits in enumerate(files) if splits == {"test"})
         free = {key for key, splits in enumerate(files) if self.is_pooled or len(splits) > 1}
@@ -107,7 +110,7 @@ class _LocalSearch:
         members: defaultdict[str, set[int]] = defaultdict(set)
         for family, own in zip(families, keys, strict=True):
             members[family].update(own)
-        tested = hold_out(families, [item.label for item in items], seed)
+        tested = hold_out(families, [item.label for item in items], seed, self.test_share)
         self._flip(key for family in tested for key in members[family])
         return [tuple(sorted(own)) for own in members.values()]
 
@@ -170,7 +173,7 @@ class _LocalSearch:
         sizes = [self._usable(counts) for counts in self.counts]
         total = sum(sizes)
         short = sum(max(0, least * total - size) for least, size in zip(self.least_shares, sizes, strict=True))
-        drift = abs(sizes[TEST] - TEST_SHARE * total) if self.is_pooled else 0
+        drift = abs(sizes[TEST] - self.test_share * total) if self.is_pooled else 0
         # A label that a side lacks costs as much as all the rows.
         absent = sum(counts.count(0) for counts in self.counts)
         # The roots lead across the plateaus that the rarest label makes.

@@ -1,5 +1,6 @@
-"""From CoNLL-U files and a pattern to a balanced sentence table whose splits share no sentence and no target lemma."""
+"""From CoNLL-U files and a pattern to a balanced sentence table whose folds share no sentence and no target lemma."""
 
+import copy
 import difflib
 import logging
 from collections import Counter, defaultdict
@@ -10,14 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from neighborprobe.config.fields import MAX_LABELS
-from neighborprobe.config.tasks import neighbours
+from neighborprobe.config.tasks import Folding, neighbours
 from neighborprobe.config.treebanks import LOWER_CASE, Range, Traits, Treebank
 from neighborprobe.errors import InputError
 from neighborprobe.stimuli.conllu import Node, Tree, features, read_trees
-from neighborprobe.stimuli.families import words_of_forms
+from neighborprobe.stimuli.families import join_linked, name_families, words_of_forms
+from neighborprobe.stimuli.foils import AttestedForms, Form
+from neighborprobe.stimuli.folds import (
+    has_the_same_conditions,
+    incomplete_folds,
+    possible_folds,
+    warn_of_fewer_folds,
+    with_folds,
+)
+from neighborprobe.stimuli.splits import TEST_SHARE
 from neighborprobe.stimuli.tallies import Tally, lost_rows, progress
 from neighborprobe.stimuli.treebank_splits import Candidate, choose_sides
 from neighborprobe.stimuli.validation import SPLITS, check_positions_occur
+from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.files import derive_seed
 from neighborprobe.storage.sentences import MISSING, Sentences, Span, Unreadable, span_cell, word_index
 from neighborprobe.storage.spelling import dotless_words, fold_case, lower_cases, sentence_key
@@ -25,6 +36,8 @@ from neighborprobe.storage.spelling import dotless_words, fold_case, lower_cases
 logger = logging.getLogger(__name__)
 
 WITHHELD = "the words of its sentence are withheld"
+# A family of rows is left whole up to this many times the size of a fold, since to cut it costs rows.
+LARGEST_FAMILY = 1.25
 
 # For each word of the pattern that was found, its place among the sentence's words.
 Binding = dict[str, int]
@@ -45,6 +58,8 @@ class Match(NamedTuple):
     condition: str
     disjoint: tuple[str, ...]  # the lemmas that may be on one side of the split only
     spans: tuple[Span | None, ...]  # of each position
+    predicted: Form | None = None  # the word that becomes the blank
+    foil: str = ""
     row: int = 0  # among the candidates
 
 
@@ -61,7 +76,10 @@ class TreebankSearch:
         self._without_lemma: list[str] = []
         pattern = Pattern(treebank)
         self._withheld_sentences = 0
+        self._forms = AttestedForms(treebank.label)
         self.matches = self._in_lower_case(list(self._without_repeats(self._find(pattern))))
+        if treebank.predicts:
+            self.matches = list(self._with_foils(self.matches, self.labels))
         self._check_matches(pattern)
         self._target_groups = self._group_forms()
 
@@ -99,6 +117,8 @@ class TreebankSearch:
             for tree in progress(read_trees(path, self.treebank.encoding), path, None):
                 self.tally.add("searched", "sentences")
                 self._withheld_sentences += tree.is_withheld
+                if self.treebank.predicts:
+                    self._forms.add(tree)
                 for binding in pattern.matches(tree):
                     self.tally.add("matched", "target words")
                     if reason := self._fault(tree, binding):
@@ -122,7 +142,32 @@ class TreebankSearch:
             return f"its {name} is not among the labels"
         if not all(tree.spans[at] for at in binding.values()):
             return "a word has no characters of its own"
+        if predicts := self.treebank.predicts:
+            return self._fault_of_blank(tree, binding[predicts], value)
         return None
+
+    def _fault_of_blank(self, tree: Tree, at: int, label: str) -> str | None:
+        """Return the reason why a word cannot become the blank, if there is one."""
+        name, feature = self.treebank.predicts, self.treebank.label
+        if not tree.words[at].value(feature):
+            return f"{name} has no {feature}"
+        if not (form := self._forms.form(tree, at)):
+            return f"{name} has no lemma, or is misspelt"
+        if label not in form.values:
+            return f"{name} has another {feature} than the target"
+        start, end = tree.spans[at] or (0, 0)
+        if BLANK in tree.text or "_" in tree.text[max(start - 1, 0) : end + 1]:
+            return "its own underscores would be taken for the blank"
+        return None
+
+    def _with_foils(self, matches: list[Match], labels: list[str]) -> Iterator[Match]:
+        """Yield the matches that have a foil. This waits until all files are read, since any may attest one."""
+        reason = f"no other form of {self.treebank.predicts} is attested that differs only in {self.treebank.label}"
+        for match in matches:
+            if match.predicted and (foil := self._forms.foil(match.predicted, match.label, labels)):
+                yield match._replace(foil=foil)
+            else:
+                self.tally.drop(reason, match.place)
 
     def _match(self, tree: Tree, binding: Binding, split: str | None) -> Match:
         def value(name: str, key: str) -> str:
@@ -147,6 +192,7 @@ class TreebankSearch:
             # Rows that lack a word do not share it.
             disjoint=tuple(value(name, "lemma") or tree.place for name in self.disjoint),
             spans=tuple(tree.spans[at] if 0 <= at < len(tree.spans) else None for at in places),
+            predicted=self._forms.form(tree, binding[treebank.predicts]) if treebank.predicts else None,
         )
 
     def _in_lower_case(self, matches: list[Match]) -> list[Match]:
@@ -210,38 +256,112 @@ class TreebankSearch:
         """Return the matches before they are split, for the encoders to try."""
         return self._table(self.matches)
 
-    def choose(self, seed: int, unreadable: Unreadable | None = None) -> Sentences:
-        """Split and balance the matches, and add to the tally. `unreadable` refers to the rows of `candidates`."""
+    def choose(self, seed: int, unreadable: Unreadable | None = None, folding: Folding | None = None) -> Sentences:
+        """Deal the matches to folds or split them, balance them, and add to the tally.
+
+        `unreadable` refers to the rows of `candidates`.
+        """
         unreadable = unreadable or Unreadable({}, {})
         lost = lost_rows(self.candidates(), self.treebank.target, unreadable) if any(unreadable) else {}
         for row, (reason, cause) in lost.items():
             self.tally.drop(reason, f"{self.matches[row].place}: {cause}")
         readable = [match._replace(row=row) for row, match in enumerate(self.matches) if row not in lost]
-        separate = list(self._separated(readable, seed))
-        self._check_sides(separate)
-        order = np.random.default_rng(derive_seed(seed, "balance")).permutation(len(separate)).tolist()
-        train, test = ([separate[row] for row in order if separate[row].split == split] for split in SPLITS)
-        test = self._balanced("test", test)
-        train = list(self._without_test_forms(test, train))
-        self._check_sides(train + test)
-        chosen = {*self._balanced("train", train), *test}
-        kept = [match for match in separate if match in chosen]
-        for split in SPLITS:
-            self.tally.add("kept", split, sum(match.split == split for match in kept))
-        joined, positions = [], self.treebank.layout.positions
-        for row, match in enumerate(kept):
-            for position in positions:
-                if encoder := unreadable.joined.get((match.row, position)):
-                    self.tally.miss(position, f"{match.place}: {encoder}")
-                    joined.append((row, position))
-        sentences = self._table(kept).without_words(joined)
+        chosen = None
+        if folding and self._may_be_pooled(folding):
+            chosen = self._in_folds(readable, folding.folds, seed, unreadable)
+        kept, folds = chosen or (self._in_one_split(readable, seed), [])
+        for match in kept:
+            for position in self.treebank.layout.positions:
+                self.tally.miss(unreadable, match.row, position, match.place)
+        sentences = self._readable_table(kept, unreadable)
+        if folds:
+            sentences = with_folds(sentences, folds)
         check_positions_occur(sentences, self.files)
+        self.tally.keep(sentences)
         return sentences
 
-    def _separated(self, matches: list[Match], seed: int) -> Iterator[Match]:
+    def _may_be_pooled(self, folding: Folding) -> bool:
+        splits, conditions = [match.split for match in self.matches], [match.condition for match in self.matches]
+        return bool(self.treebank.file) or (folding.replaces_split and has_the_same_conditions(splits, conditions))
+
+    def _in_one_split(self, matches: list[Match], seed: int) -> list[Match]:
+        """Return the matches that a single split keeps, each with its side."""
+        separate = list(self._separated(matches, seed))
+        self._check_sides(separate)
+        train, test = ([match for match in _shuffled(separate, seed) if match.split == split] for split in SPLITS)
+        self._warn_of_rare_labels("test rows", test)
+        test = self._balanced(test, getattr(self.treebank.at_most, "test", None))
+        train = list(self._without_test_forms(test, train))
+        self._check_sides(train + test)
+        self._warn_of_rare_labels("train rows", train)
+        chosen = {*self._balanced(train, getattr(self.treebank.at_most, "train", None)), *test}
+        return [match for match in separate if match in chosen]
+
+    def _in_folds(
+        self, matches: list[Match], wanted: int, seed: int, unreadable: Unreadable
+    ) -> tuple[list[Match], list[int]] | None:
+        """Return the matches that are kept, and the fold of each; None if there cannot be two folds."""
+        before, at_most = copy.deepcopy(self.tally), self.treebank.at_most
+        count = min(wanted, 1 + at_most.train // len(self.labels)) if at_most else wanted
+        shared = "sentence and no lemma" if self.disjoint else "sentence"
+        matches = list(self._without_repeats(match._replace(split=None) for match in matches))
+        if {match.label for match in matches} == set(self.labels):
+            matches = self._cut_apart(matches, count, seed)
+            after_cuts, table = self.tally, self._readable_table(matches, unreadable)
+            for folds in possible_folds(table, self._families(matches), count, seed):
+                self.tally = copy.deepcopy(after_cuts)
+                rows = self._balanced_folds(matches, folds, seed)
+                kept_folds = [folds[row] for row in rows]
+                if not incomplete_folds(with_folds(table.take(rows), kept_folds)):
+                    self._warn_of_rare_labels("rows", matches)
+                    warn_of_fewer_folds(self.files, max(folds) + 1, wanted, shared)
+                    return [matches[row] for row in rows], kept_folds
+        self.tally = before
+        warn_of_fewer_folds(self.files, 1, wanted, shared)
+        return None
+
+    def _families(self, matches: list[Match]) -> list[str]:
+        """Name for each match the family of those that its sentence, its lemmas and its target's form link it to."""
+        sentences = [sentence_key(match.text) for match in matches]
+        links = [list(lemmas) for lemmas in zip(*(match.disjoint for match in matches), strict=True)]
+        if self.treebank.target in self.disjoint:
+            links.append([match.form for match in matches])
+        return name_families(join_linked(sentences, *links), sentences, min)
+
+    def _cut_apart(self, matches: list[Match], count: int, seed: int) -> list[Match]:
+        """Drop as few matches as the search can, so that no family of the others is much larger than a fold.
+
+        Sentences with several targets link most lemmas of a treebank. So a fold's worth of rows is split off at a time.
+        """
+        apart: list[Match] = []
+        rest = matches
+        for folds_left in range(count, 1, -1):
+            if max(Counter(self._families(rest)).values()) <= LARGEST_FAMILY * (len(apart) + len(rest)) / count:
+                break
+            before = copy.deepcopy(self.tally)
+            separate = list(self._separated(rest, seed, 1 / folds_left))
+            train, test = ([match for match in separate if match.split == split] for split in SPLITS)
+            train = list(self._without_test_forms(test, train))
+            if any({match.label for match in side} != set(self.labels) for side in (train, test)):
+                self.tally = before
+                break
+            apart, rest = apart + test, [match._replace(split=None) for match in train]
+        return sorted(apart + rest, key=lambda match: match.row)
+
+    def _balanced_folds(self, matches: list[Match], folds: list[int], seed: int) -> list[int]:
+        """Return the places of the matches that remain once each fold is balanced, and no run exceeds `at_most`."""
+        at_most, count = self.treebank.at_most, max(folds) + 1
+        limit = min(at_most.test, at_most.train // (count - 1)) if at_most else None
+        fold_of, shuffled = dict(zip(matches, folds, strict=True)), _shuffled(matches, seed)
+        kept: set[Match] = set()
+        for fold in range(count):
+            kept.update(self._balanced([match for match in shuffled if fold_of[match] == fold], limit))
+        return [place for place, match in enumerate(matches) if match in kept]
+
+    def _separated(self, matches: list[Match], seed: int, test_share: float = TEST_SHARE) -> Iterator[Match]:
         """Yield the matches that remain once each lemma and sentence is on one side, with their split."""
         items = [Candidate(match.label, match.disjoint, sentence_key(match.text), match.split) for match in matches]
-        chosen = choose_sides(items, self.treebank.balance, derive_seed(seed, "sides")) if items else []
+        chosen = choose_sides(items, self.treebank.balance, derive_seed(seed, "sides"), test_share) if items else []
         for match, sides in zip(matches, chosen, strict=True):
             split = match.split or (*sides.lemmas, sides.sentence)[0]
             if astray := [name for name, side in zip(self.disjoint, sides.lemmas, strict=True) if side != split]:
@@ -270,7 +390,7 @@ class TreebankSearch:
                     "Choose frequent values under `labels`, loosen `words`, or add files."
                 )
 
-    def _balanced(self, split: str, matches: list[Match]) -> list[Match]:
+    def _balanced(self, matches: list[Match], at_most: int | None) -> list[Match]:
         """Return the first rows of each label, as many as `balance` and `at_most` allow."""
         by_label: defaultdict[str, list[Match]] = defaultdict(list)
         for match in matches:
@@ -278,7 +398,7 @@ class TreebankSearch:
         sizes = {label: len(rows) for label, rows in by_label.items()}
         even = dict.fromkeys(sizes, min(sizes.values())) if self.treebank.balance else sizes
         total = sum(even.values())
-        limit = min(total, getattr(self.treebank.at_most, split, total))
+        limit = min(total, at_most or total)
         kept = []
         for label, rows in by_label.items():
             allowed = max(1, even[label] * limit // total)
@@ -286,12 +406,23 @@ class TreebankSearch:
             for rank, match in enumerate(rows[allowed:], allowed):
                 reason = "the labels are balanced" if rank >= even[label] else "`at_most` is reached"
                 self.tally.drop(reason, match.place)
-        if not self.treebank.labels and len(sizes) > 2 and total < len(matches) / 2:
-            logger.warning(
-                f"{self.files}: balancing drops most {split} rows, since {min(sizes, key=sizes.__getitem__)!r} "
-                f"has only {min(sizes.values())}. Leave rare values out of `labels`."
-            )
         return kept
+
+    def _warn_of_rare_labels(self, rows: str, matches: list[Match]) -> None:
+        sizes = Counter(match.label for match in matches)
+        rarest = min(sizes, key=sizes.__getitem__)
+        drops_most = self.treebank.balance and len(sizes) * sizes[rarest] < len(matches) / 2
+        if drops_most and not self.treebank.labels and len(sizes) > 2:
+            logger.warning(
+                f"{self.files}: balancing drops most {rows}, since {rarest!r} has only {sizes[rarest]}. "
+                "Leave rare values out of `labels`."
+            )
+
+    def _readable_table(self, matches: list[Match], unreadable: Unreadable) -> Sentences:
+        """Return the table without the words that an encoder joins to a neighbour."""
+        places = product(enumerate(matches), self.treebank.layout.positions)
+        missing = [(row, position) for (row, match), position in places if (match.row, position) in unreadable.missing]
+        return self._table(matches).without_words(missing)
 
     def _table(self, matches: list[Match]) -> Sentences:
         positions = self.treebank.layout.positions
@@ -304,11 +435,33 @@ class TreebankSearch:
             columns["target_group"] = [self._target_groups[match.lemma] for match in matches]
         if self.treebank.condition:
             columns["condition"] = [match.condition or "none" for match in matches]
+        if self.treebank.predicts:
+            columns["expected"] = [match.predicted.text for match in matches if match.predicted]
+            columns["foil"] = [match.foil for match in matches]
+            # Real sentences have no partners to swap with.
+            columns["pair"] = [""] * len(matches)
+            matches = [_with_blank(match, positions.index(self.treebank.predicts)) for match in matches]
         columns["sent_id"] = [match.sent_id for match in matches]
         for i, name in enumerate(positions):
             columns[f"{name}_span"] = [span_cell(match.spans[i]) for match in matches]
         indices = [[word_index(match.text, span) for span in match.spans] for match in matches]
         return Sentences([match.text for match in matches], positions, np.array(indices, dtype=np.int64), columns)
+
+
+def _with_blank(match: Match, position: int) -> Match:
+    """Put the blank in place of the word at a position, and move the spans of the words after it."""
+    start, end = match.spans[position] or (0, 0)
+    shift = len(BLANK) - (end - start)
+    spans = tuple(
+        span and (span[0] + shift if span[0] >= end else span[0], span[1] + shift if span[1] >= end else span[1])
+        for span in match.spans
+    )
+    return match._replace(text=match.text[:start] + BLANK + match.text[end:], spans=spans)
+
+
+def _shuffled(matches: list[Match], seed: int) -> list[Match]:
+    """Put the matches in the order in which balancing keeps them."""
+    return [matches[row] for row in np.random.default_rng(derive_seed(seed, "balance")).permutation(len(matches))]
 
 
 # Finding a pattern's words in a sentence

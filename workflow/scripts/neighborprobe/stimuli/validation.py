@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,9 +51,9 @@ def checked_rows(rows: list[Row], source: str, is_probed: bool) -> list[Row]:
                 "Check that the right column is the label, or keep the most frequent ones."
             )
         # A slip in a label would otherwise be reported as a label with too few words.
-        _check_spelling(rows, "label")
-    _check_spelling(rows, "condition")
-    _check_spelling(rows, "target_group")
+        check_spelling(_first_places(rows, "label"), "label")
+    for column in ("condition", "target_group"):
+        check_spelling(_first_places(rows, column), column)
     return _settle_groups(rows)
 
 
@@ -98,11 +98,18 @@ def check_positions_occur(sentences: Sentences, files: str) -> None:
 # Labels and groups
 
 
-def _check_spelling(rows: list[Row], column: str) -> None:
-    """Refuse two spellings of one value, which would be two classes to a probe, or two groups to the split."""
+def _first_places(rows: list[Row], column: str) -> dict[str, str]:
     places: dict[str, str] = {}
     for row in rows:
         places.setdefault(getattr(row, column) or "", row.place)
+    return places
+
+
+def check_spelling(places: Mapping[str, str], column: str) -> None:
+    """Refuse two spellings of one value, which would be two classes to a probe, or two groups to the split.
+
+    `places` says where each value of the column first stands.
+    """
     spellings: dict[str, str] = {}
     for value, place in places.items():
         other = spellings.setdefault(label_key(fold_case(value, places)), value)
@@ -156,10 +163,11 @@ def _check_expected_words(rows: Sequence[Row]) -> None:
             raise InputError(
                 f"{lacks.place}: there is no column 'expected', as there is for {has.place}. Give it to both files."
             )
-        if row.expected and row.expected == row.foil:
-            raise InputError(
-                f"{row.place}: the foil is the expected word, {row.foil!r}. Give another word as the foil."
-            )
+    if equal := [row for row in rows if row.expected and row.expected == row.foil]:
+        logger.warning(
+            f"{equal[0].place}: the foil is the expected word, {equal[0].foil!r}, as in {len(equal):,} of "
+            f"{len(rows):,} rows. Such a row gets no score, and its pair no swap."
+        )
     lacking = [row for row in rows if row.expected and BLANK not in row.sentence]
     if 0 < len(lacking) < len(rows):
         logger.warning(
@@ -172,6 +180,9 @@ def _checked_pairs(rows: Sequence[Row]) -> list[Row]:
     """Give each row with an expected word a `pair`, no value of which is on both sides of the split."""
     if rows[0].expected is None:
         return list(rows)
+    # A row whose foil is its expected word has no source, and can be none.
+    void = {(row.split, row.pair) for row in rows if row.pair and row.expected == row.foil}
+    rows = [replace(row, pair="") if (row.split, row.pair) in void else row for row in rows]
     members: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
     for row in rows:
         if row.pair:
@@ -182,9 +193,15 @@ def _checked_pairs(rows: Sequence[Row]) -> list[Row]:
             where = f" in the {split} split" if sides[name] > 1 else ""
             raise InputError(f"{pair[0].place}: the pair {name!r} has no other row{where}. Add one, or empty the cell.")
         _check_pair(name, pair)
-    # Each side may number its pairs from one.
-    is_reused = max(sides.values(), default=0) > 1
-    return [replace(row, pair=f"{row.split} {row.pair}" if row.pair and is_reused else row.pair or "") for row in rows]
+    return [replace(row, pair=row.pair or "") for row in with_distinct_pairs(rows)]
+
+
+def with_distinct_pairs(rows: Sequence[Row]) -> list[Row]:
+    """Put the side before each pair's name, if both sides have whole pairs of one name, as when each counts from 1."""
+    sizes = Counter((row.split, row.pair) for row in rows if row.pair)
+    if not any(size > 1 and sizes["test", name] > 1 for (split, name), size in sizes.items() if split == "train"):
+        return list(rows)
+    return [replace(row, pair=f"{row.split} {row.pair}") if row.pair else row for row in rows]
 
 
 def _check_pair(name: str, pair: list[Row]) -> None:

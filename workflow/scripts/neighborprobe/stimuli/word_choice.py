@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
 from neighborprobe.config import SentenceRecipe, Template
+from neighborprobe.config.tasks import Sizes
 from neighborprobe.errors import InputError
+from neighborprobe.stimuli.folds import deal_folds
 from neighborprobe.stimuli.lexicon import Lexicon, WordTable, form_columns
 from neighborprobe.storage.spelling import name_key
 
@@ -169,10 +172,18 @@ class TargetSet:
     labels: tuple[str, ...]
 
 
-def choose_targets(
-    fillers: list[Fillers], rng: np.random.Generator, most_sets: int | None = None
-) -> dict[str, list[TargetSet]]:
-    """Return the target sets of each split. `fillers` has an entry for each of the task's templates."""
+class Targets(NamedTuple):
+    """A task's target sets, and the family of each: sets that hold near-duplicates of each other share one.
+
+    An identity task has no families, since all its words are both trained and tested on.
+    """
+
+    sets: list[TargetSet]
+    families: NDArray[np.int64] | None = None
+
+
+def choose_targets(fillers: list[Fillers], rng: np.random.Generator, most_sets: int | None = None) -> Targets:
+    """Return the target sets. `fillers` has an entry for each of the task's templates."""
     recipe = fillers[0].recipe
     table = fillers[0].words[recipe.target]
     usable = rng.permutation(np.flatnonzero(np.all([each.usable[recipe.target] for each in fillers], axis=0)))
@@ -185,15 +196,15 @@ def choose_targets(
                 f"{len(unrelated)} unrelated words for '{recipe.target}'. Add {short}, or ask for fewer."
             )
         words = unrelated[: recipe.target_words]
-        sets = [TargetSet((word,), (fillers[0].form(recipe.target, word, 0),)) for word in words]
-        return {"train": sets, "test": sets}
+        return Targets([TargetSet((word,), (fillers[0].form(recipe.target, word, 0),)) for word in words])
     if recipe.by == "form":
         matched = [(word,) * len(recipe.labels) for word in usable]
     else:
         values = table.feature(recipe.column).to_numpy(dtype=str)[usable]
         matched = _match_across_labels([usable[values == name_key(label)] for label in recipe.labels], fillers, rng)
     chosen = rng.permutation(len(matched))[: most_sets or recipe.target_words // len(recipe.labels)]
-    return _split_targets([TargetSet(matched[i], tuple(recipe.labels)) for i in chosen], groups, recipe, rng)
+    sets = [TargetSet(matched[i], tuple(recipe.labels)) for i in chosen]
+    return Targets(sets, _families(sets, groups, recipe))
 
 
 def _match_across_labels(
@@ -224,10 +235,8 @@ def _match_across_labels(
     return matched
 
 
-def _split_targets(
-    sets: list[TargetSet], groups: NDArray[np.str_], recipe: SentenceRecipe, rng: np.random.Generator
-) -> dict[str, list[TargetSet]]:
-    """Deal the sets to training and testing. Those that hold near-duplicates of each other stay on one side."""
+def _families(sets: list[TargetSet], groups: NDArray[np.str_], recipe: SentenceRecipe) -> NDArray[np.int64]:
+    """Number the sets, so that those that hold near-duplicates of each other share a number."""
     own_groups = [set(groups[list(each.words)]) for each in sets]
     linked = np.array([[bool(a & b) for b in own_groups] for a in own_groups]).reshape(len(sets), len(sets))
     count, family = connected_components(linked, directed=False)
@@ -236,16 +245,32 @@ def _split_targets(
             f"{recipe.name}: its target words form {count} unrelated sets of one word for each label, and "
             "training and testing need one each. Add words that fit the same contexts, or raise `target_words`."
         )
-    share = recipe.sizes.test / (recipe.sizes.train + recipe.sizes.test)
-    wanted = min(max(round(share * len(sets)), np.bincount(family).min()), len(sets) - 1)
+    return np.asarray(family, dtype=np.int64)
+
+
+def split_targets(targets: Targets, sizes: Sizes, rng: np.random.Generator) -> list[list[TargetSet]]:
+    """Return the sets for testing and those for training, in a single split. No family is divided."""
+    sets, families = targets
+    if families is None:
+        return [sets, sets]
+    share = sizes.test / (sizes.train + sizes.test)
+    wanted = min(max(round(share * len(sets)), np.bincount(families).min()), len(sets) - 1)
     tested = np.zeros(len(sets), dtype=bool)
-    for number in rng.permutation(count):
-        if (tested | (family == number)).sum() <= wanted:
-            tested |= family == number
-    return {
-        "train": [each for each, in_test in zip(sets, tested, strict=True) if not in_test],
-        "test": [each for each, in_test in zip(sets, tested, strict=True) if in_test],
-    }
+    for number in rng.permutation(families.max() + 1):
+        if (tested | (families == number)).sum() <= wanted:
+            tested |= families == number
+    return [list(itertools.compress(sets, side)) for side in (tested, ~tested)]
+
+
+def deal_targets(targets: Targets, sizes: Sequence[int], rng: np.random.Generator) -> list[list[TargetSet]]:
+    """Return the sets of each fold, in proportion to the folds' numbers of sentences. No family is divided."""
+    sets, families = targets
+    if families is None:
+        # Each fold starts with the word after the last of the fold before, so that all words occur equally often.
+        starts = [start % len(sets) for start in itertools.accumulate(sizes[:-1], initial=0)]
+        return [sets[start:] + sets[:start] for start in starts]
+    folds = deal_folds(list(map(str, families)), [["set"]] * len(sets), sizes, int(rng.integers(2**32)))
+    return [[each for each, own in zip(sets, folds, strict=True) if own == fold] for fold in range(len(sizes))]
 
 
 # Contexts

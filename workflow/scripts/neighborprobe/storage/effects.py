@@ -14,36 +14,59 @@ from neighborprobe.errors import InputError
 from neighborprobe.storage.files import check_format, whole_file, why_unreadable
 from neighborprobe.storage.manifest import receipt_files
 
-EFFECTS_FORMAT = 1
+# Version 1 had no folds, and none of the fields of `Effects` after `about`. Version 2 lacked those of `Behavior`.
+EFFECTS_FORMAT = 3
 Values = NDArray[np.float32]
+Flags = NDArray[np.bool_]
 
 
 class Control(NamedTuple):
-    """The result of one check of a fact that holds by construction."""
+    """The result of one check of a fact that holds by construction. If it could not be run, `note` says why."""
 
     control: str
     layer: int
     position: str
-    expected: float
-    found: float
-    passed: bool
+    expected: float | None = None
+    found: float | None = None
+    passed: bool | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)
 class Behavior:
-    """`log_odds` has a value for each row of the sentence table. It is NaN where `notes` say why."""
+    """A model's scores for every row of a sentence table.
+
+    Attributes:
+        log_odds: (rows,), of the expected word or the good sentence against its rival. NaN for an unscored row, and
+            in a suite.
+        notes: Sentences that count the unscored rows by their cause, and say what else casts doubt on the scores.
+        log_probabilities: For whole sentences: (rows, 2), of the good and the bad one, in nats.
+        surprisal: For a suite: (rows, regions), in bits. It is 0 in an empty region, and NaN in a row that is unscored
+            or lacks the region.
+        unscored: For each row, why it has no score, or "" if it has one. The list is empty in a file of version 1 or 2.
+    """
 
     log_odds: Values
     notes: list[str] = field(default_factory=list)
     about: dict[str, Any] = field(default_factory=dict)
+    log_probabilities: Values | None = None
+    surprisal: Values | None = None
+    unscored: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Effects:
-    """One method at one layer, for the test rows in the sentence table's order.
+    """One method at one layer, for the tested rows in the sentence table's order.
 
-    `before` (rows,) is the log-odds without the intervention, and `effect` (rows, positions) is what it loses by it.
-    Both are NaN where `notes` say why. `fitted` holds the directions or erasers, with positions on the first axis.
+    Attributes:
+        before: (rows,), the log-odds without the intervention.
+        effect: (rows, positions), what they lose by it. Both are NaN where `notes` say why.
+        fitted_by_fold: The directions or erasers, each of shape (folds, positions, ...).
+        folds: (rows,), the fold whose direction or eraser each row got.
+        can_matter: (rows, positions), false where the effect is zero by construction.
+        unaligned: (rows, positions), true where a swap was left out because the word has another place in the row's
+            pair.
+        same_as: For a position that has another's token in every row, that other position.
     """
 
     method: str
@@ -51,10 +74,19 @@ class Effects:
     positions: list[str]
     before: Values
     effect: Values
-    fitted: dict[str, Values] = field(default_factory=dict)
+    fitted_by_fold: dict[str, Values] = field(default_factory=dict)
     controls: list[Control] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     about: dict[str, Any] = field(default_factory=dict)
+    folds: NDArray[np.int64] | None = None
+    can_matter: Flags | None = None
+    unaligned: Flags | None = None
+    same_as: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fitted(self) -> dict[str, Values]:
+        """What was fitted to the rows whose `split` is train, which is fold 0's. Positions are on the first axis."""
+        return {name: by_fold[0] for name, by_fold in self.fitted_by_fold.items()}
 
     @property
     def flipped(self) -> Values:
@@ -78,7 +110,7 @@ Record = TypeVar("Record", Behavior, Effects, Controls)
 def write_record(path: str | Path, record: Behavior | Effects | Controls, fingerprint: str) -> None:
     """Save a record. Its arrays are members of the archive, and all else is JSON in the member `header`."""
     values = dict(vars(record))
-    arrays = {f"fitted/{name}": array for name, array in values.pop("fitted", {}).items()}
+    arrays = {f"fitted_by_fold/{name}": array for name, array in values.pop("fitted_by_fold", {}).items()}
     arrays |= {name: values.pop(name) for name in list(values) if isinstance(values[name], np.ndarray)}
     header = {"format_version": EFFECTS_FORMAT, "fingerprint": fingerprint, "values": values, "arrays": list(arrays)}
     with whole_file(path) as partial, open(partial, "wb") as file:
@@ -92,6 +124,8 @@ def read_record(path: str | Path, kind: type[Record]) -> Record:
     for name, array in arrays.items():
         group, _, member = name.rpartition("/")
         (values.setdefault(group, {}) if group else values)[member] = array
+    if "fitted" in values:  # version 1
+        values["fitted_by_fold"] = {name: array[None] for name, array in values.pop("fitted").items()}
     if "controls" in values:
         values["controls"] = [Control(*row) for row in values["controls"]]
     return kind(**values)

@@ -19,6 +19,8 @@ from neighborprobe.storage.manifest import receipt_files
 RUN_FORMAT = 1
 # Of a run that has NO_ANSWER for the test sentences that lack a position.
 GAPPED_RUN_FORMAT = 2
+# Of a run on a table with folds. It names its `fold`, the number of `folds` and the table's `sentences_sha256`.
+FOLDED_RUN_FORMAT = 3
 NO_ANSWER = -1
 WEIGHTS_FORMAT = 1
 
@@ -32,6 +34,9 @@ def embeddings_of(source: dict[str, Any]) -> dict[str, Any]:
 def write_run(path: str | Path, run: dict[str, Any]) -> None:
     content = {"format_version": RUN_FORMAT, **run}
     content.pop("checksum", None)
+    if "accuracy" in run:
+        # A fold may lack a position, and JSON has no NaN.
+        content["accuracy"] = {name: None if np.isnan(own) else own for name, own in run["accuracy"].items()}
     write_json(path, content | {"checksum": _checksum(content)})
 
 
@@ -45,11 +50,23 @@ def read_run(path: str | Path) -> dict[str, Any]:
         run = dict(read_json(path))
     except (OSError, ValueError, TypeError) as error:
         raise why_unreadable(path, error, damaged) from error
-    check_format(path, run.get("format_version"), GAPPED_RUN_FORMAT)
+    check_format(path, run.get("format_version"), FOLDED_RUN_FORMAT)
     # The run files of version 0.1.0 have no checksum.
     if "checksum" in run and run["checksum"] != _checksum({key: run[key] for key in run if key != "checksum"}):
         raise damaged
+    if "accuracy" in run:
+        run["accuracy"] = {name: np.nan if own is None else own for name, own in run["accuracy"].items()}
     return run
+
+
+def fold_of(run: dict[str, Any]) -> int:
+    """Return the fold on which a run was tested. The test rows of a single split are fold 0."""
+    return int(run.get("fold", 0))
+
+
+def has_probe(run: dict[str, Any], position: str) -> bool:
+    """Whether a run trained a probe at a position. It did not if none of its training sentences has that word."""
+    return run["steps"][position] is not None
 
 
 def pack_predictions(predictions: NDArray[np.int64]) -> str:
@@ -58,7 +75,7 @@ def pack_predictions(predictions: NDArray[np.int64]) -> str:
 
 
 def predicted_numbers(run: dict[str, Any], position: str) -> NDArray[np.int64]:
-    """Return for each test sentence, in the sentence table's order, an index into the run's `labels`, or NO_ANSWER."""
+    """Return for each row of the run's fold, in the table's order, an index into the run's `labels`, or NO_ANSWER."""
     return np.frombuffer(zlib.decompress(base64.b64decode(run["predictions"][position])), dtype="<i4").astype(np.int64)
 
 

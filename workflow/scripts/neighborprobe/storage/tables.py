@@ -46,10 +46,14 @@ NAME_COLUMNS: tuple[str, ...] = (
 # Text only in a table that has the key's columns. In another, such a name may be a position's.
 FURTHER_NAME_COLUMNS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("expected", "foil"): ("expected", "foil", "pair"),
+    ("sentence_bad", "origin"): ("sentence_good", "sentence_bad"),
+    ("suite", "item"): ("suite", "item"),
+    ("suite", "region_name"): ("suite", "region_name", "text"),
     ("file", "row"): ("form",),
     ("trained_on", "task"): ("trained_on",),
     ("factor", "first", "second"): ("first", "second"),
     ("encoder", "weights"): ("weights",),
+    ("verdict", "same_as"): ("same_as",),
     ("section", "claim"): ("section",),
 }
 

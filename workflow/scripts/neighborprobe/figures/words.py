@@ -1,0 +1,80 @@
+"""Which words stand for a task's positions, how many were tested, and what each kind of score is called.
+
+The figures and the report both use this, so it imports no matplotlib.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neighborprobe.analysis.task import Mask, Task
+from neighborprobe.config.design import Design
+from neighborprobe.encoders.base import Context
+from neighborprobe.encoders.prompts import words_for_blanks
+from neighborprobe.storage.sentences import Scored, Sentences
+
+
+class Terms(NamedTuple):
+    """The words for one kind of scored table."""
+
+    trial: str  # what a model gets right or wrong
+    right_answer: str  # what it does if it is right
+    condition: str
+    units: str  # what an interval is over
+    chance: str = ""  # what must be said of chance
+
+
+TERMS: dict[Scored | None, Terms] = {
+    "answers": Terms("sentence", "prefers the expected word", "condition", "words"),
+    "sentences": Terms("pair", "prefers the good sentence", "paradigm", "pairs"),
+    "regions": Terms(
+        "case",
+        "meets a suite's prediction for an item",
+        "prediction",
+        "items",
+        chance=": how often the prediction holds for random surprisals",
+    ),
+}
+
+
+def terms_of(task: Task) -> Terms:
+    """Return the words for a task that a language model is asked."""
+    terms = TERMS[task.sentences.scored or "answers"]
+    return terms._replace(units="sentences") if terms.units == "words" and not task.has_targets else terms
+
+
+def count_tested_words(task: Task) -> tuple[int, str]:
+    """Count and name what a task's test sentences vary in: target lemmas, or contexts if the label is the word."""
+    if not task.has_targets:
+        return 0, "target word"
+    if task.is_identity:
+        return len(np.unique(task.contexts[task.tested])), "context"
+    return len(np.unique(task.sentences.column("target_lemma")[task.tested])), "target word"
+
+
+def rank_examples(task: Task, among: Mask | None = None) -> list[int]:
+    """Order some rows, by default the test sentences, by how well they serve as an example.
+
+    Those with the most probed words come first. Of real text, short sentences are easier to take in.
+    """
+    rows = np.flatnonzero(task.tested if among is None else among)
+    lengths = [len(task.sentences.texts[row]) if task.real_text and task.sentences.positions else 0 for row in rows]
+    return list(map(int, rows[np.lexsort((lengths, -task.sentences.present[rows].sum(axis=1)))]))
+
+
+def example_row(task: Task, among: Mask | None = None) -> int:
+    """Return the first of `rank_examples`."""
+    return next(iter(rank_examples(task, among)), 0)
+
+
+def has_vector_for_blank(design: Design, encoder: str, context: Context) -> bool:
+    """Whether an encoder reads a blank as a mask. Any other is read at the word before the blank."""
+    return context == "both" and design.base_encoder(encoder) in design.language_models
+
+
+def words_before_blanks(sentences: Sentences, row: int) -> dict[str, str]:
+    """Return, for each position that is on a row's blank, the word before it."""
+    written = sentences.take([row])
+    read = words_for_blanks(written)
+    words = zip(sentences.positions, written.probed_words(0), read.probed_words(0), strict=True)
+    return {position: before for position, word, before in words if before != word}

@@ -94,6 +94,10 @@ encoder_definitions:
     path: https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip
     sha256: 6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837
     member: glove.6B.300d.txt
+  gpt2:                   # for behavior, on benchmarks such as BLiMP and SyntaxGym
+    kind: transformers
+    model: openai-community/gpt2
+    revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
   bert_static:            # a context-free control that needs only the hub
     kind: input_embeddings
     title: BERT static

@@ -43,7 +43,7 @@ def report(folder: Path, device: str, models: list[str] | None, paradigms: list[
     for name, rows in published.groupby("model"):
         model = open_model(str(name), device)
         runner = model.runner()
-        runner.score = _remembering(runner.score)  # type: ignore[method-assign]
+        runner.score = _remembering(runner.score)  # type: ignore[method-assign, assignment]
         for row in rows.to_dict("records"):
             sentences, cells = read_blimp(folder, row["paradigm"]), []
             for kind in KINDS:

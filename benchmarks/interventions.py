@@ -135,7 +135,9 @@ class _Peer:
         self.inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
         self.rows, self.sources = torch.arange(len(rows)), torch.tensor(task.sources[rows] - rows[0])
         self.places, self.blanks = torch.tensor(task.places[rows]), torch.tensor(task.blanks)[rows]
-        self.answers = torch.tensor([[each.pieces[0] for each in task.answers[row]] for row in rows], device=device)
+        self.answers = torch.tensor(
+            [[each.pieces[0] for each in task.answers[row] or ()] for row in rows], device=device
+        )
         clean = self.model(**self.inputs, output_hidden_states=True)
         self.states, self.before = clean.hidden_states, self._log_odds(clean.logits[self.rows, self.blanks])
 

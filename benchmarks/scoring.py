@@ -17,7 +17,7 @@ from benchmarks.measurements import describe_machine
 from benchmarks.pages import markdown_table
 from benchmarks.timing import timed
 from neighborprobe.interventions.language_model import LanguageModel
-from neighborprobe.scheduling.install import tools_folder
+from neighborprobe.scheduling.install import build_once, tools_folder
 from neighborprobe.stimuli.datasets import read_frame
 from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.files import ROOT, file_digest
@@ -108,11 +108,15 @@ def _minicons(model: LanguageModel) -> Callable[[list[str], int], list[float]]:
 
 
 def _install_peers() -> None:
-    folder = tools_folder(ROOT / ".tools") / f"peers-{file_digest(PEERS)[:16]}"
-    if not folder.exists():
+    """Install minicons beside the environment, which the tests share, and which need not have what it asks for."""
+
+    def install(folder: Path) -> None:
         command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, "-r", PEERS]
-        subprocess.run(command, check=True, stdout=sys.stderr)
-    sys.path.append(str(folder))
+        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+
+    peers = tools_folder(ROOT / ".tools") / "peers"
+    build_once(peers, file_digest(PEERS), install)
+    sys.path.append(str(peers))
 
 
 def format_report(results: Results) -> str:

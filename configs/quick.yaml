@@ -1,7 +1,7 @@
-# The five figures in minutes: their 13 tasks, 600 sentences each, and encoders that need only the hub.
+# The five figures in minutes: their 13 tasks, 500 sentences each, and encoders that need only the hub.
 outdir: results/quick
 runs: 5
-sentences: {train: 480, test: 120}
+sentences: {train: 400, test: 100}
 encoders: [bert, gpt, bert_static]
 tasks:
   - subject_number

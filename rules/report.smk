@@ -1,4 +1,4 @@
-# In: run files and tables. Out: the figures, report.html and findings.json.
+# In: run files and tables. Out: the figures, report.html, findings.json and tables/*.tex.
 
 
 rule draw_figure:
@@ -31,7 +31,7 @@ use rule draw_figure as draw_comparison with:
 
 
 rule write_report:
-    """Write the report's page, and its findings as JSON."""
+    """Write the report's page, its findings as JSON, and the main tables as LaTeX."""
     input:
         *PLAN.tables.values(),
         *PLAN.drawings.files,
@@ -42,6 +42,7 @@ rule write_report:
     output:
         page=OUT / "report.html",
         findings=OUT / "findings.json",
+        latex=list(PLAN.latex_tables.values()),
     log:
         OUT / "logs/report.log",
     localrule: True

@@ -57,6 +57,8 @@ def test_init_preview_and_run(installed, tmp_path):
     study = tmp_path / "my study"
     assert installed(tmp_path, "init", study)[0] == 0
     assert "exists already" in installed(study, "init")[1]
+    assert installed(tmp_path, "init", "german", "--example", "german_gender")[0] == 0
+    assert (tmp_path / "german/words/determiners.tsv").is_file()
     status, shown = installed(study, "preview")
     assert status == 0 and "fold 4, 200 sentences" in shown and "alone predicts 50.0%" in shown
     status, output = installed(study, "run", "results/sentences/my_task.tsv", "--cores", "1")

@@ -86,6 +86,14 @@ def test_other_weights_inherit_neither_the_pin_nor_the_name():
     assert definitions["gpt"].revision == load_config().encoder_definitions["gpt"].revision
 
 
+def test_gpt2_needs_only_its_settings_and_a_users_own_model_of_that_name_stays_as_it_is():
+    changes = {"bert": {"pseudo_likelihood": "word_l2r"}, "gpt2": {"bos_token": "auto"}}
+    assert load_config({"encoder_definitions": changes}).encoder_definitions["gpt2"].model == "openai-community/gpt2"
+    own = {"gpt2": {"kind": "transformers", "model": "gpt2-large"}}
+    config = load_config({"encoders": ["gpt2"], "encoder_definitions": own})
+    assert (config.encoder_titles["gpt2"], config.encoder_definitions["gpt2"].revision) == ("gpt2", None)
+
+
 def test_only_a_verified_copy_keeps_the_name():
     changes = {"glove": {"path": "disk/glove.6B.zip"}, "bert": {"model": "disk/bert-base-uncased"}}
     definitions = load_config({"encoder_definitions": changes}).encoder_definitions

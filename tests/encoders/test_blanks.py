@@ -83,7 +83,7 @@ def test_without_expected_words_underscores_are_text():
         ("sentencepiece", "left", "___ owls", 0, "no token comes before the blank, and .* no beginning-of-sequence"),
         ("sentencepiece", "both", "The owls ___ here.", 3, "after the blank, and a model without a mask token"),
         ("sentencepiece", "both", "___ here.", 0, "is the blank, and a model without a mask token has no vector"),
-        ("wordpiece", "none", "___ owls.", 0, "is the blank, and a table of input embeddings has no vector"),
+        ("sentencepiece", "none", "___ owls.", 0, "no token comes before the blank, and .* no beginning-of-sequence"),
         ("wordpiece", "both", "The ___ ___", 0, "has 2 blanks"),
         ("wordpiece", "both", "The [MASK] is", 0, "2 mask tokens"),
     ],
@@ -160,6 +160,15 @@ def test_context_free_encoders_embed_the_words_around_the_blank(tmp_path, caplog
         caplog.clear()
         (at_blank,) = encoder.embed(table("The owls ___ here.", 2, 3, p0_span="9:12"), [0])
         assert (at_blank.vectors[0] == plain.vectors[0]).all() and "gives the word before it" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "token"),
+    [("wordpiece", "___ owls", "[CLS]"), ("bytes", "___ owls", "<|endoftext|>"), ("wordpiece", "日本___ owls", "本")],
+)
+def test_the_baseline_of_real_text_reads_a_blank_that_follows_no_word(kind, text, token):
+    tokens, places, _ = read(tokenizer(kind), table(text, 0, 1), "none")
+    assert [tokens.split()[place].lstrip("Ġ") for place in places] == [token, "owls"]
 
 
 def test_a_blank_after_the_target_is_no_control_cell():

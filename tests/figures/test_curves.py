@@ -8,7 +8,7 @@ import pytest
 from legibility import texts
 from shapes import Shape
 
-from neighborprobe.figures.content import what_is_covered
+from neighborprobe.figures.content import TaskDisplay, describe_intervals, what_is_covered
 from neighborprobe.figures.figure import plot_accuracies
 from neighborprobe.figures.heatmaps import plot_layer_maps
 from neighborprobe.figures.layout import Appearance
@@ -88,3 +88,10 @@ def test_a_layer_map_has_the_deepest_layer_on_top_and_in_bold_what_the_summary_p
 @pytest.mark.parametrize("interval", ["words", "runs"])
 def test_an_interval_from_one_run_is_not_said_to_cover_random_starts(interval, runs, claims_starts):
     assert ("random start" in what_is_covered(interval, pd.DataFrame({"runs": runs}))) == claims_starts
+
+
+def test_an_interval_over_the_runs_of_several_folds_is_not_said_to_cover_only_random_starts():
+    rows = pd.DataFrame({"runs": [5], "interval": "runs", "task": "t", "accuracy": 80.0, "low": 70.0})
+    single, folded = (TaskDisplay("t", "number", {}, None, 50, 100, folds=folds) for folds in (1, 5))
+    assert "cover only the probe's random start" in describe_intervals("Bars are", rows, [single])
+    assert "differ by their fold" in describe_intervals("Bars are", rows, [folded])

@@ -103,3 +103,11 @@ def test_members_that_all_differ_get_no_caution():
 )
 def test_no_text_is_clipped_or_overlaps(layers, width):
     assert faults(draw(layers, width)[1]) == []
+
+
+def test_the_curve_of_effects_is_of_the_method_that_gives_the_verdicts():
+    shape = Shape({"s@1": range(2), "s@2": range(2)}, title="Number", methods=("whole", "erase"))
+    effects = shape.effects()
+    effects.loc[effects.method == "whole", ["effect", "verdict"]] = 0.0, "cannot_matter"
+    figure = plot_series({"interventions": effects}, {}, shape.tasks[0], config_of(s=["1", "2"]), shape.appearance())
+    assert set(figure.data.measure) == {"erase"}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from legibility import texts
+from shapes import Shape
 
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.figures.content import TaskDisplay
@@ -72,3 +73,15 @@ def test_the_blank_is_shown_as_the_word_at_which_it_is_read(unmasked, word):
     figure = draw(task=replace(TASK, before_blank={"blank": "near"}, read_before_blank=unmasked))
     assert figure.axes[0].get_xticklabels()[-1].get_text() == f"blank\n{word}"
     assert ("In Model, the blank has no vector" in figure.caption) == bool(unmasked)
+
+
+def test_a_method_without_any_effect_is_named_and_gets_no_empty_map():
+    figure = draw(effect=[np.nan] * 6)
+    assert len([axes for axes in figure.axes if numbers(axes)]) == 1
+    assert "No effect is defined for: swap the vector." in texts(figure)
+
+
+def test_a_short_last_row_leaves_no_hole_in_one_column():
+    shape = Shape({"BERT": [12]}, {"det": "The", "noun": "owl"}, methods=("whole", "erase"))
+    first, second, last = (axes.get_position() for axes in shape.draw("use", "one_column").axes[:3])
+    assert first.y0 == second.y0 > last.y0 and last.x0 == pytest.approx((first.x0 + second.x0) / 2)

@@ -257,6 +257,8 @@ def test_a_region_has_the_surprisal_of_its_tokens_and_of_the_space_before_them(h
     np.testing.assert_allclose(
         behavior(model, suite(regions, "max")).surprisal[0], [first.max(), np.nan, second.max(), third.max()], atol=5e-4
     )
+    (note,) = behavior(model, suite(regions), bos_token=False).notes
+    assert Reason.FIRST_TOKEN_UNSCORED.is_in(note) and not found.notes
     masked = behavior(hooked("bert"), suite(regions))
     assert np.isnan(masked.surprisal).all() and Reason.MASKED_SUITE.is_in(masked.notes[0])
 

@@ -61,6 +61,24 @@ def test_bad_input_gets_a_clear_error(model, changes, options, message):
         api.intervene(TABLE.assign(**changes), model, **{"positions": {"noun": 1}} | options)
 
 
+def test_a_left_to_right_model_is_not_asked_about_a_treebanks_subject_that_follows_the_verb(model, tmp_path, caplog):
+    def clause(noun, number, verb, is_inverted=False):
+        subject = f"1\t{noun}\t{noun}\tNOUN\t_\tNumber={number}\t2\tnsubj\t_\t_"
+        root = f"2\t{verb}\tbe\tVERB\t_\tNumber={number}\t0\troot\t_\t_"
+        if is_inverted:
+            return f"1\tThere\tthere\tPRON\t_\t_\t2\texpl\t_\t_\n{root}\n3{subject[1:]}\n\n"
+        return f"{subject}\n{root}\n\n"
+
+    nouns = ["tailor", "baker", "judge", "pilot", "nurse", "owl", "horse", "pony", "clerk", "poet"]
+    content = "".join(clause(noun, "Sing", "is") + clause(f"{noun}s", "Plur", "are") for noun in nouns)
+    (tmp_path / "own.conllu").write_text(content + clause("cat", "Sing", "is", is_inverted=True))
+    words = {"subject": {"upos": "NOUN", "head": "verb"}, "verb": {"upos": "VERB"}}
+    entry = {"file": str(tmp_path / "own.conllu"), "words": words, "target": "subject", "label": "Number"}
+    found = api.behavior("own", model, settings={"treebanks": {"own": entry | {"predicts": "verb"}}})
+    assert len(found) == 20 and found.log_odds.notna().all() and not found.sentence.str.contains("There").any()
+    assert "never reaches has no vector. That leaves out 1 rows" in caplog.text
+
+
 def test_interventions_without_expected_words_are_refused():
     with pytest.raises(InputError, match="no selected task has expected words"):
         Plan(load_config({"interventions": {"methods": ["whole"]}}))

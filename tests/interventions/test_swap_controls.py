@@ -44,12 +44,20 @@ def test_a_pair_that_differs_in_a_first_piece_raises_no_alarm(hooked):
     assert (skipped.control, skipped.passed) == ("whole_preference", None) and "No pair differs" in skipped.note
 
 
-def test_without_pairs_every_control_of_swaps_is_listed_as_not_run(hooked):
-    sentences = table()
+@pytest.mark.parametrize(("model_type", "of_its_own"), [("gpt2", ["before_target"]), ("bert", [])])
+def test_without_pairs_the_fast_path_is_checked_and_the_controls_of_swaps_are_listed_as_not_run(
+    hooked, monkeypatch, model_type, of_its_own
+):
+    sentences = table(verbs={"singular": "sleeps", "plural": "are"}).without_words([(0, "prep")])
     sentences.columns["pair"][:] = [""] * len(sentences)
-    controls = controls_of(experiment(hooked("gpt2").folder, sentences))
-    assert [each.control for each in controls] == ["whole_preference", "other_word", "before_target", "fast_path"]
-    assert all(each.passed is None and "No row has both a pair" in each.note for each in controls)
+    run = experiment(hooked(model_type).folder, sentences)
+    controls = controls_of(run)
+    assert [each.control for each in controls if each.passed] == ["fast_path"] * 15
+    skipped = [each for each in controls if not each.passed]
+    assert [each.control for each in skipped] == ["whole_preference", "other_word", *of_its_own]
+    assert all(each.passed is None and "No row has both a pair" in each.note for each in skipped)
+    monkeypatch.setattr(FastRunner, "can_affect", lambda _, layer, place, question: layer < 3)
+    assert ("fast_path", "blank") in failed(run)
 
 
 @pytest.mark.parametrize(("model_type", "left_out"), [("bert", 8), ("gpt2", 8), ("modernbert", 0), ("gpt_neox", 0)])

@@ -108,7 +108,10 @@ def test_many_tasks_are_summed_up_without_those_that_failed(tmp_path):
     runs = [run for name, own in zip(names, wrong, strict=True) for run in make_runs(name, task, "gpt", own)]
     study = Planted(tmp_path, dict.fromkeys(names, task), runs, figure_titles={"t1": "A leaky task"})
     _, summed, left_out = found(study)["findings"]
-    assert "at 4 of 5 other words that can see it, over 5 tasks, with 85 to 95% accuracy" in summed
+    assert summed == (
+        "Across 5 tasks, a probe on gpt reads the feature at 4 of 5 other words that can see the target, with 85 to "
+        "95% accuracy (chance is 50%). At the rest, that is not shown."
+    )
     assert left_out.endswith("failed a check: “A leaky task”.")
 
 
@@ -199,11 +202,27 @@ def test_cross_validation_is_described_and_every_tested_word_counts(tmp_path, ru
     config["config"]["runs"] = runs
     (tmp_path / "config.json").write_text(json.dumps(config))
     text, tested = page(study), {4: 40, 3: 30}[runs]
-    assert "160 sentences in 4 folds" in text and "dealt into 4 folds" in text and f"on {tested} target words" in text
+    assert "160 sentences in 4 folds" in text and "into 4 folds," in text and f"on {tested} target words" in text
     assert ("did not test every word" in text) == ("never tested by a probe" in text) == (runs < 4)
-    assert "fewer folds than planned: 4 in t." in text
+    assert ("of that is added" in text) == (runs < 4)
     # This lemma is in the second fold.
     assert "It misses the label singular of “noun2” in 4 of 12 answers" in text
+
+
+def test_methods_name_each_tasks_folds_and_guess_no_cause(tmp_path):
+    tasks = {name: with_folds(make_task(80), folds) for name, folds in (("a", 2), ("b", 4), ("c", 4))}
+    runs = [run for name, task in tasks.items() for run in make_runs(name, task, "bert", (0, 0, 0))]
+    text = methods(Planted(tmp_path, tasks, runs))
+    assert "into 2 folds (a) and 4 folds (b and c)," in text and "lack of words" not in text
+
+
+@pytest.mark.parametrize(("shares_words", "unseen"), [(False, "target words"), (True, "rows")])
+def test_an_eraser_is_said_to_lack_the_test_words_only_if_it_does(tmp_path, shares_words, unseen):
+    task = make_task(80, predicts=True)
+    if shares_words:
+        task.sentences.columns["target_lemma"][0] = task.sentences.columns["target_lemma"][80]
+    study = one_task(tmp_path, (0, 0, 0), task=task, interventions={"methods": ["whole", "erase"]})
+    assert f"fitted without the {unseen} on which" in methods(study)
 
 
 def test_another_score_goes_by_its_own_name_and_gives_no_share_or_verdict(tmp_path, monkeypatch):
@@ -242,7 +261,7 @@ def test_behavior_and_use_of_many_tasks_are_summed_up(tmp_path):
     study.tables["use"]["verdict"] = ["cannot_matter", "used", "unused"] * 3 + ["used", "used", "undecided"] * 2
     *_, behavior, use = found(study)["findings"]
     assert behavior.startswith("bert is shown to do 4 of 5 tasks.") and behavior.endswith("label (b)”.")
-    assert use.startswith("Over 4 tasks that bert does, a probe reads the label in 6 vectors")
+    assert use.startswith("Across 4 tasks that bert does, a probe reads the label in 6 vectors")
     assert use.endswith("Of these, 2 are used, 2 are unused and 2 are undecided.")
 
 

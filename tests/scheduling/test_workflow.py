@@ -183,6 +183,7 @@ def test_every_analysis_reaches_the_report(tmp_path):
 
     assert table("summary").word_ci_high.tolist() == table("folds").accuracy.tolist() == [50, 100, 50, 50, 50]
     assert table("conditions").accuracy.tolist() == [50, 100, 50, 50, 50]
+    assert (study.out / "tables/summary.tex").read_text().count(r"\textbf{100") == 1
     assert (study.out / "figures/conditions/subject_number.pdf").exists()
     assert table("comparisons").difference.tolist() == [50]
     assert (table("chance").p_holm < 0.05).tolist() == [False, True, False, False, False]

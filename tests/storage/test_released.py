@@ -81,7 +81,9 @@ def test_the_results_of_0_2_0_open_whole_even_from_a_plain_copy(tmp_path):
     effects = api.load_effects(results, "pets", "tiny").groupby("position").effect.mean()
     assert effects.to_dict() == pytest.approx({"noun": -0.049, "place": 0.096}, abs=5e-4)
     assert api.open_effects(results / "effects/pets/tiny/whole/layer-0.npz").effect.shape == (4, 2)
-    assert api.figure(results, "figures/pets").axes
+    assert all(api.figure(results, name).axes for name in ("figures/pets", "gain/trades"))
+    drawn = api.figure(results, "use/pets").data.query("measure == 'whole'")
+    assert drawn.value.tolist() == [-0.049, 0.096] and drawn.verdict.isna().all()
 
 
 @pytest.mark.slow

@@ -17,12 +17,13 @@ from neighborprobe.analysis.saved_probes import SavedProbes
 from neighborprobe.analysis.task import Task
 from neighborprobe.config import Config, load_config
 from neighborprobe.encoders.base import open_encoder, select_layers, width_of
-from neighborprobe.encoders.input_checks import warn_of_merged_words
+from neighborprobe.encoders.input_checks import screen_rows, warn_of_merged_words
 from neighborprobe.errors import InputError
 from neighborprobe.probe.fitted import FittedProbe, fit_one_probe, probe_accuracies
 from neighborprobe.scheduling.launch import run_study
 from neighborprobe.stimuli.datasets import read_frame
 from neighborprobe.stimuli.sources import task_sentences
+from neighborprobe.stimuli.treebanks import TreebankSearch
 from neighborprobe.storage.effects import Effects, read_record
 from neighborprobe.storage.embeddings import read_attributes, read_positions, read_vectors
 from neighborprobe.storage.sentences import Sentences, words_of
@@ -30,6 +31,8 @@ from neighborprobe.storage.spelling import clean_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from neighborprobe.interventions.language_model import LanguageModel
 
 logger = logging.getLogger(__name__)
 
@@ -171,11 +174,10 @@ def behavior(
     `datasets`. `cross_validate=False` gives a named task the paper's single split.
     """
     from neighborprobe.interventions.intervene import Experiment
-    from neighborprobe.interventions.language_model import LanguageModel
 
     config = _configure(encoder, device, settings, task, cross_validate=cross_validate)
-    own, (name,) = _task(config, task, {}, None), config.encoders
-    model = LanguageModel(_local_definition(config), device, name)
+    own, model = _task_and_model(config, task, {}, None)
+    name = model.name
     found = Experiment(model, own.sentences, config.interventions, config.seed).behavior()
     title = task if isinstance(task, str) else "table"
     tabulate_behavior({title: own}, {(title, name): found})  # for its warnings
@@ -201,15 +203,14 @@ def intervene(
     A named task is tested in all its folds or, with `cross_validate=False`, on the paper's single split.
     """
     from neighborprobe.interventions.intervene import Experiment
-    from neighborprobe.interventions.language_model import LanguageModel
 
     settings = dict(settings or {})
     settings["interventions"] = {**settings.get("interventions", {}), "methods": methods}
     config = _configure(encoder, device, settings, task, layers, cross_validate)
     if not config.interventions.methods or not (isinstance(task, str) or positions):
         raise InputError("Intervening needs at least one method and, for a table, `positions`.")
-    own, (name,) = _task(config, task, positions or {}, target), config.encoders
-    model = LanguageModel(_local_definition(config), device, name)
+    own, model = _task_and_model(config, task, positions or {}, target)
+    name = model.name
     experiment = Experiment(model, own.sentences, config.interventions, config.seed)
     effects = list(experiment.effects(config.interventions.methods, model.layers_at(config.interventions.site)))
     title = task if isinstance(task, str) else "table"
@@ -297,7 +298,22 @@ def _local_definition(config: Config) -> dict[str, Any]:
     return definition | fetch_weights(name, definition).paths
 
 
-def _task(config: Config, task: str | pd.DataFrame, positions: Mapping[str, int | str], target: str | None) -> Task:
-    if isinstance(task, str):
-        return Task(task_sentences(config, task), config.revealing_positions(task))
-    return Task(read_frame(pd.DataFrame(task), positions, target), [target] if target else [])
+def _task_and_model(
+    config: Config, task: str | pd.DataFrame, positions: Mapping[str, int | str], target: str | None
+) -> "tuple[Task, LanguageModel]":
+    """Read a task, and then open the model. As in a run, a treebank does without what the model cannot read."""
+    from neighborprobe.interventions.language_model import LanguageModel
+
+    def open_model() -> LanguageModel:
+        return LanguageModel(_local_definition(config), config.device, config.encoders[0])
+
+    if not isinstance(task, str):
+        return Task(read_frame(pd.DataFrame(task), positions, target), [target] if target else []), open_model()
+    if task not in config.treebanks:
+        return Task(task_sentences(config, task), config.revealing_positions(task)), open_model()
+    search = TreebankSearch(config.treebanks[task])
+    candidates, model = search.candidates(), open_model()
+    unreadable = screen_rows(model.name, model.encoder, candidates, config.skip_unreadable)
+    sentences = search.choose(config.seed, unreadable, config.folding(task))
+    search.tally.warn(task, "A run's checks/matches.tsv")
+    return Task(sentences, config.revealing_positions(task)), model

@@ -39,6 +39,10 @@ class Reason(Enum):
         "have sentences that differ in their first token, which is not scored, since no beginning-of-sequence token "
         "comes before it"
     )
+    FIRST_TOKEN_UNSCORED = (
+        "have a first token that adds nothing to its region's surprisal, since no beginning-of-sequence token comes "
+        "before it"
+    )
     NO_PAIR = "are test rows without a pair, so no swap is defined for them"
     EMPTY_POSITION = (
         "are test rows whose '{position}' is empty, so it can be neither changed nor swapped with their pairs"
@@ -92,8 +96,10 @@ class Reason(Enum):
     WORD_PREDICTS_LABEL = "{prediction} (chance: {chance:.1f}%; guessing gives {low:.1f} to {high:.1f}%)"
 
     # Measures and transfer
-    MIXED_CONDITIONS = "training and test have different conditions, which folds would mix"
-    SINGLE_SPLIT = "the task keeps a single split"
+    SINGLE_SPLIT = (
+        "the task has a single split. Folds need enough target words, and replace no split of a release, "
+        "or between different conditions"
+    )
     NO_TRAINING_SENTENCE = "no training sentence has the word"
     PAIRS_MAY_BE_SPLIT = "shared contexts join most target words, so matched pairs may be split"
     CONTROL_IS_IDENTITY = "a random label for each word is the identity task itself"

@@ -166,7 +166,7 @@ def list_behavior(sentences: Sentences, behavior: Behavior) -> pd.DataFrame:
     """Return a row for each sentence, pair, or item and prediction. Where `log_odds` is empty, `note` says why."""
     if sentences.scored == "regions":
         return list_verdicts(sentences, behavior)
-    columns = sentences.columns | {"log_odds": behavior.log_odds, "note": behavior.unscored or None}
+    columns: dict[str, Any] = sentences.columns | {"log_odds": behavior.log_odds, "note": behavior.unscored or None}
     if sentences.scored == "sentences":
         sides = behavior.log_probabilities
         good, bad = (np.nan, np.nan) if sides is None else sides.T

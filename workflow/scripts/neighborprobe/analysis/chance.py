@@ -46,8 +46,8 @@ def chance_range(test_labels: NDArray[np.str_], classes: int, folds: Codes | Non
     folds = np.zeros(total, dtype=np.int64) if folds is None else folds
     for fold in np.unique(folds):
         sizes = np.unique(test_labels[folds == fold], return_counts=True)[1]
-        rarest += sizes.min() if len(sizes) == classes else 0
-        commonest += sizes.max()
+        rarest += int(sizes.min()) if len(sizes) == classes else 0
+        commonest += int(sizes.max())
     trials = total // 2 if len(np.unique(folds)) > 1 else total
     # The quantiles of two binomial distributions.
     counts = np.arange(trials + 1)

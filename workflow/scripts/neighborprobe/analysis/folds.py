@@ -5,9 +5,7 @@ from typing import Any
 import pandas as pd
 
 from neighborprobe.analysis.results import CELL, Cell, ProbeResults
-from neighborprobe.analysis.task import Task
 from neighborprobe.reasons import Reason
-from neighborprobe.stimuli.folds import has_the_same_conditions
 from neighborprobe.storage.runs import fold_of
 
 
@@ -17,16 +15,10 @@ def tabulate_folds(probes: ProbeResults) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*CELL, "runs", "accuracy", "worst_fold", "best_fold", "note"])
 
 
-def _why_no_folds(task: Task) -> Reason:
-    if not has_the_same_conditions(task.sentences.columns["split"], task.conditions.tolist()):
-        return Reason.MIXED_CONDITIONS
-    return Reason.SINGLE_SPLIT if task.has_targets else Reason.NO_TARGET
-
-
 def _accuracies(probes: ProbeResults, cell: Cell) -> dict[str, Any]:
     task, runs = probes.tasks[cell.task], probes.cells[cell]
     if task.sentences.fold_count == 1:
-        return {"note": f"not defined: {_why_no_folds(task).note()}"}
+        return {"note": f"not defined: {Reason.SINGLE_SPLIT.note()}"}
     # A fold without the cell's word has NaN, which pandas passes over.
     by_fold = pd.Series([run["accuracy"][cell.position] for run in runs]).groupby(list(map(fold_of, runs))).mean()
     present = task.has(cell.position)

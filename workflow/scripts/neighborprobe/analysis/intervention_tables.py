@@ -234,13 +234,18 @@ def judge_use(summary: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:
     return table.assign(used=used).astype({"readable": "boolean", "used": "boolean"})[[*place, *USE_COLUMNS]]
 
 
+def deciding_method(effects: pd.DataFrame) -> str | None:
+    """Return the first method that is defined in some rows of interventions.tsv; None if none of theirs can decide."""
+    # A method is not defined if it has effects only where there can be none. Version 0.2.0 did not mark those cells.
+    is_defined = effects.effect.notna() & (effects.get("verdict") != CANNOT_MATTER)
+    return next(iter(deciding_methods(effects.method[is_defined]) or deciding_methods(effects.method)), None)
+
+
 def _deciding_rows(effects: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of the first method that is defined, from the effects of one task and encoder."""
-    methods = deciding_methods(effects.method)
-    if not methods:
+    """Return the rows of the deciding method, from the effects of one task and encoder."""
+    method = deciding_method(effects)
+    if method is None:
         cells = effects.drop_duplicates(["layer", "position"])[[*EffectCell._fields[:-1], "same_as", "unscored"]]
         note = Reason.NO_DECIDING_METHOD.note(methods=", ".join(deciding_methods(METHODS)))
         return cells.assign(verdict=UNDECIDED, unaligned=0, note=note).reindex(columns=effects.columns)
-    # A method is not defined if it has effects only where there can be none.
-    defined = deciding_methods(effects.method[(effects.sentences > 0) & (effects.verdict != CANNOT_MATTER)])
-    return effects[effects.method == (defined or methods)[0]]
+    return effects[effects.method == method]

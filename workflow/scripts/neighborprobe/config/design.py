@@ -148,6 +148,12 @@ class Design:
         files = {name: self.out / f"{name}.tsv" for name in results}
         return files | {name: self.out / f"checks/{file}.tsv" for name, file in checks.items()}
 
+    @property
+    def latex_tables(self) -> dict[str, Path]:
+        """The LaTeX file of each main table, by its name in `tables`."""
+        main = ["summary", "behavior", "use", *self.comparisons]
+        return {name: self.out / f"tables/{name}.tex" for name in main if name in self.tables}
+
     def sentence_tables(self, tasks: Iterable[str]) -> list[Path]:
         return [self.out / f"sentences/{task}.tsv" for task in tasks]
 

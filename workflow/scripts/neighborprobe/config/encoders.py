@@ -206,8 +206,9 @@ def inherited_settings(name: str, default: dict[str, Any], own: dict[str, Any]) 
             kept.pop("member", None)
             if source == "model":
                 kept.pop("layers", None)
-            # Other weights must not pass under the real model's name.
-            kept["title"] = f"{name} ({file})"
+            # Other weights must not pass under the real model's title.
+            if "title" in default:
+                kept["title"] = f"{name} ({file})"
     if own.get("member", default.get("member")) != default.get("member"):
         kept["title"] = f"{name} ({own['member']})"
     if own.get("random_seed") is not None and "title" in kept:

@@ -123,7 +123,7 @@ class Config(Section):
     tasks: Selection[Name]
     """The tasks, datasets and treebanks to run; by default the paper's 21."""
     encoders: Selection[Name]
-    """The entries of `encoder_definitions` to run. `bert_static` is defined too."""
+    """The entries of `encoder_definitions` to run. `bert_static` and `gpt2` are defined too."""
     classifiers: Selection[Name]
     """Any of `mlp1024`, `mlp20x3`, `mlp1024x3` and `linear`. The first of these that is selected goes into the paper's
     figures."""

@@ -14,6 +14,7 @@ from neighborprobe.encoders.prompts import (
     Prompt,
     Written,
     around_answer,
+    blank_of,
     cut_at_blanks,
     predicts,
     refuse_positions_after_blank,
@@ -22,11 +23,12 @@ from neighborprobe.encoders.prompts import (
     write_answer,
 )
 from neighborprobe.errors import InputError
-from neighborprobe.storage.sentences import Sentences, Span
+from neighborprobe.storage.sentences import MISSING, Sentences, Span
 
 SENTENCES_PER_CALL = 2000
 WRITTEN_TOKEN = re.compile(r"<\|\w+\|>")
 POOLINGS = {"last": slice(-1, None), "first": slice(1), "mean": slice(None)}
+NOTHING_BEFORE_BLANK = "no token comes before the blank, and {} has no beginning-of-sequence token. Put a word there."
 BosToken = Literal["auto"] | bool
 
 
@@ -219,12 +221,29 @@ class Aligner:
         """Yield each row for a model that predicts nothing in it."""
         if context == "both":
             sentences = cut_at_blanks(sentences, "a model without a mask token")
-        sentences = words_for_blanks(sentences, "a table of input embeddings")
+        sentences = words_for_blanks(sentences, "a table of input embeddings", needs_word=False)
         verbatim = "verbatim" in sentences.columns
         for row, encoding in enumerate(self.encode(sentences.texts, verbatim)):
             self.require_room(sentences, row, len(encoding.ids))
-            spans = zip(sentences.probed_spans(row), sentences.indices[row].tolist(), strict=True)
-            yield Tokenized(tuple(encoding.ids), [self._pieces(encoding, *each, verbatim) for each in spans], row)
+            indices, before_blank = sentences.indices[row].tolist(), None
+            if MISSING in indices and (blank := blank_of(sentences, row)):
+                encoding, before_blank = self._token_before(encoding, blank[0])
+            places = [
+                before_blank if before_blank and index == MISSING else self._pieces(encoding, span, index, verbatim)
+                for span, index in zip(sentences.probed_spans(row), indices, strict=True)
+            ]
+            yield Tokenized(tuple(encoding.ids), places, row)
+
+    def _token_before(self, encoding: Encoding, blank: int) -> tuple[Encoding, list[int]]:
+        """Find the last token before a blank that follows no word: it comes first, or the text has no spaces.
+
+        Input embeddings are every model's baseline in real text, so they must read all that the model does.
+        """
+        if earlier := [place for place in encoding.own if encoding.offsets[place][1] <= blank and blank > 0]:
+            return encoding, earlier[-1:]
+        if not self.openers:
+            raise Misaligned(NOTHING_BEFORE_BLANK.format(self.name))
+        return self._opened(encoding), [0]
 
     def _with_answers(self, sentences: Sentences, has_mask: bool) -> Iterator[Tokenized]:
         """Write each answer into its sentence, tokenize the sentence whole, and then mask the answer or cut there."""
@@ -272,9 +291,7 @@ class Aligner:
             return ids[: answer.start], answer.start - 1
         if self.openers:
             raise Misaligned("no token comes before the blank. Put a word there, or set `bos_token: auto`.")
-        raise Misaligned(
-            f"no token comes before the blank, and {self.name} has no beginning-of-sequence token. Put a word there."
-        )
+        raise Misaligned(NOTHING_BEFORE_BLANK.format(self.name))
 
     def _pieces(self, encoding: Encoding, span: Span, index: int, verbatim: bool) -> list[int]:
         """Return the places of the tokens whose mean is the vector of the word at `span`, which has `index`."""

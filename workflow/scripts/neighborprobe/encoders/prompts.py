@@ -138,10 +138,11 @@ def up_to_blank(sentences: Sentences, row: int, reader: str) -> Prompt:
     return Prompt(text, [span and (min(span[0], len(text)), min(span[1], len(text))) for span in spans])
 
 
-def words_for_blanks(sentences: Sentences, reader: str | None = None) -> Sentences:
+def words_for_blanks(sentences: Sentences, reader: str | None = None, needs_word: bool = True) -> Sentences:
     """Return the table for an encoder that predicts no word: a position on the blank takes the word before it.
 
-    A left-to-right model does the same. If a `reader` is named, a warning says so.
+    A left-to-right model does the same. If a `reader` is named, a warning says so. Where no word comes before the
+    blank, the position is missing, which is an error for a reader that `needs_word`.
     """
     if not predicts(sentences):
         return sentences
@@ -155,7 +156,7 @@ def words_for_blanks(sentences: Sentences, reader: str | None = None) -> Sentenc
             position = sentences.positions[i]
             words_before = text.partition(BLANK)[0].rpartition(" ")[0].split()
             indices[row, i] = len(words_before) - 1
-            if reader and not words_before:
+            if reader and needs_word and not words_before:
                 raise InputError(
                     f"{sentences.place(row)}: the position '{position}' is the blank, and {reader} has no vector for "
                     "it, nor a word before it. Remove the position, or take that encoder out of `encoders`."

@@ -157,7 +157,8 @@ class InputEmbeddingEncoder(_PretrainedEncoder):
         self, model: str, pooling: str = "last", trust_remote_code: bool = False, random_seed: int | None = None
     ) -> None:
         super().__init__(model, trust_remote_code, random_seed)
-        self.aligner = Aligner(self.tokenizer, pooling=pooling)
+        config_bos = getattr(self.config.get_text_config(), "bos_token_id", None)
+        self.aligner = Aligner(self.tokenizer, pooling=pooling, config_bos=config_bos)
         self.layers = [0]
 
     @cached_property

@@ -139,7 +139,7 @@ def _draw_cells(axes: Axes, rows: list[Row], edges: np.ndarray, line_styles: dic
     for top, bottom in zip(edges[:-1:2], edges[1::2], strict=True):
         axes.axhspan(top, bottom, color=style.TARGET_SHADE, linewidth=0, zorder=0)
     chances = np.array([row.cells.chance.mean() for row in rows])
-    axes.vlines(chances, edges[:-1], edges[1:], zorder=1.5, gid="chance", **CHANCE_LINE | {"linestyle": ":"})
+    axes.vlines(chances, edges[:-1], edges[1:], zorder=1.5, gid="chance").set(**CHANCE_LINE | {"linestyle": ":"})
     cells = pd.concat(row.cells for row in rows)
     for i, (encoder, line_style) in enumerate(line_styles.items()):
         own = cells[cells.encoder == encoder]

@@ -274,12 +274,14 @@ def describe_probes(tasks: Sequence[TaskDisplay]) -> str:
     return f"probes that predict the {features} of {owner} from each word's vector"
 
 
-def what_is_covered(interval: str, rows: pd.DataFrame) -> str:
+def what_is_covered(interval: str, rows: pd.DataFrame, has_folds: bool = False) -> str:
     """Return the clause that says what the intervals cover. One run says nothing of how runs vary."""
     if rows.runs.max() == 1:
         if interval == "runs":
             return "which have no width with one run"
         return "which with one run cover only the choice of test words"
+    if interval == "runs" and has_folds:
+        return "which show only how the runs differ by their fold and random start"
     if interval == "runs":
         return "which cover only the probe's random start"
     return "which cover the choice of test words and the probe's random start"
@@ -319,7 +321,8 @@ def describe_intervals(opening: str, rows: pd.DataFrame, tasks: Sequence[TaskDis
     """Say which intervals are drawn, and which are missing. `opening` is such as "Bands are"."""
     interval, sentences = rows.interval.iloc[0], []
     if rows.low.notna().any():
-        sentences.append(f"{opening} 95% intervals over {interval}, {what_is_covered(interval, rows)}.")
+        covered = what_is_covered(interval, rows, has_folds=any(task.folds > 1 for task in tasks))
+        sentences.append(f"{opening} 95% intervals over {interval}, {covered}.")
         if interval == "words" and any(task.is_identity for task in tasks):
             sentences.append("In an identity task, contexts take the place of test words.")
     return paragraph(*sentences, explain_missing_intervals(rows, tasks))

@@ -82,6 +82,7 @@ def plot_gains(summary: pd.DataFrame, task: TaskDisplay, offsets: Places, appear
         f"What the layers of {encoders} add to each word's vector: the accuracy of",
         f"{rows.classifier.iloc[0]} probes that predict the {task.predicted} of the {task.target or 'sentence'},",
         "less that of the same probes on the model's context-free vector of the same word, in points.",
+        "At the blank, that is the vector of the word before it." if task.before_blank else "",
         "Where a word's own form shows the label, a gain need not come from other words.",
         "Deeper layers are darker, and the target word is shaded." if task.target else "Deeper layers are darker.",
         f"Error bars are paired 95% intervals over words, {content.what_is_covered('words', rows)}.",

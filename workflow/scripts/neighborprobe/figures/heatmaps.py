@@ -154,10 +154,14 @@ def plot_use_maps(
     for encoder, name in appearance.encoder_names.items():
         behavior = _describe_behavior(tables["behavior"].set_index("encoder").loc[encoder])
         figure.add_text(f"{name}: {behavior}", style.HEADING_SIZE, weight="bold")
-        maps = _use_maps(cells[cells.encoder == encoder], methods, task, score_name)
+        own = cells[cells.encoder == encoder]
+        defined = [method for method in methods if own.value[own.measure == method].notna().any()]
+        maps = _use_maps(own, defined, task, score_name)
         _draw_maps(figure, maps, task.as_read_by([encoder]), appearance)
         _draw_scales(figure, list(dict.fromkeys(each.scale for each in maps)))
-        if left_out := cells.unaligned[cells.encoder == encoder].fillna(0).max():
+        if undefined := [content.method_name(method) for method in methods if method not in defined]:
+            figure.add_text(f"No effect is defined for: {'; '.join(undefined)}.", SMALL_TYPE)
+        if left_out := own.unaligned.fillna(0).max():
             count = content.count_range([left_out], "sentence")
             figure.add_text(f"A swap leaves out up to {count} whose pair has the word at another token.", SMALL_TYPE)
     figure.add_text(content.paragraph(ABOVE_CHANCE, content.explain_missing_intervals(known, [task])), SMALL_TYPE)
@@ -180,11 +184,13 @@ def plot_use_maps(
 def _use_cells(known: pd.DataFrame, effects: pd.DataFrame, use: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     """Return a row for each cell of each map. Its `measure` is accuracy or a method."""
     effects = effects.rename(columns={"effect": "value", "ci_low": "low", "ci_high": "high"})
+    # Tables of version 0.2.0 have no verdicts, so their cells get no marks.
+    use = use.reindex(columns=[*CELL, "method", "readable", "verdict"])
     parts = [known.assign(measure="accuracy", value=known.accuracy)]
     for method in methods:
         own = effects[(effects.method == method) & effects.encoder.isin(known.encoder)]
         columns = ["task", *CELL, "sentences", "value", "low", "high", "verdict", "unaligned"]
-        parts.append(own[columns].assign(measure=method, interval="words"))
+        parts.append(own.reindex(columns=columns).assign(measure=method, interval="words"))
     cells = pd.concat(parts, ignore_index=True).astype({"sentences": "Int64", "unaligned": "Int64"})
     # Such a cell is flagged in the probe's rows, and in those of the method that decided.
     unused = use[use.readable.eq(True) & use.verdict.eq("unused")]
@@ -201,7 +207,10 @@ def _describe_behavior(row: pd.Series) -> str:
         text += f" and {row.pair_accuracy:.0f}% of pairs"
     if unscored := row.get("unscored"):
         text += f", leaving out {content.count_range([unscored], 'unscored sentence')}"
-    return text if pd.notna(row.does_task) and row.does_task else f"{text}; not shown to do the task"
+    # Tables of version 0.2.0 have no `does_task`.
+    if "does_task" in row and (pd.isna(row.does_task) or not row.does_task):
+        text += "; not shown to do the task"
+    return text
 
 
 def _verdict_keys() -> Legend:
@@ -257,10 +266,12 @@ def _draw_maps(
         height = max(LOWEST_PANEL, ROW_HEIGHT * max(len(each.rows) for each in row))
         # Turned labels are tall, so a row leaves them to the one below, if that has the same columns.
         is_labelled = grid.angle == 0 or len(grid.parts) > 1 or start + 2 * grid.across > len(maps)
+        # A short last row is centred, or it would seem to lack a map. Pairs keep their columns.
+        left = grid.left if in_pairs else grid.left + (grid.across - len(row)) * grid.pitch / 2
         for positions in grid.parts:
             width = grid.column * len(positions)
             for i, each in enumerate(row):
-                axes = figure.add_panel(grid.left + i * grid.pitch, width, height)
+                axes = figure.add_panel(left + i * grid.pitch, width, height)
                 _draw_cells(axes, each, positions, task.target)
                 _label_columns(axes, {name: labels[name] for name in positions if is_labelled}, task.target, grid.angle)
                 axes.set_ylabel("" if i else "Layer", labelpad=2)

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from neighborprobe.analysis.behavior_tables import CHANCE
+from neighborprobe.analysis.intervention_tables import deciding_method
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.suites import predicted_regions, suites_of
 from neighborprobe.config import Config
 from neighborprobe.config.drawings import Drawing
-from neighborprobe.config.interventions import deciding_methods
 from neighborprobe.figures import content, lines, style
 from neighborprobe.figures.content import TaskDisplay, describe_tasks, with_limits
 from neighborprobe.figures.layout import Appearance, StackedFigure, annotate, text_width, wrap
@@ -171,8 +171,7 @@ def _measures(
         rows = regions.assign(sentences=regions["items"], position=regions.region_name)
         yield _as_measure(rows, "surprisal", "surprisal", "ci", np.nan, terms.units)
     if len(effects := tables.get("interventions", pd.DataFrame())):
-        defined = effects.method[effects.effect.notna()]
-        method = next(iter(deciding_methods(defined)), effects.method.iloc[0])
+        method = deciding_method(effects) or effects.method.iloc[0]
         yield _as_measure(effects[effects.method == method], method, value="effect", limits="ci", chance=0.0)
 
 

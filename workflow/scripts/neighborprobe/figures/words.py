@@ -59,7 +59,7 @@ def rank_examples(task: Task, among: Mask | None = None) -> list[int]:
     """
     rows = np.flatnonzero(task.tested if among is None else among)
     lengths = [len(task.sentences.texts[row]) if task.real_text and task.sentences.positions else 0 for row in rows]
-    return list(map(int, rows[np.lexsort((lengths, -task.sentences.present[rows].sum(axis=1)))]))
+    return list(map(int, rows[np.lexsort((np.array(lengths), -task.sentences.present[rows].sum(axis=1)))]))
 
 
 def example_row(task: Task, among: Mask | None = None) -> int:

@@ -1,14 +1,16 @@
-"""Check facts that hold by construction, with whole forward passes on a few of a task's pairs."""
+"""Check facts that hold by construction, with whole forward passes on a few of a task's rows."""
 
 from collections.abc import Iterator
 from os.path import commonprefix
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from neighborprobe.interventions.language_model import LanguageModel
-from neighborprobe.interventions.patching import Scorer
-from neighborprobe.interventions.questions import RowIndices, TokenizedTask
+from neighborprobe.interventions.patching import Runner, Scorer
+from neighborprobe.interventions.questions import NONE, RowIndices, TokenizedTask
 from neighborprobe.reasons import Reason
 from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.effects import Control
@@ -24,13 +26,15 @@ def check_swaps(model: LanguageModel, task: TokenizedTask) -> list[Control]:
     """Return the controls of swaps. One that applies to the model but had no row to run on is listed as not run."""
     rows = _sample_rows(task)
     controls = _run_controls(model, task, rows) if len(rows) else []
+    if model.fast_runner and all(each.control != "fast_path" for each in controls):
+        controls += _check_fast_erasure(model, model.fast_runner, task)
     reasons = {"whole_preference": Reason.NO_MINIMAL_PAIR, "other_word": Reason.NO_UNCHANGED_WORD}
     if not task.encoder.observation.has_plain_embeddings:
         reasons = dict.fromkeys(reasons, Reason.MIXED_EMBEDDINGS)
     if task.encoder.context == "left":
         reasons["before_target"] = Reason.NO_EARLIER_WORD
     if model.fast_runner:
-        reasons["fast_path"] = Reason.NO_UNCHANGED_WORD
+        reasons["fast_path"] = Reason.NO_SWAP
     for name, reason in reasons.items():
         if all(each.control != name for each in controls):
             note = (reason if len(rows) else Reason.NO_SWAP).note(control=name)
@@ -58,8 +62,7 @@ def _run_controls(model: LanguageModel, task: TokenizedTask, rows: RowIndices) -
         fast_before = fast.clean_scores(fast_chunk)
 
     controls: list[Control] = []
-    depth = model.layers[-1]
-    for layer in sorted({0, depth // 2, depth}):
+    for layer in _checked_layers(model):
         _, swapped = plain.question_vectors(chunk, rows, layer)
         after = plain.patched_scores(chunk, rows, layer, swapped, cells)
         effects = np.full(is_target.shape, np.nan)
@@ -74,6 +77,34 @@ def _run_controls(model: LanguageModel, task: TokenizedTask, rows: RowIndices) -
             found = fast.effects(fast_chunk, layer, lambda _, source: source, fast_before)
             controls += _compare("fast_path", layer, task, effects, found[: len(rows)])
     return controls
+
+
+def _check_fast_erasure(model: LanguageModel, fast_runner: Runner, task: TokenizedTask) -> Iterator[Control]:
+    """Compare the fast path with plain passes where nothing can be swapped, as in a treebank. Erasure uses it too."""
+    rows = np.array(_spread_over([row for row, answers in enumerate(task.answers) if answers]), dtype=np.int64)
+    if len(rows) == 0:
+        return
+    plain, fast = Scorer(task, model.plain_runner(), task.log_odds), Scorer(task, fast_runner, task.log_odds)
+    chunk, fast_chunk = plain.read(rows.tolist()), fast.read(rows.tolist())
+    before, fast_before = plain.clean_scores(chunk), fast.clean_scores(fast_chunk)
+    cells = np.nonzero(task.places[rows] != NONE)
+    for layer in _checked_layers(model):
+        vectors, _ = plain.question_vectors(chunk, rows, layer)
+        after = plain.patched_scores(chunk, rows, layer, _erase_some_dimensions(vectors), cells)
+        effects = np.full(task.places[rows].shape, np.nan)
+        effects[cells] = before[cells[0]] - after.cpu().numpy()
+        found = fast.effects(fast_chunk, layer, lambda own, _: _erase_some_dimensions(own), fast_before)
+        yield from _compare("fast_path", layer, task, effects, found)
+
+
+def _erase_some_dimensions(vectors: Tensor) -> Tensor:
+    """Set every other dimension to zero. That needs no fitting, and has effects that are large enough to compare."""
+    return vectors * (torch.arange(vectors.shape[-1], device=vectors.device) % 2)
+
+
+def _checked_layers(model: LanguageModel) -> list[int]:
+    depth = model.layers[-1]
+    return sorted({0, depth // 2, depth})
 
 
 def _sample_rows(task: TokenizedTask) -> RowIndices:

@@ -110,7 +110,7 @@ class FastRunner(Runner):
 
     def score(self, questions: list[Question]) -> Tensor:
         """Compute each distinct vector of a batch once, and the last block and the head only where a term is read."""
-        places = defaultdict(set)
+        places: defaultdict[Ids, set[int]] = defaultdict(set)
         for question in questions:
             places[question.ids].update(term.place for term in question.terms)
         # The last layer's vectors, and for each sequence and place the index of its own among them.
@@ -251,8 +251,10 @@ class FastRunner(Runner):
         """
         ratios, by_vector = [], defaultdict(list)
         for i, term in enumerate(terms):
-            is_ratio = isinstance(term.token, int) and isinstance(term.against, int)
-            (ratios if is_ratio else by_vector[rows[i]]).append(i)
+            if isinstance(term.token, int) and isinstance(term.against, int):
+                ratios.append(i)
+            else:
+                by_vector[rows[i]].append(i)
         order, values = list(ratios), []
         if ratios:
             tokens = sorted({token for i in ratios for token in terms[i][1:] if isinstance(token, int)})

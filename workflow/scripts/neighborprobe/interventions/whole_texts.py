@@ -67,8 +67,13 @@ def score_pairs(model: LanguageModel, sentences: Sentences) -> Behavior:
 
 def score_regions(model: LanguageModel, sentences: Sentences) -> Behavior:
     """Return the surprisal of each region of each row of a suite, in bits."""
-    causes = [_why_item_is_unscored(model, each) for (each,) in model.encoder.encode_whole(sentences)]
-    record = unscored_behavior(sentences, causes, note_unscored(sentences, causes))
+    causes, lacks_first = [], []
+    for row, (encoding,) in enumerate(model.encoder.encode_whole(sentences)):
+        causes.append(_why_item_is_unscored(model, encoding))
+        if not causes[-1] and _scored_span(model, encoding) != encoding.own:
+            lacks_first.append(row)
+    notes = note_unscored(sentences, causes) + note_rows(sentences, Reason.FIRST_TOKEN_UNSCORED.note(), lacks_first)
+    record = unscored_behavior(sentences, causes, notes)
     assert record.surprisal is not None
     rows_of = defaultdict(list)
     rows = [row for row, cause in enumerate(causes) if not cause]

@@ -159,7 +159,7 @@ class Prober:
                 if len(chunks) > 1:
                     trainer_at = cache(trainer_at)
                 for paths in chunks:
-                    chunk = {
+                    chunk: dict[Path, Run] = {
                         path: runs[path] | common | {"accuracy": {}, "steps": {}, "whitening": {}, "predictions": {}}
                         for path in paths
                     }

@@ -13,7 +13,7 @@ from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.interventions import METHODS, deciding_methods
 from neighborprobe.config.treebanks import Word
 from neighborprobe.report.tasks import describe_label, describe_sizes
-from neighborprobe.report.wording import counted, distinct, layers, listed, quoted, span
+from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
 from neighborprobe.stimuli.sources import task_source
 from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.sentences import Scored
@@ -123,33 +123,25 @@ def _splits(results: Results) -> Iterator[str]:
         return "" if len(names) == len(tasks) else f" in {listed(names)}"
 
     if folded := [name for name, task in tasks.items() if task.fold_count > 1]:
-        counts = [tasks[name].fold_count for name in folded]
-        folds, most = span(counts, unit=""), max(counts)
+        counts = {name: f"{tasks[name].fold_count} folds" for name in folded}
+        folds = counts[folded[0]]
+        if len(set(counts.values())) > 1:
+            folds = listed(f"{count} ({names})" for count, names in _tasks_by_text(counts))
         yield (
-            f"Probes were cross-validated{among(folded)}: the target words were dealt into {folds} folds, and each "
+            f"Probes were cross-validated{among(folded)}: the sentences were divided into {folds}, and each "
             "run was tested on one fold, in turn, and trained on the others. A sentence's accuracy is the mean over "
             "the runs that tested it, and a cell's is the mean over those sentences."
         )
         if any(tasks[name].has_targets and tasks[name].is_identity for name in folded):
-            yield "Where the label is the word's identity, contexts were dealt in place of words."
-        if fewer := [name for name in folded if tasks[name].fold_count < _planned_folds(config, name)]:
-            found = listed(f"{tasks[name].fold_count} in {name}" for name in fewer)
-            yield f"For lack of words, there were fewer folds than planned: {found}."
-        if config.runs < most:
-            yield f"With {counted(config.runs, 'run')}, the words of the other folds were never tested by a probe."
+            yield "Where the label is the word's identity, the folds share their target words."
+        if config.runs < max(tasks[name].fold_count for name in folded):
+            yield f"With {counted(config.runs, 'run')}, the sentences of the other folds were never tested by a probe."
     if single := [name for name in tasks if name not in folded]:
         yield f"There was a single split into training and test sentences{among(single)}."
     identity = [name for name, task in tasks.items() if task.has_targets and task.is_identity]
     if unseen := [name for name, task in tasks.items() if _tests_unseen_lemmas(task)]:
         where = ", identity tasks apart" if identity and len(unseen + identity) == len(tasks) else among(unseen)
         yield f"No probe was tested on a target lemma that it had been trained on{where}."
-
-
-def _planned_folds(config: Config, name: str) -> int:
-    if name in config.generated_tasks:
-        return config.recipe(name).folds or 1
-    folding = config.folding(name)
-    return folding.folds if folding else 1
 
 
 def _tests_unseen_lemmas(task: Task) -> bool:
@@ -226,11 +218,13 @@ def _intervals(results: Results) -> Iterator[str]:
             f"Intervals over words are 95% Bayesian bootstraps over runs and {units}, "
             "with one more unit that is wholly right or wholly wrong."
         )
-        if any(results.task(name).fold_count > 1 for name in tasks):
+        if (folds := max(results.task(name).fold_count for name in tasks)) > 1:
             yield (
                 "Because folds share training data, the variance is doubled. For the lower limit of an accuracy p "
                 "above 50%, the factor is 1 + 4p(1 \N{MINUS SIGN} p)."
             )
+            if results.config.runs < folds:
+                yield "With r runs and k > r folds, only (r \N{MINUS SIGN} 1)/(k \N{MINUS SIGN} 1) of that is added."
         yield "An accuracy is above chance if its whole interval over words is."
     yield "Each figure names the interval that it shows."
 
@@ -259,6 +253,8 @@ def _analyses(results: Results) -> Iterator[str]:
     for name in analysis.measures:
         text = MEASURES.get(name, "We also took the measure '{name}', with {probes} for each fit.")
         yield text.format(name=name, probes=counted(analysis.runs, "probe"))
+        if name in MEASURES and any(task.fold_count > 1 for task in results.tasks(config.probed_tasks).values()):
+            yield "It was taken on the first fold's training sentences."
     for entry in analysis.transfer:
         yield (
             f"The probes of {entry.train} were also scored on {listed(entry.test)}, "
@@ -354,9 +350,15 @@ def _interventions(results: Results) -> Iterator[str]:
         changes.append(f"{change} ({method})")
     yield f"At one layer and position at a time, the vector of the word's last piece was {'; or '.join(changes)}."
     if any(METHODS[method].needs == "training" for method in methods):
-        yield "Directions and erasers were fitted without the words on which they were measured."
-        if any(task.fold_count > 1 for task in results.tasks(results.design.intervened_tasks).values()):
-            yield "Because folds share those words, the variance of their effects is doubled."
+        tasks = results.tasks(results.design.intervened_tasks).values()
+        # A split that the user gave may have a word on both sides.
+        unseen = "target words" if all(map(_tests_unseen_lemmas, tasks)) else "rows"
+        yield (
+            f"Directions and erasers were fitted without the {unseen} on which they were measured. Their intervals "
+            "hold for those that were fitted, and not for ones fitted anew."
+        )
+        if any(task.fold_count > 1 for task in tasks):
+            yield "Because folds share training data, the variance of their effects is doubled."
     yield (
         f"An effect is the mean fall in {settings.score_name} on the test sentences, with an interval over the same "
         "units."

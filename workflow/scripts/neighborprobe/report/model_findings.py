@@ -139,8 +139,9 @@ class ModelFindings:
             cells = pd.concat(parts)
             vectors = f"{counted(len(cells), 'vector')} (word by layer)"
             found = f"a probe reads the label in {vectors} that" if cells.readable.notna().all() else vectors
+            scope = f"Across {len(parts)} tasks" if len(parts) > 1 else "In one task"
             yield (
-                f"Over {counted(len(parts), 'task')} that {model} does, {found} can affect the answer, besides those "
+                f"{scope} that {model} does, {found} can affect the answer, besides those "
                 f"of the target word and where the answer is read. Of these, {_count_verdicts(cells)}."
             )
 

@@ -61,6 +61,7 @@ class WordNames:
 
     Attributes:
         positions: The task's positions, less those that are another's word for this encoder.
+        masks: The positions at which this encoder reads a mask.
     """
 
     def __init__(self, results: Results, task: str, encoder: str) -> None:
@@ -70,6 +71,7 @@ class WordNames:
         words = dict(zip(own.sentences.positions, own.sentences.probed_words(row), strict=True))
         blanks, repeated = words_before_blanks(own.sentences, row), results.same_as(task, encoder)
         self.positions = [position for position in words if position not in repeated]
+        self.masks = list(blanks) if has_blank_vector else []
         self._target, self._offsets = config.target(task), config.offsets(task)
         self._names: dict[str, str] = {}
         for position, word in words.items():

@@ -49,7 +49,6 @@ class ProbeFindings:
 
     def overview(self, encoder: str, tasks: Collection[str]) -> Iterator[str]:
         """Sum up some tasks at the words that can owe the label to nothing but context, in the deepest layer."""
-        name = encoder_name(self.results, encoder)
         parts = [cells for task in tasks if len(cells := self._other_words(self._cells("summary", task, encoder)))]
         by_kind: dict[str, list[pd.DataFrame]] = {}
         for cells in parts:
@@ -57,18 +56,34 @@ class ProbeFindings:
             kind = "identity" if task.has_targets and task.is_identity else "label"
             by_kind.setdefault("gain" if task.real_text else kind, []).append(cells[cells.layer == cells.layer.max()])
         for kind, own in by_kind.items():
-            cells = pd.concat(own)
-            shown = cells[cells["has_gain" if kind == "gain" else "above_chance"].eq(True)]
-            text = f"In layer {cells.layer.max()} of {name}, "
-            share, task_count = part_of(len(shown), len(cells), "other word"), counted(len(own), "task")
-            if kind == "gain":
-                text += f"context is shown to help a probe at {share}, over {task_count} without matched pairs"
-                size = f", by {span(shown.gain, ' points')}" if len(shown) else ""
-            else:
-                text += f"a probe is shown to read the target word's {kind} at {share} that can see it"
-                text += f", over {task_count}"
-                size = f", with {span(shown.accuracy)} accuracy (chance is {span(shown.chance)})" if len(shown) else ""
-            yield f"{text}{size}."
+            yield self._sum_of_gains(pd.concat(own)) if kind == "gain" else self._sum_of_accuracies(pd.concat(own))
+
+    def _sum_of_accuracies(self, cells: pd.DataFrame) -> str:
+        shown, opening = cells[cells.above_chance.eq(True)], f"{self._scope(cells)}, a probe on {self._place(cells)}"
+        task = self.results.task(cells.task.iloc[0])
+        label = "the target's identity" if task.has_targets and task.is_identity else "the feature"
+        if shown.empty:
+            return f"{opening} is not shown to read {label} at any other word that can see the target."
+        return (
+            f"{opening} reads {label} at {part_of(len(shown), len(cells), 'other word')} that can see the target, "
+            f"with {span(shown.accuracy)} accuracy (chance is {span(shown.chance)}).{_rest(shown, cells)}"
+        )
+
+    def _sum_of_gains(self, cells: pd.DataFrame) -> str:
+        shown, probe = cells[cells.has_gain.eq(True)], f"a probe on {self._place(cells)}"
+        opening = f"{self._scope(cells)}, without matched pairs, context"
+        if shown.empty:
+            return f"{opening} is not shown to help {probe} at any word besides the target."
+        return (
+            f"{opening} helps {probe} at {part_of(len(shown), len(cells), 'word')} besides the target, "
+            f"by {span(shown.gain, ' points')}.{_rest(shown, cells)}"
+        )
+
+    def _scope(self, cells: pd.DataFrame) -> str:
+        """Open a sum with the number of its tasks, or with the title of its only one."""
+        if cells.task.nunique() > 1:
+            return f"Across {counted(cells.task.nunique(), 'task')}"
+        return f"In {quoted(task_titles(self.results)[cells.task.iloc[0]])}"
 
     def _describe(self, cells: pd.DataFrame, probe: str) -> str:
         """Describe the cells of one task, encoder and kind of probe."""
@@ -115,10 +130,11 @@ class ProbeFindings:
         task, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
         names, shown = WordNames(self.results, task, encoder), cells[cells.has_gain.eq(True)]
         what = f"{probe} read {label_name(self.results, task)}"
+        at_mask = " At the blank, the word before it stands for the word alone." if names.masks else ""
         if shown.empty:
             return (
                 f"In {self._place(cells)}, context is not shown to help {what} at any word: its accuracy differs by "
-                f"{span(cells.gain.dropna(), ' points')} from that on the word alone."
+                f"{span(cells.gain.dropna(), ' points')} from that on the word alone.{at_mask}"
             )
         text = (
             f"In {self._place(cells)}, context helps {what} at {names.listed(distinct(shown.position))}. It adds "
@@ -129,7 +145,7 @@ class ProbeFindings:
         text += "."
         if rest := [position for position in distinct(cells.position) if position not in set(shown.position)]:
             text += f" No gain is shown at {names.listed(rest, 'or')}."
-        return text
+        return text + at_mask
 
     def _conditions(self, cells: pd.DataFrame) -> Iterator[str]:
         """Name the word at which the conditions' accuracies are furthest apart, in the deepest layer."""
@@ -175,3 +191,7 @@ class ProbeFindings:
     def _read(self, name: str) -> pd.DataFrame:
         table = self.results.tables.get(name, pd.DataFrame())
         return with_sizes(self.results, table.reindex(columns=distinct([*table, *COLUMNS])).dropna(subset="accuracy"))
+
+
+def _rest(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
+    return " At the rest, that is not shown." if len(shown) < len(cells) else ""

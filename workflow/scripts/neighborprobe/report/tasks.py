@@ -68,7 +68,7 @@ def describe_sizes(task: Task) -> str:
     if task.fold_count > 1:
         return f"{len(task.sentences):,} sentences in {task.fold_count} folds"
     if task.sentences.scored == "sentences":
-        return f"{counted(tested, 'minimal pair')} of {counted(len(task.tested_conditions), 'paradigm')}"
+        return f"{counted(int(tested), 'minimal pair')} of {counted(len(task.tested_conditions), 'paradigm')}"
     if task.sentences.scored == "regions":
         items, suites = len(np.unique(task.contexts)), len(suites_of(task.sentences))
         return f"{tested:,} sentences of {counted(items, 'item')} in {counted(suites, 'suite')}"
@@ -237,7 +237,8 @@ def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]
     own = [cell for cell in results.selected_probes.cells if cell.task == name and cell.classifier == classifier]
     if not own:
         return "", []
-    scopes, errors = [], []
+    scopes = []
+    errors: list[ShownSentence] = []
     for encoder in distinct(cell.encoder for cell in own):
         layer = max(cell.layer for cell in own if cell.encoder == encoder)
         left_out = [*results.blind_positions(name, encoder), *results.same_as(name, encoder)]
@@ -246,7 +247,7 @@ def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]
         ]
         if cells:
             scopes.append(f"{layers([layer])} of {encoder_name(results, encoder)}")
-            errors += _hardest_words(results, cells)
+            errors.extend(_hardest_words(results, cells))
     if not scopes:
         return "No probed word can see the target, so no errors are listed.", []
     text = (

@@ -11,6 +11,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,8 +22,28 @@ from neighborprobe.scheduling.install import ensure_tools
 from neighborprobe.storage.decoding import read_config_text
 from neighborprobe.storage.files import ROOT, cache_folder, fingerprint, write_json
 
-# The one argument that is ours and not Snakemake's.
-SHOW_JOBS = "--show-jobs"
+# The arguments that are ours and not Snakemake's.
+SHOW_JOBS, SNAKEMAKE_HELP = "--show-jobs", "--snakemake-help"
+PAPER = "the paper's experiment"
+HELP = """\
+usage: {program} [TARGET ...] [OPTION ...]
+
+Run a study: make its sentences, embed them, train the probes, and write the
+tables, figures and report.html. Only what is missing or out of date is made.
+The first run installs Snakemake, conda and the study's environments.
+
+  TARGET                  make only this file, such as results/summary.tsv;
+                          targets come before the options
+  --configfile FILE       the study's settings
+                          (default: {default})
+  --config KEY=VALUE ...  change settings, as in runs=5 'encoders=[bert]'
+  -n, --dry-run           list the jobs, and run none
+  -c, --cores N           use at most N cores (default: all)
+  -k, --keep-going        after a failure, finish the jobs that can still run
+  --show-jobs             show Snakemake's text in place of the status line
+  -h, --help              show this help
+
+Any other option goes to Snakemake. For its help: {program} --snakemake-help"""
 # With these arguments, the results of `run_study` would not be those of its config, or not where it says.
 OVERRIDES = re.compile(r"-[Cd]|--config(files?)?(=|$)|--directory(=|$)")
 # What `progress` prints of a failed run.
@@ -30,8 +51,18 @@ ERRORS = re.compile(r"^ERROR: (.*?)(?=^(?:ERROR: |WARNING: |Failed after |={79})
 LOG = re.compile(r"^Log: .*", re.M)
 
 
-def run_snakemake(tools: Path, snakefile: Path, arguments: Sequence[str]) -> NoReturn:
-    """Become Snakemake, so that it gets the user's signals and gives the exit status."""
+def run_snakemake(
+    tools: Path, snakefile: Path, arguments: Sequence[str], program: str = "./run", default: str = PAPER
+) -> NoReturn:
+    """Become Snakemake, so that it gets the user's signals and gives the exit status.
+
+    Our own help is shown without Snakemake. It names the `program`, and the `default` for --configfile.
+    """
+    if "--help" in arguments or "-h" in arguments:
+        print(HELP.format(program=program, default=default))
+        sys.exit(0)
+    if SNAKEMAKE_HELP in arguments:
+        arguments = ["--help"]
     command, variables = snakemake_command(tools, snakefile, arguments, status_line=os.isatty(1) and os.isatty(2))
     os.execvpe(command[0], command, variables)
 

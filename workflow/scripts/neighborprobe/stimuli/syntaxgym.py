@@ -153,9 +153,9 @@ def _parse(path: str, encoding: str) -> _SuiteFile:
     try:
         return _SuiteFile.model_validate(parsed)
     except ValidationError as errors:
-        error = errors.errors()[0]
-        keys = "".join(f" entry {key + 1}" if isinstance(key, int) else f", {key}" for key in error["loc"])
-        cause = "it must be an object in braces" if error["type"] == "model_type" else error["msg"]
+        first = errors.errors()[0]
+        keys = "".join(f" entry {key + 1}" if isinstance(key, int) else f", {key}" for key in first["loc"])
+        cause = "it must be an object in braces" if first["type"] == "model_type" else first["msg"]
         raise InputError(f"{path}{keys}: {cause}. Write it as SyntaxGym's suites do.") from None
 
 

@@ -65,6 +65,11 @@ class Tally:
 
     def write(self, task: str, path: str | Path) -> None:
         """Write the table of counts, and warn of what the encoders' limits left out."""
+        self.warn(task, path)
+        write_rows(path, ["task", "outcome", "reason", "count", "example"], ((task, *row) for row in self))
+
+    def warn(self, task: str, path: str | Path) -> None:
+        """Warn of what the encoders' limits left out. `path` names the table that has examples."""
         if count := self.counts["dropped", UNREADABLE]:
             logger.warning(f"{task}: `skip_unreadable` left out {count:,} of its rows. {path} has an example.")
         words = {JOINED: "shares a token with its neighbour", AFTER_BLANK: "a left-to-right model never reaches"}
@@ -76,7 +81,6 @@ class Tally:
                     f"{task}: a word that {which} has no vector. That leaves out {dropped:,} "
                     f"rows, and {missing:,} words of the other rows are missing. {path} has examples."
                 )
-        write_rows(path, ["task", "outcome", "reason", "count", "example"], ((task, *row) for row in self))
 
 
 def _why_missing(unreadable: Unreadable, row: int, position: str) -> str:

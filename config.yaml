@@ -62,7 +62,7 @@ analysis:                 # docs/measures.md says which measure answers which qu
 interventions:            # for tasks with expected words; see docs/interventions.md
   methods: []             # whole | mean | probe | das | random | erase | erase_random
 
-figure_settings:          # docs/figures.md also has titles, and the order and names of encoders and conditions
+figure_settings:          # docs/reference.md also has titles, and the order and names of encoders and conditions
   interval: auto          # auto (over words, unless analysis.word_intervals is off) | words | runs (the paper's)
   width: two_columns      # one_column | two_columns | a number of inches
   format: [pdf, png]      # these two are always written; svg is the third
@@ -108,7 +108,7 @@ encoder_definitions:
 #   my_data: {train: train.csv, test: test.csv, target: subject, positions: {subject: 1, verb: 2}}
 datasets: {}
 
-# Patterns to find in CoNLL-U files, selected in the same way. See docs/treebanks.md.
+# Patterns to find in CoNLL-U files, selected in the same way. See docs/tasks.md.
 treebanks: {}
 skip_unreadable: false    # true leaves out the rows of datasets and treebanks that an encoder cannot read
 

@@ -1,4 +1,4 @@
-"""Do what the last example of docs/installed.md says, in a new environment with the versions that pip picks."""
+"""Do what the last example of docs/outputs.md says, in a new environment with the versions that pip picks."""
 
 import os
 import re
@@ -14,10 +14,10 @@ import huggingface_hub, torch, transformers
 assert vectors.shape == (2, 768) and abs(vectors[0] - vectors[1]).max() > 0.1, vectors
 assert len(accuracies) == 5 and accuracies.min() > 75, accuracies
 versions = [f"{library.__name__} {library.__version__}" for library in (huggingface_hub, torch, transformers)]
-print(f"The example of docs/installed.md gives {accuracies} with {', '.join(versions)}.")
+print(f"The example of docs/outputs.md gives {accuracies} with {', '.join(versions)}.")
 """
 
-section = (CHECKOUT / "docs/installed.md").read_text(encoding="utf-8").split("\n### Vectors\n")[1]
+section = (CHECKOUT / "docs/outputs.md").read_text(encoding="utf-8").split("\n### Vectors\n")[1]
 commands, program = (re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)[0] for language in ("sh", "python"))
 
 with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,18 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(f"the public check data is not at {SHARED}")
     return SHARED
+
+
+def pytest_configure(config):
+    # pytest-xdist would start with the files that have the most tests, and leave long workflow runs for the end.
+    config.option.loadscopereorder = False
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Start with the files that have slow tests, so that the quick ones keep both workers busy to the end."""
+    slow_tests = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: -slow_tests[item.path])
 
 
 def fail_if_skipped_in_ci(report):

@@ -154,7 +154,7 @@ def test_embed_and_probe(tmp_path):
 
 
 def test_the_manual_lists_every_function_with_its_arguments():
-    table = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", (ROOT / "docs/installed.md").read_text("utf-8"), re.M))
+    table = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", (ROOT / "docs/outputs.md").read_text("utf-8"), re.M))
     for name, function in inspect.getmembers(api, inspect.isfunction):
         if function.__module__ == api.__name__ and not name.startswith("_"):
             listed = re.findall(r"(?:^|, )\**(\w+)", table[name])

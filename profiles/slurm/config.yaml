@@ -1,4 +1,4 @@
-# ./run --workflow-profile slurm --config device=cuda      See docs/cluster.md.
+# ./run --workflow-profile slurm --config device=cuda      See docs/running.md.
 # Whatever loads a model or trains goes to Slurm. Downloads, tables and figures run where you start the command.
 executor: slurm
 jobs: 100

@@ -34,7 +34,8 @@ TASK = "use_subject_number"
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    save_model(folder, "gpt2", "bytes", transformers.AutoModelForCausalLM, n_positions=128)
+    # Each plural is a token longer than its singular here, so only a model with rotary positions can swap them.
+    save_model(folder, "gpt_neox", "bytes", transformers.AutoModelForCausalLM, intermediate_size=32)
     return {"kind": "transformers", "model": str(folder), "layers": "all"}
 
 
@@ -94,7 +95,9 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     def written():
         return {path: path.stat().st_mtime_ns for path in folder.rglob("*.npz")}
 
-    process = study.start("results/interventions.tsv", "--quiet", interventions={"methods": ["whole", "das"]})
+    receipt = f"results/receipts/intervene/{TASK}/tiny.json"
+    interventions = {"methods": ["whole", "das"], "das_steps": 3}
+    process = study.start(receipt, "--quiet", interventions=interventions)
     while not any(folder.glob("das/*.npz")):
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.01)
@@ -102,7 +105,8 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     process.communicate()
     before = written()
     comparisons = [{"method": ["whole", "erase"], "layer": 1, "position": "subject"}, {"encoder": ["tiny", "tiny"]}]
-    output = study.run(interventions={"methods": ["whole", "das", "erase"]}, analysis={"comparisons": comparisons})
+    interventions["methods"].append("erase")
+    output = study.run(interventions=interventions, analysis={"comparisons": comparisons})
     assert before.items() < written().items()
 
     table = api.load_results(study.out, "interventions")

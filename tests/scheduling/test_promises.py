@@ -16,6 +16,8 @@ pytestmark = pytest.mark.slow
 
 STORE = "embeddings/mine/layer-0/subject_number.h5"
 SUMMARY = "results/summary.tsv"
+# A quicker target, for a test that looks only at stores and run files.
+PROBES = "results/receipts/probe/subject_number/mine/mlp1024.json"
 
 
 def run_files(task, encoder, numbers):
@@ -101,12 +103,12 @@ def test_an_edit_to_the_lexicon_counts_only_if_it_changes_the_sentences(study):
     before = study.stored()
     verbs = study.checkout / "resources/lexicon/verbs.tsv"
     verbs.write_text(verbs.read_text().replace("\tstative\t", "\t\t", 1))
-    study.run(SUMMARY)
+    study.run(PROBES)
     assert study.rewritten(before) == set()
     verb = (study.out / "sentences/subject_number.tsv").read_text().splitlines()[1].split(" ")[2]
     verbs.write_text(verbs.read_text().replace(f"\t{verb}\t", "\t\t"))
     os.utime(verbs, (0, 0))  # as when a backup is moved back
-    study.run(SUMMARY)
+    study.run(PROBES)
     assert study.rewritten(before) == {STORE} | run_files("subject_number", "mine", [0, 1])
 
 
@@ -145,10 +147,10 @@ def test_runs_from_two_folders_into_one_outdir_each_get_their_own_settings(study
 
 def test_results_put_back_from_a_backup_are_looked_over(study, finished):
     (name,) = run_files("subject_number", "mine", [0])
-    study.run(SUMMARY, training={"schedule": "minibatch"})
+    study.run(PROBES, training={"schedule": "minibatch"})
     shutil.rmtree(study.out)
     shutil.copytree(finished[1] / "results", study.out)
-    study.run(SUMMARY)
+    study.run(PROBES)
     assert json.loads((study.out / name).read_text())["settings"]["schedule"] == "minibatch"
 
 

@@ -1,5 +1,6 @@
 """A series through the workflow: a model that is trained here, served by a hub on loopback."""
 
+import re
 import shutil
 
 import pytest
@@ -14,6 +15,8 @@ from neighborprobe import api
 from neighborprobe.config import load_config
 from neighborprobe.encoders import disk
 from neighborprobe.errors import InputError
+from neighborprobe.scheduling.plan import Plan
+from neighborprobe.scheduling.stages import job_fingerprint
 from neighborprobe.stimuli.sources import task_sentences
 from neighborprobe.storage.files import file_digest
 from neighborprobe.storage.manifest import Entry, Manifest
@@ -27,7 +30,8 @@ SETTINGS = {"tasks": [TASK], "templates": {"subject_then_verb": {"positions": ["
 @pytest.fixture(scope="module")
 def checkpoints(tmp_path_factory):
     """A small GPT-2 that learns to make the verb agree, on other sentences with the same words."""
-    table = task_sentences(load_config(SETTINGS | {"seed": 1, "target_words": 400}), TASK)
+    # Whether it learns in so few steps depends on the sentences. On those of the folds, it is at chance after 500.
+    table = task_sentences(load_config(SETTINGS | {"seed": 1, "target_words": 400, "cross_validate": False}), TASK)
     texts = [
         text.replace("___", word.strip()) for text, word in zip(table.texts, table.columns["expected"], strict=True)
     ]
@@ -73,14 +77,16 @@ def test_the_curve_rises_and_only_the_results_stay_on_the_disk(tmp_path, checkpo
         run("--cores=1", revisions=["step0", "step300"])
         # A member's weights and stores have gone before the next arrives.
         assert [len({path.parent.name for path in paths}) for paths in present] == [1, 1]
-        before = study.stored()
         assert "Nothing to be done" in run(revisions=["step0", "step300"])
-        run(revisions=list(checkpoints))
-    assert sorted(fetched[:2]) == ["step0", "step300"] and fetched[2:] == ["step8"]
-    assert {name.split("/")[2] for name in study.rewritten(before)} == {"tiny@step8"}
+        planned = run("-n", revisions=list(checkpoints))
+    # A further member brings no job for the others, although their weights and stores have gone.
+    assert set(re.findall(r"encoder=([\w@]+)", planned)) == {"tiny@step8"} and "fetch_temporary_weights" in planned
+    assert sorted(fetched) == ["step0", "step300"]
     assert [path for pattern in ("*.h5", "*.safetensors") for path in tmp_path.rglob(pattern)] == []
-    first = read_run(study.out / f"probes/{TASK}/tiny@step8/layer-1/linear/run-0.json")
-    assert first["embeddings"]["revision"] == commit_of("step8")
+    for member in fetched:
+        first = read_run(study.out / f"probes/{TASK}/tiny@{member}/layer-1/linear/run-0.json")
+        assert first["embeddings"]["revision"] == commit_of(member)
+    assert api.load_results(study.out, "checks/members").weights.nunique() == 2
 
     drawn = api.load_results(study.out, f"figures/series/{TASK}").set_index("member")
     behavior = drawn.query("measure == 'behavior'").value
@@ -94,12 +100,15 @@ def test_the_curve_rises_and_only_the_results_stay_on_the_disk(tmp_path, checkpo
 
 
 @pytest.mark.slow
-def test_results_follow_their_inputs_although_the_stores_have_gone(tmp_path):
-    members = {str(seed): {"path": write_vectors(tmp_path / f"{seed}.txt", seed)["path"]} for seed in (1, 2)}
+def test_members_with_the_same_weights_are_named_and_results_follow_new_ones_without_stores(tmp_path):
+    members = {name: {"path": write_vectors(tmp_path / f"{name}.txt")["path"]} for name in ("1", "2")}
     definitions = {"mine": {"kind": "word_vectors", "series": {"axis": "seed", "members": members}}}
     tasks = ["verb_tense", "verb_dynamic"]
     study = Study(tmp_path, tasks=tasks, encoders=["mine"], classifiers=["linear"], keep_embeddings=False)
-    study.run("results/summary.tsv", encoder_definitions=definitions)
+    study.run(encoder_definitions=definitions)
+    texts = [study.out / "findings.json", study.out / "figures/series/verb_tense.txt"]
+    assert all("'1' and '2' have the same weights." in path.read_text() for path in texts)
+
     before = study.stored()
     write_vectors(tmp_path / "2.txt", seed=3)
     # The stores of both tasks come and go for the sake of one.
@@ -108,35 +117,39 @@ def test_results_follow_their_inputs_although_the_stores_have_gone(tmp_path):
     left_by_a_failure.parent.mkdir(parents=True)
     left_by_a_failure.touch()
     Manifest(study.out, print).add(Entry(str(left_by_a_failure.relative_to(study.out)), file_digest(left_by_a_failure)))
-    study.run("results/summary.tsv")
+    study.run()
     assert study.rewritten(before) == {name for name in before if "/mine@2/" in name}
+    assert not any("have the same weights" in path.read_text() for path in texts)
+
     before = study.stored()
-    study.run("results/summary.tsv", runs=3)
-    assert {name.split("/")[-1] for name in study.rewritten(before)} == {"run-2.json"}
+    study.run("results/receipts/probe/verb_tense/mine@1/linear.json", runs=3)
+    assert study.rewritten(before) == {"probes/verb_tense/mine@1/layer-0/linear/run-2.json"}
     assert not any(tmp_path.rglob("*.h5"))
 
 
-@pytest.mark.slow
-def test_members_with_the_same_weights_are_named_until_one_is_replaced(tmp_path, checkpoints):
+def test_new_weights_in_one_checkpoint_outdate_the_jobs_of_that_member_alone(tmp_path, checkpoints):
     for step in (1, 2):
-        shutil.copytree(checkpoints["step0"], tmp_path / f"training/checkpoint-{step}")
-    # The same numbers, in other files.
-    second = tmp_path / "training/checkpoint-2"
-    model = transformers.GPT2LMHeadModel.from_pretrained(checkpoints["step0"])
-    (second / "model.safetensors").unlink()
-    model.save_pretrained(second, max_shard_size="100KB")
-    definitions = {"tiny": {"kind": "transformers", "series": {"checkpoints": str(tmp_path / "training")}}}
-    study = Study(tmp_path, encoders=["tiny"], classifiers=["linear"], runs=1, **SETTINGS)
-    study.run(encoder_definitions=definitions, sentences={"train": 60, "test": 40})
-    texts = [study.out / "findings.json", study.out / f"figures/series/{TASK}.txt"]
-    assert all("'1' and '2' have the same weights." in path.read_text() for path in texts)
+        shutil.copytree(checkpoints["step0"], tmp_path / f"checkpoint-{step}")
+    definitions = {"tiny": {"kind": "transformers", "series": {"checkpoints": str(tmp_path)}}}
+    config = load_config(SETTINGS | {"encoders": ["tiny"], "encoder_definitions": definitions})
+    jobs = {
+        "check_encoder": {},
+        "embed_sentences": {"task": TASK},
+        "train_probes": {"task": TASK, "classifier": "mlp1024"},
+        "score_behavior": {"task": TASK},
+    }
 
-    before = study.stored()
-    trained = checkpoints["step300"] / "model.safetensors"
-    shutil.copyfile(trained, tmp_path / "training/checkpoint-1/model.safetensors")
-    study.run()
-    assert not any("have the same weights" in path.read_text() for path in texts)
-    assert study.rewritten(before) == {name for name in before if "/tiny@1/" in name}
+    def fingerprints():
+        plan = Plan(config)
+        return {
+            (stage, member): job_fingerprint(plan, stage, encoder=member, **wildcards)
+            for stage, wildcards in jobs.items()
+            for member in ("tiny@1", "tiny@2")
+        }
+
+    before = fingerprints()
+    shutil.copyfile(checkpoints["step300"] / "model.safetensors", tmp_path / "checkpoint-1/model.safetensors")
+    assert {job for job, now in fingerprints().items() if now != before[job]} == {(stage, "tiny@1") for stage in jobs}
 
 
 def test_weights_that_do_not_fit_are_refused_before_any_is_downloaded(tmp_path, checkpoints, monkeypatch):

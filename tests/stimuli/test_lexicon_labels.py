@@ -1,4 +1,4 @@
-"""The lexicon against public sources: the only disagreements are those settled in docs/lexicon.md.
+"""The lexicon against public sources: the only disagreements are those settled in resources/lexicon.md.
 
 Each check maps the lemmas that a source covers to whether the source agrees. Run with `-s` for the counts.
 """
@@ -99,11 +99,11 @@ def test_disagreements_are_the_settled_ones(check):
     print(f"\n{check.__name__}: {sum(agrees.values())} of {len(agrees)} agree")
     assert agrees, "the source covers no word of the lexicon"
     assert {lemma for lemma, ok in agrees.items() if not ok} == set(SETTLED[check].split()), (
-        "fix or blank the label, or keep it: add it to SETTLED and give the reason in docs/lexicon.md"
+        "fix or blank the label, or keep it: add it to SETTLED and give the reason in resources/lexicon.md"
     )
 
 
 def test_every_settled_disagreement_is_documented():
-    page = (REPO / "docs" / "lexicon.md").read_text(encoding="utf-8")
+    page = (REPO / "resources/lexicon.md").read_text(encoding="utf-8")
     kept = page.partition("### Disagreements that are kept")[2]
     assert [word for words in SETTLED.values() for word in words.split() if f"`{word}`" not in kept] == []

@@ -96,7 +96,10 @@ def test_a_killed_run_of_0_2_0_is_taken_up_and_the_users_files_stay(tmp_path):
     for path in [*own_files, results / "summary.tsv"]:
         path.write_text("mine")
     study = study_of(results)
-    output = study.run("results/use.tsv", "results/summary.tsv")
+    # No old file is in the way of the whole study. One task without a baseline is enough to run.
+    assert "search_treebank" in study.run("-n")
+    study.settings["datasets"]["pets"]["real_text"] = False
+    output = study.run("results/use.tsv", "results/summary.tsv", tasks=["pets"])
     assert output.count("differs from what was written") == output.count("summary.tsv differs") > 0
     assert {path.read_text() for path in [*own_files, results / "outdated/summary.tsv"]} == {"mine"}
     assert study.summary().query("task == 'pets' and encoder == 'tiny'").accuracy.tolist() == [75, 75]

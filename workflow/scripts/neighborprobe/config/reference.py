@@ -19,7 +19,7 @@ HEADING = """\
 
 <!-- Made from the fields in neighborprobe/config by `./test --docs`. -->
 
-[Configuration](configuration.md) says how a file of your own changes these defaults.
+[Running a study](running.md#the-config) says how a file of your own changes these defaults.
 """
 
 

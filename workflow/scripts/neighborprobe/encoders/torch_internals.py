@@ -1,7 +1,10 @@
 """The two private kernels of PyTorch that we use, each only once it has equalled its public counterpart.
 
 The fused Adam kernel serves probes. oneDNN's dense layer serves probes and transformers on a CPU.
-docs/development.md says what each one gives users.
+
+On an AMD EPYC, the fused kernel cuts a run of `mlp20x3` from 77 to 62 ms. Whether oneDNN is faster depends on the
+processor. It stays because the numbers of a single split would move by rounding without it. Probes with folds do
+without.
 """
 
 import logging

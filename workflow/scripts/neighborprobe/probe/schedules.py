@@ -5,6 +5,11 @@ fixed rate on the raw vectors. `adaptive` is minibatch Adam on partly whitened i
 
 For a linear probe of two labels on many rows, `adaptive` takes a cheaper form where the data suit it: the
 `LogisticSchedule` fits one vector of slopes, and whitens the gradient instead of the inputs.
+
+The adaptive constants were tuned on validation parts of the authors' training files, and those of the gentle recipe on
+labels that relate two words. With such a label, BERT's subject in the attractor example gets 74% from the fast recipe,
+92% with the pilot's choice, and 92% from the authors' schedule. The logistic constants were tuned on other tasks and
+seeds than those of the benchmarks.
 """
 
 import math

@@ -34,7 +34,7 @@ MOST_WAITING = 16
 # In characters, with padding: the line of a one-column article, a column of numbers, and the widest column of names.
 LINE_WIDTH, NUMBER_WIDTH, NAME_WIDTH = 81, 11, 22
 NEW_LINE = r"\newline "
-ESCAPES = {
+ESCAPES: dict[str, str | int | None] = {
     **{mark: f"\\{mark}" for mark in "&%$#{}"},
     # After `\\`, LaTeX would read the first two as its arguments. The others would form ligatures.
     **{mark: f"{{{mark}}}" for mark in "[*]`"},

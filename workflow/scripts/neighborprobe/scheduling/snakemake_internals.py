@@ -1,6 +1,15 @@
-"""Every use of Snakemake that has no public counterpart. docs/development.md says what each one gives users.
+"""Every use of Snakemake that has no public counterpart. These are why the workflow accepts only Snakemake 9.
 
-`workflow` is the object of that name in the rules.
+Settings that Snakemake does offer are in profiles/. `workflow` is the object of that name in the rules. The uses here
+give users the following, and tests/scheduling/test_snakemake_internals.py tests most of them:
+
+- Their files are safe. Snakemake deletes a job's outputs before it runs the job, so the manifest must be asked first.
+- A small study shares its jobs, while a named target builds only what it needs.
+- No more jobs run than there are cores, since each may hold a model. Given -j 8 on 2 cores, Snakemake alone ran 7.
+- Each GPU runs one job at a time. A profile's limit for `gpu` would vanish with any --resources.
+- Scheduling is cheap. For the paper's 185 jobs, Snakemake took 12.1 s of CPU with its rate limiter and 1.6 s without.
+- A repeated key in a config file gets an error, where Snakemake passes over it.
+- Two runs can start together, and a results folder can be a link to a scratch disk.
 """
 
 import atexit

@@ -63,7 +63,7 @@ def contrast(first: Sample, second: Sample, same_runs: bool = False) -> Contrast
     else:
         low, high, p = units.t_test(first, second, same_runs)
         if first.is_percent:
-            least_low, least_high, least_p = _ends_of_scale(first.mean, second.mean, units.counts)
+            least_low, least_high, least_p = _ceiling_and_floor_bounds(first.mean, second.mean, units.counts)
             low, high, p = max(min(low, least_low), -100), min(max(high, least_high), 100), max(p, least_p)
     words, shared_words = len(units.is_shared), int(units.is_shared.sum())
     return Contrast(difference, low, high, p, words, shared_words, estimates[0].note or estimates[1].note)
@@ -82,7 +82,7 @@ def _against_control(
     return first.value - second.high, first.value - second.low, p_value(second, first.value)
 
 
-def _ends_of_scale(first: float, second: float, counts: Floats) -> tuple[float, float, float]:
+def _ceiling_and_floor_bounds(first: float, second: float, counts: Floats) -> tuple[float, float, float]:
     """Return the narrowest limits and the smallest p that two accuracies over so many units allow.
 
     Near the ceiling the units hardly vary, and the t test would know nothing of hard words that the test set missed.

@@ -89,13 +89,13 @@ class Sample:
 
     @cached_property
     def run_groups(self) -> Codes:
-        """Number the runs alike that were tested on the same sentences, as those of one fold are."""
+        """A group number for each run. Runs that were tested on the same sentences, as in one fold, share it."""
         numbers: dict[bytes, int] = {}
         return np.array([numbers.setdefault(run.tobytes(), len(numbers)) for run in self.answered])
 
     @cached_property
     def variance_factors(self) -> Floats:
-        """How many times the variance of independent folds to allow for, below the mean and above it.
+        """The factors by which cross-validation raises the variance: one for the lower limit, and one for the upper.
 
         Two words in different folds each train the other's probe. If they are alike by accident, they help or harm
         each other, so the accident counts twice, and the variance is up to twice as large. A fold that is only trained

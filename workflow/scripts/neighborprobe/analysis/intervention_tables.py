@@ -31,7 +31,6 @@ USE_COLUMNS = [
     *("verdict", "used", "unaligned", "same_as", "note", "unscored"),
 ]
 USED, UNUSED, UNDECIDED, CANNOT_MATTER = "used", "unused", "undecided", "cannot_matter"
-ERASURES = tuple(name for name, method in METHODS.items() if not method.swaps)
 # Of a full effect. With enough sentences any trace is significant, so an effect must also have this size.
 SMALLEST_SHARE = 0.1
 # The search for a limit of a share's interval ends at a step of this size, or fails after so many steps.

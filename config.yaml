@@ -62,6 +62,11 @@ analysis:                 # docs/measures.md says which measure answers which qu
 interventions:            # for tasks with expected words; see docs/interventions.md
   methods: []             # whole | mean | probe | das | random | erase | erase_random
 
+routes:                   # which attention heads carry the label from word to word; see docs/routes.md
+  read: []                # answer (the model's own), or positions at which a probe reads, such as [answer, verb]
+  messages: 50            # how many are swapped one by one
+  heads: false            # true also swaps every head at every position
+
 figure_settings:          # docs/reference.md also has titles, and the order and names of encoders and conditions
   interval: auto          # auto (over words, unless analysis.word_intervals is off) | words | runs (the paper's)
   width: two_columns      # one_column | two_columns | a number of inches

@@ -23,6 +23,7 @@ from neighborprobe.config.fields import (
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.config.release import TASKS as RELEASED_TASKS
 from neighborprobe.config.release import Replication
+from neighborprobe.config.routes import Routes
 from neighborprobe.config.tasks import (
     USUAL_FOLDS,
     Folding,
@@ -133,6 +134,8 @@ class Config(Section):
     """Further measures. None changes the paper's figures."""
     interventions: Interventions = Interventions()
     """Swaps and erasures, for each task that has expected words. Behavior is scored without them."""
+    routes: Routes = Routes()
+    """Which attention heads carry the label from word to word, in each task that has matched pairs."""
     encoder_definitions: dict[Name, EncoderDefinition]
     """Encoders by name. An entry with a built-in name changes that encoder."""
     datasets: dict[Name, Dataset]

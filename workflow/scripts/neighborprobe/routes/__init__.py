@@ -1,0 +1,1 @@
+"""Routes: which attention heads carry a feature from word to word."""

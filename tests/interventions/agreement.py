@@ -33,6 +33,16 @@ ARCHITECTURES = {
     "gpt_neox": ("bytes", False, "gpt_neox.layers", SMALL_HEADS),
     "llama": ("sentencepiece", False, "model.layers", SMALL_HEADS | {"num_key_value_heads": 1}),
 }
+# For each model type: the modules of a block whose outputs are the sites `attention` and `mlp`.
+SUBLAYERS = {
+    "bert": ("attention.output.dropout", "output.dropout"),
+    "roberta": ("attention.output.dropout", "output.dropout"),
+    "modernbert": ("attn", "mlp.Wo"),
+    "openai-gpt": ("attn", "mlp.c_proj"),
+    "gpt2": ("attn", "mlp.c_proj"),
+    "gpt_neox": ("post_attention_dropout", "post_mlp_dropout"),
+    "llama": ("self_attn", "mlp.down_proj"),
+}
 
 
 def table(labels=2, verbs=VERBS):
@@ -85,6 +95,7 @@ class Hooked:
         self.folder, self.model = folder, save_model(folder, model_type, kind, loader, **options)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.blocks = self.model.get_submodule(path)
+        self.paths = dict(zip(["residual", "attention", "mlp"], ["", *SUBLAYERS[model_type]], strict=True))
         self.embeds_places = model_type in ("bert", "roberta", "openai-gpt", "gpt2")
 
     def tokens(self, text):
@@ -95,20 +106,21 @@ class Hooked:
         before = re.sub(" ___.*", "", " ".join(text.split()[: word + 1]))
         return len(self.tokens(before)) - 1 + self.masked * (1 + (text.split()[word] == "___"))
 
+    def hook(self, layer, edit, site="residual"):
+        """`edit` may look at the vectors (tokens, width) of one sentence, and change them."""
+        if layer == 0:
+            return self.blocks[0].register_forward_pre_hook(lambda _, args: edit(args[0][0]))
+        module = self.blocks[layer - 1].get_submodule(self.paths[site])
+        return module.register_forward_hook(lambda _, args, out: edit((out if torch.is_tensor(out) else out[0])[0]))
+
     @torch.no_grad()
-    def run(self, text, layer=0, edit=lambda hidden: None, following=()):
-        """Log-probabilities from the blank on. `edit` may look at the layer's vectors, and change them."""
+    def run(self, text, layer=0, edit=lambda hidden: None, following=(), site="residual"):
+        """Log-probabilities from the blank on."""
         if self.masked:
             ids = self.tokenizer(text.replace("___", self.tokenizer.mask_token)).input_ids
         else:
             ids = self.tokens(text.split(" ___")[0]) + list(following)
-        if layer == 0:
-            hook = self.blocks[0].register_forward_pre_hook(lambda _, args: edit(args[0][0]))
-        else:
-            hook = self.blocks[layer - 1].register_forward_hook(
-                lambda _, args, out: edit((out if torch.is_tensor(out) else out[0])[0])
-            )
-        with hook:
+        with self.hook(layer, edit, site):
             logits = self.model(torch.tensor([ids])).logits[0]
         return logits[self.place(text, text.split().index("___")) :].log_softmax(dim=-1)
 

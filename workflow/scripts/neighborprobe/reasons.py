@@ -16,6 +16,7 @@ class Reason(Enum):
     # Behavior and interventions. Stored effects hold these texts, and a new wording would not find the old one.
     NO_HEAD = "The encoder predicts no word: {cause}."
     NO_BLOCKS = "The model cannot be hooked: it has no chain of blocks that pass on one vector for each token."
+    NO_SITE = "The site `{site}` cannot be patched: no module of the model's blocks is shown to give that output."
     NO_CONTRAST = "`{method}` is not defined at '{position}' in layer {layer}: training shows no contrast there."
 
     # Why a model is not shown to do a task. A `finding` is such as "prefers the expected word in 52% of 90 ...".

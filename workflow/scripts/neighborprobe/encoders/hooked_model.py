@@ -12,7 +12,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,17 +33,32 @@ Edit = Callable[[Tensor], Tensor]
 Step = Callable[[int, Tensor, Edit], Tensor]
 
 
-class Site(NamedTuple):
-    """A place in every block that has one vector for each token."""
-
-    side: Literal["input", "output"]
-    # The path of its module within a block, for each family of models. The first that a block has is taken.
-    paths: tuple[str, ...]
-
-
-RESIDUAL = "residual"
-SITES = {
-    RESIDUAL: Site("output", ("",)),
+RESIDUAL, ATTENTION, MLP = "residual", "attention", "mlp"
+# The other sites are the outputs of a block's sublayers, before they join the residual stream. These are the paths of
+# their modules within a block, in the families of models that we know. A path is taken only if it passes a trial.
+SUBLAYERS = {
+    # Each is the projection of the heads' outputs.
+    ATTENTION: (
+        "attention.output.dense",  # BERT, RoBERTa
+        "attn.c_proj",  # GPT, GPT-2
+        "self_attn.o_proj",  # Llama
+        "attention.dense",  # GPT-NeoX
+        "attn.Wo",  # ModernBERT
+        "attention.out_lin",  # DistilBERT
+        "albert_layers.0.attention.dense",
+        "self_attn.out_proj",  # OPT
+        "self_attn.dense",  # Phi
+        "self_attention.dense",  # BLOOM, Falcon
+        "attn.out_proj",  # GPT-J
+        "attn.attention.out_proj",  # GPT-Neo
+    ),
+    MLP: (
+        "mlp",
+        "output.dense",  # BERT, RoBERTa
+        "ffn",  # DistilBERT
+        "albert_layers.0.ffn_output",
+        "mlp.dense_4h_to_h",  # BLOOM, whose `mlp` adds the residual stream itself
+    ),
 }
 
 
@@ -84,6 +99,7 @@ class HookedModel:
         # Inputs go to this device. The vectors of a split model come back on several.
         self.device = input_device(model)
         self.depth: int = model.config.get_text_config().num_hidden_layers
+        self._sublayers: dict[str, list[nn.Module]] = {}
         speed_up(model)
 
     def run(self, ids: Tensor, **inputs: Any) -> Any:
@@ -143,20 +159,55 @@ class HookedModel:
 
         return hooks_on(dict.fromkeys(self.blocks, hook))
 
+    def finish_block(self, layer: int, inputs: Tensor, sublayers: Mapping[str, Tensor]) -> Tensor:
+        """Return a block's output for single tokens, given their inputs and what some sublayers add to them.
+
+        All are (tokens, width). `sublayers` must have `attention`, since no token sees another here.
+        """
+        outputs = []
+
+        def step(index: int, vectors: Tensor, run_block: Edit) -> Tensor:
+            if index < layer - 1:
+                return vectors
+            # The copy is for blocks that work in place.
+            outputs.append(run_block(inputs[:, None].clone())[:, 0])
+            raise StopPass
+
+        hooks = {self.locate(site, layer)[1]: _giving(vectors[:, None]) for site, vectors in sublayers.items()}
+        with hooks_on(hooks), self.stepping(step):
+            self.run(torch.zeros(len(inputs), 1, dtype=torch.int64))
+        return outputs[0]
+
+    def final_norm(self, vectors: Tensor) -> Tensor:
+        """Turn the last block's outputs (tokens, width) into the model's last hidden states."""
+        ids = torch.zeros(len(vectors), 1, dtype=torch.int64, device=self.device)
+        # Each vector stands as a sequence of one token, which every block gives as its output.
+        with self.stepping(lambda *_: vectors[:, None]):
+            return self.model.base_model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state[:, 0]
+
     def layers_of(self, site: str) -> list[int]:
         """Return the layers that have a site. Only the residual stream is there before the first block."""
         return list(range(0 if site == RESIDUAL else 1, self.depth + 1))
 
     def locate(self, site: str, layer: int) -> tuple[int, nn.Module, str]:
         """Return where a site is in a layer: the index of its block, its module, and that module's side."""
-        if site == RESIDUAL and layer < self.depth:
+        if layer not in self.layers_of(site) or not self.has_site(site):
+            raise InputError(f"A {self.model.config.model_type} model has no site '{site}' in layer {layer}.")
+        if site != RESIDUAL:
+            return layer - 1, self._sublayers[site][layer - 1], "output"
+        if layer < self.depth:
             # The stream is taken as it enters the next block, which also gives layer 0.
             return layer, self.blocks[layer], "input"
-        modules = dict(self.blocks[layer - 1].named_modules())
-        for path in SITES[site].paths:
-            if path in modules and layer in self.layers_of(site):
-                return layer - 1, modules[path], SITES[site].side
-        raise InputError(f"A {self.model.config.model_type} model has no site '{site}' in layer {layer}.")
+        return layer - 1, self.blocks[layer - 1], "output"
+
+    def has_site(self, site: str) -> bool:
+        """Tell whether every block has a site. A sublayer counts only if it was found and has passed its trial."""
+        if site == RESIDUAL:
+            return True
+        if site not in self._sublayers:
+            found = [_find_sublayer(block, site) for block in self.block_calls if self.can_be_patched]
+            self._sublayers[site] = [module for module in found if module is not None]
+        return len(self._sublayers[site]) == self.depth
 
     @cached_property
     def blocks(self) -> list[nn.Module]:
@@ -201,6 +252,41 @@ class HookedModel:
         )
 
 
+def _find_sublayer(block: Call, site: str) -> nn.Module | None:
+    modules = dict(block.module.named_modules())
+    for path in SUBLAYERS[site]:
+        if path in modules and passes_trial(partial(_is_sublayer, block, modules[path], site)):
+            return modules[path]
+    return None
+
+
+@torch.no_grad()
+def _is_sublayer(block: Call, module: nn.Module, site: str) -> bool:
+    """Tell whether a module's output is a site, by where a NaN in the first token goes."""
+    inputs = block.input_vectors
+    with recording([module]) as calls:
+        block.rerun(inputs.clone())
+    if len(calls) != 1 or not are_token_vectors(calls[0].output, inputs.shape):
+        return False
+    clean = calls[0].output
+
+    def spoiled_tokens(block_input: Tensor, module_output: Tensor) -> list[int]:
+        with hooks_on({module: _giving(module_output)}):
+            return block.rerun(block_input.clone())[0].isnan().any(dim=-1).nonzero().flatten().tolist()
+
+    # The output joins the stream of its own token, and of no other.
+    if clean.shape != inputs.shape or spoiled_tokens(inputs, with_nan(clean)) != [0]:
+        return False
+    # The stream passes the sublayer by, and attention is the only way from one token to another.
+    spoiled = spoiled_tokens(with_nan(inputs), clean)
+    return spoiled == [0] if site == ATTENTION else 0 in spoiled
+
+
+def with_nan(vectors: Tensor) -> Tensor:
+    """Return vectors (sentences, tokens, width) with NaN in the first token."""
+    return vectors.index_fill(1, torch.tensor([0], device=vectors.device), torch.nan)
+
+
 # The one kind of hook
 
 
@@ -235,6 +321,11 @@ def recording(modules: Iterable[nn.Module]) -> Iterator[list[Call]]:
 
     with hooks_on({module: partial(hook, module) for module in modules}):
         yield calls
+
+
+def _giving(vectors: Tensor) -> Callable[..., Tensor]:
+    """Return a hook that gives these vectors, and does not run its module."""
+    return lambda *_, **__: vectors.clone()
 
 
 def are_token_vectors(value: Any, shape: Sequence[int]) -> bool:

@@ -3,11 +3,15 @@
 Each vector gets a number, by what it is computed from. A block's output for a token is fixed by the inputs that the
 token can see, so equal inputs give equal numbers. That one rule finds shared prefixes, repeated rows, and swaps that
 turn a sentence into its pair. A `SparsePass` then computes each vector whose number the clean pass lacks, once.
+
+A patch of a sublayer's output changes its block's output for the patched tokens alone. Those are computed first, and
+are then a patch of the residual stream.
 """
 
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -19,16 +23,20 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from neighborprobe.encoders.hooked_model import (
+    ATTENTION,
+    RESIDUAL,
     Call,
     Edit,
+    States,
     StopPass,
     are_token_vectors,
     hooks_on,
     nearly_equal,
     passes_trial,
     recording,
+    with_nan,
 )
-from neighborprobe.interventions.patching import CleanPass, Patch, Runner, sum_by_owner, term_values
+from neighborprobe.interventions.patching import CleanPass, Patch, Runner, Token, sum_by_owner, term_values
 from neighborprobe.interventions.spans import Ids, Question, Term
 
 # A batch ends at the second size, or from the first on where the next sequence is wider.
@@ -62,15 +70,26 @@ class ReusablePass(CleanPass):
 
     # The numbering of each layer from 1 on.
     numberings: dict[int, Numbering]
+    # The residual stream, which is `states` too if that is the runner's site.
+    stream: States = field(default_factory=dict)
+    # The output of attention, if the runner's site is a sublayer. Its vectors have the numbers of the block's outputs.
+    attention: States = field(default_factory=dict)
     # By the index of a block and of a local part: the part's output for each of the block's inputs.
     part_outputs: dict[tuple[int, int], Tensor] = field(default_factory=dict)
     # By the index of a block: the attention's keys and values for each of the block's outputs.
     keys: dict[int, list[Tensor]] = field(default_factory=dict)
 
 
+class _Reading(NamedTuple):
+    """A sequence, and the places at which its vectors are wanted."""
+
+    ids: Ids
+    places: list[int]
+
+
 @dataclass
 class _SparseBatch:
-    """Sequences to run from some layer up, and the terms that are read off their last layer."""
+    """Sequences to run from some layer up, and the vectors that are read off the last layer that is run."""
 
     numberings: dict[int, Numbering]
     # The most tokens, counted from a sequence's end, that the model is shown.
@@ -79,13 +98,14 @@ class _SparseBatch:
     numbers: list[SequenceNumbers] = field(default_factory=list)
     # The numbers of the last layer's vectors that must be computed.
     wanted: set[int] = field(default_factory=set)
-    # Each term comes with the index of its question, and the number of its vector.
-    terms: list[tuple[int, Term, int]] = field(default_factory=list)
+    # The indices of the readings that it serves, and the numbers of the vectors at all their places, in order.
+    members: list[int] = field(default_factory=list)
+    read_numbers: list[int] = field(default_factory=list)
 
 
 @dataclass
 class FastRunner(Runner):
-    """Gives the answers of a `Runner` of the residual stream with less work, for a model that is on one device."""
+    """Gives the answers of a `Runner` with less work, for a model that is on one device."""
 
     left_to_right: bool
     # Whether a left-to-right model is not even shown the tokens before a patch, but given their keys.
@@ -105,7 +125,10 @@ class FastRunner(Runner):
     def read(self, sequences: list[Ids]) -> CleanPass:
         clean, embedded = self._embed(sequences, self.depth)
         work = SparsePass(self, clean, _grids(list(clean.numbers.values())), fills_clean_pass=True)
-        clean.states = work.run(sequences, work.slots[0].take(embedded))
+        sublayers = [] if self.site == RESIDUAL else [ATTENTION, self.site]
+        clean.stream = work.run(sequences, work.slots[0].take(embedded), sublayers)
+        clean.attention = work.sublayers.get(ATTENTION, {})
+        clean.states = work.sublayers.get(self.site, clean.stream)
         return clean
 
     def score(self, questions: list[Question]) -> Tensor:
@@ -128,11 +151,11 @@ class FastRunner(Runner):
             work = SparsePass(self, clean, grids)
             states.append(work.run(batch, work.slots[0].take(embedded))[self.depth])
         rows = [indices[question.ids, term.place] for question in questions for term in question.terms]
-        return self._term_values(torch.cat(states), [term for question in questions for term in question.terms], rows)
+        return self.term_values(torch.cat(states), [term for question in questions for term in question.terms], rows)
 
     def _embed(self, sequences: list[Ids], depth: int) -> tuple[ReusablePass, Tensor]:
         """Return a pass with numbers up to layer `depth` but no states yet, and layer 0 of the padded batch."""
-        with self.model.reading(self.site, [0], stop=True) as states:
+        with self.model.reading(RESIDUAL, [0], stop=True) as states:
             self.run_padded(sequences)
         clean = ReusablePass({}, {}, {layer: {} for layer in range(1, depth + 1)})
         by_content: Numbering = {}
@@ -157,19 +180,58 @@ class FastRunner(Runner):
         yield batch
 
     def answer(self, clean: CleanPass, questions: list[Question], patch: Patch | None = None) -> Tensor:
-        assert isinstance(clean, ReusablePass)
-        layer, known = patch.layer if patch else self.depth, clean.states[self.depth]
-        inputs = [list(clean.numbers[question.ids][layer]) for question in questions]
-        new_vectors = _number_patch(clean, patch, inputs) if patch else known[:0]
-        owners: list[int] = []
-        values = []
-        for batch in self._batches(clean, questions, layer, inputs):
-            members, terms, numbers = zip(*batch.terms, strict=True)
-            slots = VectorSources.plan(np.array(numbers), len(known), self.device)
-            states = slots.fill(known, self._run_batch(clean, batch, layer, new_vectors))
-            values.append(self._term_values(states, terms, range(len(terms))))
-            owners += members
+        readings = [_Reading(question.ids, [term.place for term in question.terms]) for question in questions]
+        owners, values = [], []
+        for members, states in self._read_patched(clean, readings, self.depth, patch):
+            terms = [term for i in members for term in questions[i].terms]
+            values.append(self.term_values(states, terms, range(len(terms))))
+            owners += [i for i in members for _ in questions[i].terms]
         return sum_by_owner(torch.cat(values), owners, len(questions))
+
+    def _residual_stream(self, clean: CleanPass, tokens: list[Token], layer: int, patch: Patch | None) -> Tensor:
+        readings = [_Reading(ids, [place]) for ids, place in tokens]
+        members, states = zip(*self._read_patched(clean, readings, layer, patch), strict=True)
+        return torch.cat(states)[np.argsort(np.concatenate(members)).tolist()]
+
+    def _read_patched(
+        self, clean: CleanPass, readings: list[_Reading], top: int, patch: Patch | None
+    ) -> Iterator[tuple[list[int], Tensor]]:
+        """Yield the indices of some readings, and the residual stream in layer `top` at all their places."""
+        assert isinstance(clean, ReusablePass)
+        layer, known = patch.layer if patch else top, clean.stream[top]
+        inputs = [list(clean.numbers[reading.ids][layer]) for reading in readings]
+        if patch and self.site != RESIDUAL:
+            patch = self._finish_block(clean, readings, top, patch)
+        new_vectors = _number_patch(clean, patch, inputs) if patch else known[:0]
+        if self.left_to_right:
+            # What follows the last place that is read cannot reach it.
+            inputs = [numbers[: max(reading.places) + 1] for numbers, reading in zip(inputs, readings, strict=True)]
+        for batch in self._batches(clean, readings, layer, top, inputs):
+            slots = VectorSources.plan(np.array(batch.read_numbers), len(known), self.device)
+            yield batch.members, slots.fill(known, self._run_batch(clean, batch, layer, top, new_vectors))
+
+    def _finish_block(self, clean: ReusablePass, readings: list[_Reading], top: int, patch: Patch) -> Patch | None:
+        """Turn a patch of a sublayer into one of the residual stream, or into None if it cannot change what is read."""
+        layer = patch.layer
+        tokens = [(readings[owner].ids, place) for owner, place in zip(patch.owners, patch.places, strict=True)]
+        # A vector that is being trained needs its gradient, whatever its value.
+        is_new = (patch.vectors != clean.vectors(layer, tokens)).any(dim=1) | patch.vectors.requires_grad
+        entries = []
+        for i in is_new.nonzero().flatten().tolist():
+            place, read_at = patch.places[i], readings[patch.owners[i]].places
+            if place in read_at or (layer < top and not (self.left_to_right and place > max(read_at))):
+                entries.append(i)
+        if not entries:
+            return None
+        outputs, size = [], TOKENS_PER_BATCH[self.device.type][1]
+        for start in range(0, len(entries), size):
+            some = entries[start : start + size]
+            numbers = [(clean.numbers[tokens[i][0]], tokens[i][1]) for i in some]
+            inputs = clean.stream[layer - 1][[own[layer - 1][place] for own, place in numbers]]
+            attention = clean.attention[layer][[own[layer][place] for own, place in numbers]]
+            sublayers = {ATTENTION: attention} | {self.site: patch.vectors[some]}
+            outputs.append(self.model.finish_block(layer, inputs, sublayers))
+        return patch.select(entries)._replace(vectors=torch.cat(outputs))
 
     def run_padded(self, sequences: list[Ids], start: int = 0, **options: Any) -> None:
         """Run sequences of any lengths. With a `start`, they are padded on the left, and shown from that column on."""
@@ -199,11 +261,11 @@ class FastRunner(Runner):
         return numbers
 
     def _batches(
-        self, clean: ReusablePass, questions: list[Question], layer: int, inputs: list[list[int]]
+        self, clean: ReusablePass, readings: list[_Reading], layer: int, top: int, inputs: list[list[int]]
     ) -> Iterator[_SparseBatch]:
-        """Group the questions. A sequence is run only if it leads to a last-layer vector that is not yet there."""
-        known_count = len(clean.states[self.depth])
-        numberings = {above: numbering for above, numbering in clean.numberings.items() if above > layer}
+        """Group the readings. A sequence is run only if it leads to a vector of layer `top` that is not yet there."""
+        known_count = len(clean.stream[top])
+        numberings = {above: numbering for above, numbering in clean.numberings.items() if layer < above <= top}
         widths = [len(numbers) for numbers in inputs]
         if self.keeps_keys and numberings:
             widths = [len(numbers) - _known_prefix(numbers, numberings[layer + 1]) for numbers in inputs]
@@ -216,13 +278,14 @@ class FastRunner(Runner):
             if batch is None:
                 batch = _SparseBatch({above: dict(numbering) for above, numbering in numberings.items()})
             numbers = self._number_layers(layer, inputs[i], batch.numberings)
-            terms = [(i, term, numbers[self.depth][term.place]) for term in questions[i].terms]
-            batch.terms += terms
-            missing = {number for _, _, number in terms if number >= known_count} - batch.wanted
+            read_numbers = [numbers[top][place] for place in readings[i].places]
+            batch.members.append(i)
+            batch.read_numbers += read_numbers
+            missing = {number for number in read_numbers if number >= known_count} - batch.wanted
             if missing:
                 batch.wanted |= missing
                 batch.width = widths[i]
-                batch.sequences.append(questions[i].ids)
+                batch.sequences.append(readings[i].ids[: len(inputs[i])])
                 batch.numbers.append(numbers)
         if batch:
             yield batch
@@ -232,19 +295,19 @@ class FastRunner(Runner):
         limit = most if next_width == batch.width else enough
         return len(batch.sequences) * next_width >= limit or len(batch.sequences) >= self.batch_size
 
-    def _run_batch(self, clean: ReusablePass, batch: _SparseBatch, layer: int, new_vectors: Tensor) -> Tensor:
-        """Return the last-layer vectors that a batch wants, in the order of their numbers."""
+    def _run_batch(self, clean: ReusablePass, batch: _SparseBatch, layer: int, top: int, new_vectors: Tensor) -> Tensor:
+        """Return the vectors of layer `top` that a batch wants, in the order of their numbers."""
         if not batch.sequences:
             return new_vectors[:0]
         start = max(map(len, batch.sequences)) - batch.width
         grids = _grids(batch.numbers, left=start > 0)
-        last = grids[self.depth][:, start:]
+        last = grids[top][:, start:]
         last[~np.isin(last, list(batch.wanted))] = UNUSED
         work = SparsePass(self, clean, grids, start)
-        inputs = new_vectors[torch.from_numpy(work.slots[layer].numbers - len(clean.states[layer]))]
-        return work.run(batch.sequences, inputs)[self.depth]
+        inputs = new_vectors[torch.from_numpy(work.slots[layer].numbers - len(clean.stream[layer]))]
+        return work.run(batch.sequences, inputs)[top]
 
-    def _term_values(self, states: Tensor, terms: Sequence[Term], rows: Sequence[int]) -> Tensor:
+    def term_values(self, states: Tensor, terms: Sequence[Term], rows: Sequence[int]) -> Tensor:
         """Return the value of each term, which is read from its entry of `rows` in the last layer's `states`.
 
         A ratio of two tokens needs only their rows of the head.
@@ -287,9 +350,9 @@ class FastRunner(Runner):
         return logits[:, tokens] if tokens and logits.shape[1] != len(tokens) else logits
 
 
-def _number_patch(clean: CleanPass, patch: Patch, inputs: list[list[int]]) -> Tensor:
+def _number_patch(clean: ReusablePass, patch: Patch, inputs: list[list[int]]) -> Tensor:
     """Write the numbers of a patch's vectors into `inputs`, and return those vectors that the clean pass lacks."""
-    known, is_trained = clean.states[patch.layer], patch.vectors.requires_grad
+    known, is_trained = clean.stream[patch.layer], patch.vectors.requires_grad
     by_content = {} if is_trained else {content: number for number, content in enumerate(_contents(known))}
     new: list[int] = []
     for i, content in enumerate(_contents(patch.vectors)):
@@ -297,7 +360,7 @@ def _number_patch(clean: CleanPass, patch: Patch, inputs: list[list[int]]) -> Te
         if is_trained or content not in by_content:
             by_content[content] = len(known) + len(new)
             new.append(i)
-        inputs[i][patch.places[i]] = by_content[content]
+        inputs[patch.owners[i]][patch.places[i]] = by_content[content]
     return patch.vectors[new]
 
 
@@ -399,17 +462,21 @@ class SparsePass:
     ) -> None:
         self.runner, self.model, self.clean, self.grids, self.start = runner, runner.model, clean, grids, start
         self.is_clean_pass = fills_clean_pass
-        self.lowest = min(grids)
+        self.lowest, self.highest = min(grids), max(grids)
         self.shape = grids[self.lowest][:, start:].shape
         self.slots = {layer: self._plan(layer, grid[:, start:]) for layer, grid in grids.items()}
-        self.computed: dict[int, Tensor] = {}
+        self.computed: States = {}
+        self.sublayers: dict[str, States] = {}
         # The index of the block that is running, which is also the layer that it reads.
         self.block = self.lowest
 
-    def run(self, sequences: list[Ids], inputs: Tensor) -> dict[int, Tensor]:
-        """Return the new vectors of each layer, given those of the lowest."""
+    def run(self, sequences: list[Ids], inputs: Tensor, sublayers: Sequence[str] = ()) -> States:
+        """Return the new vectors of each layer, given those of the lowest.
+
+        A clean pass can also keep the outputs of some `sublayers`, in the attribute of that name.
+        """
         self.computed = {self.lowest: inputs}
-        if self.lowest == self.model.depth:
+        if self.lowest == self.highest:
             return self.computed
         options: dict[str, Any] = {}
         if self.runner.keeps_keys:
@@ -417,7 +484,11 @@ class SparsePass:
             name = "cache" if "cache" in inspect.signature(self.model.model.forward).parameters else "past_key_values"
             options = {name: _KnownKeys(self), "use_cache": True}
         hooks = {part.module: partial(self._run_part, index) for index, part in enumerate(self.runner.parts)}
-        with hooks_on(hooks), self.model.stepping(self._run_block):
+        with hooks_on(hooks), self.model.stepping(self._run_block), ExitStack() as keeping:
+            for site in set(sublayers):
+                self.sublayers[site] = {}
+                for layer in self.model.layers_of(site):
+                    keeping.enter_context(self.model.patching(site, layer, partial(self._keep, site, layer)))
             self.runner.run_padded(sequences, self.start, **options)
         return self.computed
 
@@ -432,8 +503,13 @@ class SparsePass:
         known = (each.index_select(0, numbers).unflatten(0, (-1, self.start)) for each in self.clean.keys[self.block])
         return [torch.cat([before.transpose(1, 2), own], dim=2) for before, own in zip(known, new, strict=True)]
 
+    def _keep(self, site: str, layer: int, vectors: Tensor) -> Tensor:
+        assert vectors.shape[:2] == self.shape, "the site is inside a part"
+        self.sublayers[site][layer] = self.slots[layer].take(vectors.flatten(0, 1)).clone()
+        return vectors
+
     def _plan(self, layer: int, numbers: Numbers) -> VectorSources:
-        return VectorSources.plan(numbers, len(self.clean.states.get(layer, ())), self.runner.device)
+        return VectorSources.plan(numbers, len(self.clean.stream.get(layer, ())), self.runner.device)
 
     def _run_block(self, block: int, vectors: Tensor, run: Edit) -> Tensor:
         """Stand in for a block. Its real input comes from `computed` and the clean pass, so `vectors` is passed on."""
@@ -446,9 +522,9 @@ class SparsePass:
             needed[first] = inputs[first]
             self.needed_inputs = self._plan(block, needed)
             # The copy is for blocks that work in place.
-            tokens = self.slots[block].fill(self.clean.states.get(block), self.computed[block]).clone()
+            tokens = self.slots[block].fill(self.clean.stream.get(block), self.computed[block]).clone()
             self.computed[block + 1] = outputs.take(run(tokens.unflatten(0, self.shape)).flatten(0, 1))
-        if block == self.model.depth - 1:
+        if block == self.highest - 1:
             raise StopPass
         return vectors
 
@@ -512,10 +588,9 @@ def _try_part(block: Call, module: nn.Module) -> TokenwiseModule | None:
     """Describe a module of a block if it is a part. A NaN in the first token shows what reaches the other tokens."""
     inputs = block.input_vectors
 
-    def with_nan(vectors: Any) -> Any:
-        if not are_token_vectors(vectors, inputs.shape):
-            return vectors
-        return vectors.index_fill(1, torch.tensor([0], device=vectors.device), torch.nan)
+    def spoil(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        output = forward(*args, **kwargs)
+        return with_nan(output) if are_token_vectors(output, inputs.shape) else output
 
     def maps_vectors(call: Call) -> bool:
         has_one_input = len(call.args) == 1 and not call.kwargs
@@ -532,7 +607,7 @@ def _try_part(block: Call, module: nn.Module) -> TokenwiseModule | None:
     if not passes_trial(lambda: nearly_equal(calls[0].output[:, -1:], module(calls[0].args[0][:, -1:]))):
         return None
     is_local = all(call.args[0][:, 1:].isfinite().all() for call in calls_on(with_nan(inputs)))
-    with hooks_on({module: lambda forward, *args, **kwargs: with_nan(forward(*args, **kwargs))}):
+    with hooks_on({module: spoil}):
         is_shared = not block.rerun(inputs.clone())[:, 1:].isfinite().all()
     if is_shared and not is_local:
         return None

@@ -1,13 +1,14 @@
 """An encoder with its output head, loaded when it is first needed and run by the fastest way that passes its trial."""
 
 import logging
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import torch
 
 from neighborprobe.encoders.base import open_encoder, select_layers
-from neighborprobe.encoders.hooked_model import RESIDUAL, HookedModel, passes_trial
+from neighborprobe.encoders.hooked_model import ATTENTION, RESIDUAL, HookedModel, passes_trial
 from neighborprobe.encoders.loading import Head, NoHeadError, is_all_on
 from neighborprobe.encoders.memory import ALWAYS_FLOAT32
 from neighborprobe.encoders.transformer import TransformerEncoder
@@ -30,15 +31,20 @@ class LanguageModel:
     """A masked or left-to-right model.
 
     `definition` is an entry of `encoder_definitions` whose weights are local paths, and `name` is for messages.
+    Without `with_head`, any transformer will do, and its runners give hidden states but no answers.
     """
 
-    def __init__(self, definition: dict[str, Any], device: str = "auto", name: str = "encoder") -> None:
+    def __init__(
+        self, definition: dict[str, Any], device: str = "auto", name: str = "encoder", with_head: bool = True
+    ) -> None:
         # In lower precision, rounding is as large as many effects. A patch replaces one token's vector.
         encoder = open_encoder(definition | {"precision": "float32", "pooling": "last"}, device)
         if not isinstance(encoder, TransformerEncoder):
             raise NoHeadError(f"An encoder of kind {definition['kind']} has no output head, so it predicts no word.")
         encoder.why_float32 = ALWAYS_FLOAT32
         self.name, self.encoder, self.layers = name, encoder, encoder.layers
+        self.with_head = with_head
+        self._sublayer_runners: dict[str, Runner] = {}
         self._masks_later_pieces = definition.get("pseudo_likelihood", "word_l2r") == "word_l2r"
         self._named_layers = select_layers(encoder, definition.get("layers", "last"), name)
 
@@ -47,9 +53,9 @@ class LanguageModel:
 
         In the last layer, no word but the one at which the answer is read can matter.
         """
-        if self._named_layers != self.layers[-1:]:
-            return self._named_layers
-        return self.layers if site == RESIDUAL else self.layers[1:]
+        layers = self.layers if self._named_layers == self.layers[-1:] else self._named_layers
+        # Layer 0 has no sublayers.
+        return [layer for layer in layers if layer > 0 or site == RESIDUAL]
 
     @property
     def head(self) -> Head:
@@ -69,6 +75,8 @@ class LanguageModel:
     def hooked_model(self) -> HookedModel:
         """The model with its head. Asking for it raises `NoHeadError` if it has no trained one."""
         encoder = self.encoder
+        if not self.with_head:
+            return encoder.hooked_model
         if encoder.random_seed is not None:
             raise NoHeadError("its weights are random")
         head = self.head
@@ -92,11 +100,25 @@ class LanguageModel:
             return self.why_no_behavior
         return None if self.hooked_model.can_be_patched else Reason.NO_BLOCKS.note()
 
+    def why_no_effects_at(self, site: str) -> str | None:
+        """Return why a site cannot be patched, or None if it can."""
+        if self.why_no_effects:
+            return self.why_no_effects
+        return None if self.hooked_model.has_site(site) else Reason.NO_SITE.note(site=site)
+
     def runner(self, site: str = RESIDUAL) -> Runner:
         """Return the fastest runner that is right for a site."""
-        if site == RESIDUAL and self.fast_runner:
+        if not self.fast_runner:
+            return self.plain_runner(site)
+        if site == RESIDUAL:
             return self.fast_runner
-        return self.plain_runner(site)
+        if site not in self._sublayer_runners:
+            fast = replace(self.fast_runner, site=site)
+            # The fast path finishes a block from the output of its attention, whichever sublayer is patched.
+            can_try = self.hooked_model.has_site(ATTENTION) and self.hooked_model.has_site(site)
+            is_right = can_try and passes_trial(partial(self._equals_plain, fast), f"{FAST_PATH} at `{site}`")
+            self._sublayer_runners[site] = fast if is_right else self.plain_runner(site)
+        return self._sublayer_runners[site]
 
     def plain_runner(self, site: str = RESIDUAL) -> Runner:
         return Runner(self.hooked_model, site, self.encoder.batch_size, self.encoder.device)
@@ -120,12 +142,18 @@ class LanguageModel:
         return None
 
     def _equals_plain(self, runner: Runner) -> bool:
-        expected, found = self._trial_values(self.plain_runner()), self._trial_values(runner)
-        largest_effect = (expected - expected[0]).abs().max()
-        return bool((expected - found).abs().max() <= TRIAL_TOLERANCE * largest_effect)
+        expected, found = self._trial_values(self.plain_runner(runner.site)), self._trial_values(runner)
+        for plain, fast in zip(expected, found, strict=True):
+            largest_effect = (plain - plain[0]).abs().max()
+            if not (plain - fast).abs().max() <= TRIAL_TOLERANCE * largest_effect:
+                return False
+        return True
 
-    def _trial_values(self, runner: Runner) -> torch.Tensor:
-        """Answer four questions without a patch, and then with patches early, midway and at the end of the model."""
+    def _trial_values(self, runner: Runner) -> list[torch.Tensor]:
+        """Read four sequences without a patch, and then with patches early, midway and at the end of the model.
+
+        The first result has their hidden states, and the second their answers, if the model has a head.
+        """
         first, second, third = self.encoder.trial.sentences[:3]
         at = self.encoder.trial.start + 2
         # A pair that differs in one token, and a longer sentence that starts as they do.
@@ -143,11 +171,18 @@ class LanguageModel:
         swaps = [(0, 1, middle, 1.0), (1, 2, middle + 1, 0.5), (2, 0, middle + 1, 0.5), (2, 0, last, 0.5)]
         questions = [Question(sequences[base], terms[i % 2]) for i, (base, *_) in enumerate(swaps)]
         places = [place for _, _, place, _ in swaps]
-        values = [runner.answer(clean, questions)]
-        owners = [i for i, question in enumerate(questions) for _ in question.terms]
-        values.append(sum_by_owner(runner.score(questions), owners, len(questions)))
+        owners = list(range(len(swaps)))
         depth = self.layers[-1]
-        for layer in sorted({0, depth // 2, depth - 1, depth}):
+        layers = self.hooked_model.layers_of(runner.site)
+        patches: list[Patch | None] = [None]
+        for layer in sorted({layers[0], depth // 2, depth - 1, depth}.intersection(layers)):
             vectors = [share * clean.vectors(layer, [(sequences[source], place)]) for _, source, place, share in swaps]
-            values.append(runner.answer(clean, questions, Patch(layer, places, torch.cat(vectors))))
-        return torch.stack(values)
+            patches.append(Patch(layer, owners, places, torch.cat(vectors)))
+        tokens = [(question.ids, question.terms[-1].place) for question in questions]
+        states = torch.stack([runner.hidden_states(clean, tokens, depth, patch) for patch in patches])
+        if not self.with_head:
+            return [states]
+        values = [runner.answer(clean, questions, patch) for patch in patches]
+        askers = [i for i, question in enumerate(questions) for _ in question.terms]
+        values.append(sum_by_owner(runner.score(questions), askers, len(questions)))
+        return [states, torch.stack(values)]

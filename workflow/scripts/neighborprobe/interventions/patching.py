@@ -9,7 +9,7 @@ import tempfile
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import IO, Generic, NamedTuple, TypeVar
@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from neighborprobe.encoders.batching import BatchLimits, batches_by_length
-from neighborprobe.encoders.hooked_model import HookedModel
+from neighborprobe.encoders.hooked_model import RESIDUAL, HookedModel
 from neighborprobe.interventions.questions import NONE, Questions, RowIndices, TokenizedTask
 from neighborprobe.interventions.spans import Ids, Question, Term, WordEnd
 from neighborprobe.storage.effects import Flags, Values
@@ -31,20 +31,32 @@ TOKENS_PER_CHUNK = 2048
 Change = Callable[[Tensor, Tensor], Tensor]
 # Indices into the first two axes of an array of shape (rows, positions, ...), as `np.nonzero` gives them.
 Cells = tuple[RowIndices, ...]
+# A sequence, and a place in it.
+Token = tuple[Ids, int]
 Item = TypeVar("Item")
 
 
 class Patch(NamedTuple):
-    """For each question, a place and the vector that it gets in `layer`. `vectors` is (questions, width)."""
+    """New vectors for some tokens, in one layer of a runner's site.
+
+    Entry `i` puts `vectors[i]` at the place `places[i]` of the question whose index is `owners[i]`. A question may have
+    any number of entries, each at a place of its own. `vectors` is (entries, width).
+    """
 
     layer: int
+    owners: list[int]
     places: list[int]
     vectors: Tensor
+
+    def select(self, entries: list[int]) -> "Patch":
+        """Return the patch that has only these entries."""
+        owners, places = [self.owners[i] for i in entries], [self.places[i] for i in entries]
+        return Patch(self.layer, owners, places, self.vectors[entries])
 
 
 @dataclass
 class CleanPass:
-    """The vectors of some sequences without any patch.
+    """The vectors of some sequences at a runner's site, without any patch.
 
     Token `t` of the sequence `ids` has the vector `states[layer][numbers[ids][layer][t]]`.
     """
@@ -52,8 +64,8 @@ class CleanPass:
     states: dict[int, Tensor]
     numbers: dict[Ids, dict[int, list[int]]]
 
-    def vectors(self, layer: int, tokens: Sequence[tuple[Ids, int]]) -> Tensor:
-        """Return the vectors (tokens, width) of some tokens, each given as a sequence and a place in it."""
+    def vectors(self, layer: int, tokens: Sequence[Token]) -> Tensor:
+        """Return the vectors (tokens, width) of some tokens."""
         return self.states[layer][[self.numbers[ids][layer][place] for ids, place in tokens]]
 
 
@@ -96,6 +108,28 @@ class Runner:
         owners = [i for i, question in enumerate(questions) for _ in question.terms]
         return sum_by_owner(self._whole_passes(questions, patch), owners, len(questions))
 
+    def hidden_states(self, clean: CleanPass, tokens: list[Token], layer: int, patch: Patch | None = None) -> Tensor:
+        """Return what a probe reads of some tokens, (tokens, width), differentiable in the patch.
+
+        That is the residual stream in `layer`, after the final norm if the layer is the last. Each token is a question
+        of its own, to which the patch's `owners` refer. The model needs no output head.
+        """
+        vectors = self._residual_stream(clean, tokens, layer, patch if patch and patch.layer <= layer else None)
+        return self.model.final_norm(vectors).to(self.device) if layer == self.model.depth else vectors
+
+    def _residual_stream(self, clean: CleanPass, tokens: list[Token], layer: int, patch: Patch | None) -> Tensor:
+        order, found = [], []
+        for batch in self._plain_batches([ids for ids, _ in tokens]):
+            with self._patching(patch, batch), self.model.reading(RESIDUAL, [layer], stop=True) as states:
+                self.model.run(torch.tensor([tokens[i][0] for i in batch]))
+            vectors = states[layer]
+            if patch and (self.site, patch.layer) == (RESIDUAL, layer):
+                # The reading may have ended the pass just before the patch.
+                vectors = _apply(patch, batch, vectors)
+            found.append(vectors[range(len(batch)), [tokens[i][1] for i in batch]].to(self.device))
+            order += batch
+        return torch.cat(found)[np.argsort(order).tolist()]
+
     def score(self, questions: list[Question]) -> Tensor:
         """Return the value of each term of each question, in their order. Nothing is kept for later patches."""
         return self._whole_passes(questions, None)
@@ -104,7 +138,7 @@ class Runner:
         starts = np.cumsum([0, *(len(question.terms) for question in questions)]).tolist()
         order, values = [], []
         for batch in self._plain_batches([question.ids for question in questions]):
-            with self.model.patching(self.site, patch.layer, partial(_apply, patch, batch)) if patch else nullcontext():
+            with self._patching(patch, batch):
                 logits = self.model.run(torch.tensor([questions[i].ids for i in batch])).logits
             members = [member for member, i in enumerate(batch) for _ in questions[i].terms]
             terms = [term for i in batch for term in questions[i].terms]
@@ -112,14 +146,19 @@ class Runner:
             order += [number for i in batch for number in range(starts[i], starts[i + 1])]
         return sum_by_owner(torch.cat(values).to(self.device), order, len(order))
 
+    def _patching(self, patch: Patch | None, batch: list[int]) -> AbstractContextManager[None]:
+        return self.model.patching(self.site, patch.layer, partial(_apply, patch, batch)) if patch else nullcontext()
+
     def _plain_batches(self, sequences: list[Ids]) -> Iterator[list[int]]:
         return batches_by_length(sequences, BatchLimits(self.batch_size, TOKENS_PER_BATCH[self.device.type]))
 
 
 def _apply(patch: Patch, batch: list[int], vectors: Tensor) -> Tensor:
     """Write a patch into the vectors (sentences, tokens, width) of the questions whose indices are in `batch`."""
+    members = {owner: member for member, owner in enumerate(batch)}
+    own = patch.select([i for i, owner in enumerate(patch.owners) if owner in members])
     vectors = vectors.clone()
-    vectors[range(len(batch)), [patch.places[i] for i in batch]] = patch.vectors[batch].to(vectors.device)
+    vectors[[members[owner] for owner in own.owners], own.places] = own.vectors.to(vectors.device)
     return vectors
 
 
@@ -258,7 +297,7 @@ class Scorer:
         return own, gather(self.questions.in_source, task.sources[rows], self.can_swap(rows))
 
     def scores(self, chunk: Chunk, rows: RowIndices, patch: Patch | None = None) -> Tensor:
-        """Return the score of each of `rows`, which all have questions. `patch` has an entry for each question."""
+        """Return the score of each of `rows`, which all have questions. `patch` counts those in their order."""
         if len(rows) == 0:
             return torch.zeros(0, device=self.runner.device)
         asked = [question for row in rows for question in self.questions.by_row[row]]
@@ -285,7 +324,7 @@ class Scorer:
                 places.append(self.task.place_in(question, rows[i], j))
                 taken.append((number, i, j))
         vectors = new[tuple(np.array(taken, dtype=np.int64).reshape(-1, 3).T)]
-        return self.scores(chunk, rows[cells[0]], Patch(layer, places, vectors))
+        return self.scores(chunk, rows[cells[0]], Patch(layer, list(range(len(places))), places, vectors))
 
     def cells_that_matter(self, rows: RowIndices, layer: int, old: Tensor, new: Tensor) -> Cells:
         """Return the cells (rows, positions) in which replacing `old` by `new` can change the row's score."""

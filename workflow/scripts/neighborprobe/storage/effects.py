@@ -104,10 +104,11 @@ class Controls:
     about: dict[str, Any] = field(default_factory=dict)
 
 
-Record = TypeVar("Record", Behavior, Effects, Controls)
+# A dataclass such as those above, whose fields are arrays or can be written as JSON.
+Record = TypeVar("Record")
 
 
-def write_record(path: str | Path, record: Behavior | Effects | Controls, fingerprint: str) -> None:
+def write_record(path: str | Path, record: object, fingerprint: str) -> None:
     """Save a record. Its arrays are members of the archive, and all else is JSON in the member `header`."""
     values = dict(vars(record))
     arrays = {f"fitted_by_fold/{name}": array for name, array in values.pop("fitted_by_fold", {}).items()}
@@ -118,7 +119,7 @@ def write_record(path: str | Path, record: Behavior | Effects | Controls, finger
 
 
 def read_record(path: str | Path, kind: type[Record]) -> Record:
-    """Read a file as `Behavior`, `Effects` or `Controls`."""
+    """Read a file as a record of this kind."""
     header, arrays = _read_archive(path)
     values = header["values"]
     for name, array in arrays.items():

@@ -49,9 +49,9 @@ class Results(NamedTuple):
     megabytes: dict[int, float]  # by the number of cells
 
 
-def open_model(name: str, device: str) -> LanguageModel:
+def open_model(name: str, device: str, **settings: Any) -> LanguageModel:
     definition = {"kind": "transformers", "model": MODELS[name][0], "revision": MODELS[name][1], "layers": "all"}
-    return LanguageModel(definition | fetch_weights(name, definition).paths, device, name)
+    return LanguageModel(definition | settings | fetch_weights(name, definition).paths, device, name)
 
 
 def benchmark_interventions(_: Path, device: str) -> Results:

@@ -69,6 +69,36 @@ class Reason(Enum):
     NOTHING_TO_PREDICT = "a sentence has no token that the model could predict"
     MASKED_SUITE = "a suite's predictions are about reading from left to right, and a masked model sees later words"
 
+    # Routes. The last four are facts for SOME_ROWS.
+    CLOSED_ATTENTION = (
+        "No route is traced, since the model's attention cannot be opened: its blocks have no heads whose weights "
+        "times values go into one output projection."
+    )
+    NO_ATTENTION_BELOW = "No route is traced to '{read}', since layer 0 is probed, and no attention comes before it."
+    NO_ROW_TO_TRACE = (
+        "No route is traced to '{read}', since no test row has a matched pair that can be swapped with it."
+    )
+    NO_PROBE = "No route is traced to '{read}', since a probe needs training rows that have this word, with two labels."
+    PROBE_AT_CHANCE = (
+        "No route is traced to '{read}', since the probe there is not shown to be above chance: it is right for "
+        "{accuracy:.1f}% of the test rows, and chance is {chance:.1f}%."
+    )
+    NO_ROWS_TO_CHOOSE = (
+        "There are no circuits, since they are chosen on training rows with a matched pair, and those are lacking. The "
+        "messages were chosen on the rows that measure them."
+    )
+    NO_HEAD_MATTERS = "No head has an effect in the sampled rows, so `{control}` is not checked."
+    UNTRACED_WITHOUT_PAIR = "are test rows without a matched pair, so they are left out of the routes"
+    UNTRACED_WITHOUT_WORD = "are left out of the routes to '{read}', since they or their pairs lack that word"
+    UNTRACED_UNALIGNED = (
+        "are left out of the routes, since a word has another token place in their pairs, and this model's vectors "
+        "hold their place"
+    )
+    READ_WORD_DIFFERS = (
+        "differ from their pairs in the very token at which '{read}' is read, so a part of their full effect comes by "
+        "no message"
+    )
+
     # Intervals over words
     NO_TARGET = "the task names no target word"
     NO_SENTENCE_HAS_WORD = "no test sentence has the word"

@@ -14,3 +14,6 @@ class Routes(Section):
     """How many messages are swapped one by one, of those that a gradient estimates to be the strongest."""
     heads: bool = False
     """Also swaps every head at every position, which takes far longer."""
+    sentences: Count | None = None
+    """Traces about this many of a task's test sentences, in whole pairs from all its folds and words. By default all
+    are traced. The probes are trained on all sentences in either case."""

@@ -43,7 +43,7 @@ class LanguageModel:
             raise NoHeadError(f"An encoder of kind {definition['kind']} has no output head, so it predicts no word.")
         encoder.why_float32 = ALWAYS_FLOAT32
         self.name, self.encoder, self.layers = name, encoder, encoder.layers
-        self.with_head = with_head
+        self.with_head, self._arguments = with_head, (definition, device, name)
         self._sublayer_runners: dict[str, Runner] = {}
         self._masks_later_pieces = definition.get("pseudo_likelihood", "word_l2r") == "word_l2r"
         self._named_layers = select_layers(encoder, definition.get("layers", "last"), name)
@@ -56,6 +56,17 @@ class LanguageModel:
         layers = self.layers if self._named_layers == self.layers[-1:] else self._named_layers
         # Layer 0 has no sublayers.
         return [layer for layer in layers if layer > 0 or site == RESIDUAL]
+
+    @property
+    def probed_layer(self) -> int:
+        """The deepest of the layers that the definition names for probes."""
+        return self._named_layers[-1]
+
+    def without_head(self) -> "LanguageModel":
+        """Return the same model without an output head. It shares this one's encoder, so nothing is loaded twice."""
+        headless = LanguageModel(*self._arguments, with_head=False)
+        headless.encoder = self.encoder
+        return headless
 
     @property
     def head(self) -> Head:

@@ -32,7 +32,7 @@ class RouteEffects:
 
     Attributes:
         read: "answer", or the position at which a probe is read.
-        positions: The words that send and receive. The blank is added if it is read and is no position of the task.
+        positions: The words that send and receive. A blank that is no position of the task is added.
         layers: The number of layers below what is read.
         heads: The number of heads in a layer.
         before: (rows,), the log-odds without any swap.
@@ -44,6 +44,7 @@ class RouteEffects:
         sizes: The numbers of messages in the circuits.
         circuit_effect: (rows, sizes), the effect of swapping together that many of the row's fold's messages.
         random_effect: (rows, sizes), the same for messages drawn anew for each pair, from those that can matter.
+        end: The one of `positions` at which the log-odds are read. It is "" if nothing was traced.
         same_as: For a position that has another's token in every row, that other one, which alone is in `positions`.
         probe_accuracy: Of the probes that are read, in percent, on all tested rows. It is None for the answer.
     """
@@ -61,6 +62,7 @@ class RouteEffects:
     sizes: list[int]
     circuit_effect: Values
     random_effect: Values
+    end: str = ""
     same_as: dict[str, str] = field(default_factory=dict)
     probe_accuracy: float | None = None
     controls: list[Control] = field(default_factory=list)

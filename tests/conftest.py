@@ -15,6 +15,14 @@ def shared():
     return SHARED
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_startup():
+    """Have each Python that a test starts import startup/sitecustomize.py."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
+        yield
+
+
 def pytest_configure(config):
     # pytest-xdist would start with the files that have the most tests, and leave long workflow runs for the end.
     config.option.loadscopereorder = False

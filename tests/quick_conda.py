@@ -17,6 +17,8 @@ from pathlib import Path
 ACTIVATE = """\
 export CONDA_PREFIX="$(cd "$1" && pwd)"
 export PATH="$CONDA_PREFIX/bin:$PATH"
+# Snakemake takes PYTHONPATH away from its jobs.
+export PYTHONPATH={startup}
 for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
     if [ -e "$script" ]; then . "$script"; fi
 done
@@ -44,7 +46,7 @@ def _write_stand_in():
     info = json.loads(subprocess.check_output([conda, "info", "--json"]))
     (prefix / "info.json").write_text(json.dumps(info | {"conda_prefix": str(prefix)}))
     (prefix / "bin").mkdir()
-    (prefix / "bin/activate").write_text(ACTIVATE)
+    (prefix / "bin/activate").write_text(ACTIVATE.format(startup=shlex.quote(str(Path(__file__).with_name("startup")))))
     paths = {"info": shlex.quote(str(prefix / "info.json")), "conda": shlex.quote(conda)}
     (prefix / "bin/conda").write_text(CONDA.format(version=info["conda_version"], **paths))
     (prefix / "bin/conda").chmod(0o755)

@@ -15,7 +15,7 @@ import tomllib
 from neighborprobe import api
 from neighborprobe.errors import InputError
 from neighborprobe.registry import ENCODER_KINDS
-from neighborprobe.scheduling.code_digests import imported_files
+from neighborprobe.scheduling.code_digests import parse_module
 from neighborprobe.storage.embeddings import create_store
 from neighborprobe.storage.files import PACKAGE, ROOT
 
@@ -100,7 +100,7 @@ def test_the_extra_brings_all_that_the_api_can_import():
     kinds = [kind.code.partition(":")[0] for name, kind in ENCODER_KINDS.items() if name != "elmo"]
     modules = [PACKAGE / f"{name.replace('.', '/')}.py" for name in ("api", *kinds)]
     for module in modules:
-        modules += imported_files(module) - set(modules)
+        modules += parse_module(module).imports - set(modules)
     # What imports Snakemake runs in the process that `api.run` installs and starts.
     # `device_map` asks for accelerate by name.
     needed = outside_imports(modules) - {"snakemake", "accelerate"}

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from neighborprobe.scheduling.code_digests import job_modules, logic_digest
+from neighborprobe.scheduling.code_digests import job_modules, parse_module
 from neighborprobe.storage.files import PACKAGE, ROOT
 from study import copy_checkout
 
@@ -59,17 +59,22 @@ def unedited():
     return digests(ROOT)
 
 
-def test_comments_docstrings_and_layout_do_not_count():
+def source_digest(path, source):
+    path.write_text(source)
+    return parse_module(path).digest
+
+
+def test_comments_docstrings_and_layout_do_not_count(tmp_path):
     restyled = """'Doc.'\ndef f(\n  x,\n  y = 0x1,\n):  # why\n  'Doc.'\n  return [(x+y), f'{x:>{y}}' " a", None,]\n"""
-    assert logic_digest(restyled) == logic_digest(SOURCE)
+    assert source_digest(tmp_path / "new.py", restyled) == source_digest(tmp_path / "old.py", SOURCE)
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [("=1", "=1.0"), ("=1", "=True"), ("=1", "='1'"), ("+", "-"), (" a", "  a"), (", None", ""), (">", "<")],
 )
-def test_any_other_edit_does(old, new):
-    assert logic_digest(SOURCE.replace(old, new)) != logic_digest(SOURCE)
+def test_any_other_edit_does(tmp_path, old, new):
+    assert source_digest(tmp_path / "new.py", SOURCE.replace(old, new)) != source_digest(tmp_path / "old.py", SOURCE)
 
 
 @pytest.mark.parametrize(

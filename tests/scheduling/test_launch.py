@@ -16,8 +16,10 @@ import yaml
 from neighborprobe import api
 from neighborprobe.errors import InputError
 from neighborprobe.scheduling import launch
+from neighborprobe.scheduling.install import ensure_tools
 from neighborprobe.storage.files import ROOT
 from pseudo_terminal import OnTerminal
+from quick_conda import path_with_quick_conda
 from study import write_vectors
 
 CONFIG = {"tasks": ["subject_number"], "encoders": ["bert"]}
@@ -45,6 +47,8 @@ def stand_in(monkeypatch):
 @pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
 def test_a_study_from_a_notebook_and_again_on_a_terminal(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("NEIGHBORPROBE_TOOLS", str(Path(shutil.which("snakemake")).parents[2]))
+    # Only the runs on a terminal have the real conda.
+    monkeypatch.setattr(launch, "ensure_tools", lambda tools: ensure_tools(tools) | {"PATH": path_with_quick_conda()})
     # The last word gives the label away.
     for split, nouns in (("train", ["lawyer", "judge", "doctor"]), ("test", ["nurse", "pilot"])):
         rows = [f"The {n} met the king.,singular\nThe {n}s met the kings.,plural\n" for n in nouns * 20]

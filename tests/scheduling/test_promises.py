@@ -85,7 +85,7 @@ def test_more_runs_tasks_and_encoders_leave_finished_files_untouched(study):
 def test_new_weights_redo_their_encoder(study):
     before = study.stored()
     write_vectors(study.folder / "mine.txt", seed=1)
-    study.run(SUMMARY)
+    study.run(PROBES)
     assert study.rewritten(before) == {STORE} | run_files("subject_number", "mine", [0, 1])
 
 
@@ -95,7 +95,7 @@ def test_comments_redo_nothing_and_an_edit_to_the_probe_redoes_runs_but_no_store
     assert "Nothing to be done" in study.run(SUMMARY)
     before = study.stored()
     append(study.checkout / "workflow/scripts/neighborprobe/probe/schedules.py", "EDITED = True\n")
-    assert "other code or packages for: probing." in study.run(SUMMARY)
+    assert "other code or packages for: probing." in study.run(PROBES)
     assert study.rewritten(before) == run_files("subject_number", "mine", [0, 1])
 
 
@@ -138,11 +138,11 @@ def test_runs_from_two_folders_into_one_outdir_each_get_their_own_settings(study
     other = Study(study.folder / "elsewhere", study.checkout, **study.settings | minibatch)
     (name,) = run_files("subject_number", "mine", [0])
     before = study.snapshot()
-    assert "train_probes" in other.run(study.out / "summary.tsv", "-n") and study.snapshot() == before
-    for each, summary, schedule in ((other, study.out / "summary.tsv", "minibatch"), (study, SUMMARY, "adaptive")):
-        each.run(summary)
+    assert "train_probes" in other.run(study.folder / PROBES, "-n") and study.snapshot() == before
+    for each, target, schedule in ((other, study.folder / PROBES, "minibatch"), (study, PROBES, "adaptive")):
+        each.run(target)
         assert json.loads((study.out / name).read_text())["settings"]["schedule"] == schedule
-    assert "Nothing to be done" in study.run(SUMMARY)
+    assert "Nothing to be done" in study.run(PROBES)
 
 
 def test_results_put_back_from_a_backup_are_looked_over(study, finished):
@@ -156,13 +156,13 @@ def test_results_put_back_from_a_backup_are_looked_over(study, finished):
 
 def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     folder = study.out / "probes/subject_number/mine/layer-0/mlp1024"
-    process = study.start(SUMMARY, runs=200)
+    process = study.start(PROBES, runs=200)
     # The folds train in turn. This run is of the first, and run 199 of a later one.
     while not (folder / "run-30.json").exists():
         assert process.poll() is None
         time.sleep(0.02)
     os.killpg(process.pid, signal.SIGSTOP)
-    assert "Another run is using" in study.run(SUMMARY, succeeds=False)
+    assert "Another run is using" in study.run(PROBES, succeeds=False)
     # Only Snakemake is killed. Its job must notice, and end.
     process.kill()
     process.wait()
@@ -170,11 +170,11 @@ def test_after_a_kill_the_same_command_gives_the_same_numbers(study):
     process.communicate()
     before = study.stored()
     assert not (folder / "run-199.json").exists()
-    study.run(SUMMARY)
+    study.run(PROBES)
     assert study.rewritten(before).isdisjoint(before)
     resumed = {path.name: path.read_text() for path in folder.glob("*.json")}
     shutil.rmtree(folder)
-    study.run(SUMMARY)
+    study.run(PROBES)
     assert {path.name: path.read_text() for path in folder.glob("*.json")} == resumed and len(resumed) == 200
 
 

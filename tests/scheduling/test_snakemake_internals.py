@@ -12,6 +12,7 @@ import torch
 from neighborprobe.encoders.devices import GPU_LOCKS, choose_device
 from neighborprobe.scheduling.machine import available_cores
 from neighborprobe.storage.files import ROOT
+from quick_conda import path_with_quick_conda
 from study import Study
 
 JOB = "import sys; from neighborprobe.encoders.devices import claim_gpu; print(claim_gpu(sys.argv[1], 2)); input()"
@@ -141,7 +142,8 @@ def test_the_limits_of_one_machine(tmp_path, arguments, cores, gpus):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
-def test_as_a_module_it_leaves_the_parent_alone_and_still_has_the_last_word(tmp_path):
+def test_as_a_module_it_leaves_the_parent_alone_and_still_has_the_last_word(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", path_with_quick_conda())
     (tmp_path / "mine.csv").write_text("sentence,label\nOne word.,\n")
     settings = {"tasks": ["mine"], "datasets": {"mine": {"file": "mine.csv", "positions": {"word": 1}}}}
     (tmp_path / "Snakefile").write_text(
@@ -174,7 +176,8 @@ while [ ! -e {folder}/go ] && [ -d {folder} ]; do sleep 0.1; done
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake and conda: run ./test")
 def test_two_snakemakes_build_an_environment_once_and_a_dry_run_does_not_wait(tmp_path):
-    (tmp_path / "conda").write_text(SLOW_CONDA.format(conda=shutil.which("conda"), folder=tmp_path))
+    conda = shutil.which("conda", path=path_with_quick_conda())
+    (tmp_path / "conda").write_text(SLOW_CONDA.format(conda=conda, folder=tmp_path))
     (tmp_path / "conda").chmod(0o755)
     (tmp_path / "env.yaml").write_text("dependencies: []")
     (tmp_path / "Snakefile").write_text(

@@ -9,6 +9,7 @@ import tempfile
 import pytest
 
 from neighborprobe.storage.files import ROOT
+from quick_conda import path_with_quick_conda
 from study import Study, write_vectors
 
 pytestmark = pytest.mark.slow
@@ -113,7 +114,8 @@ def test_as_a_module_it_refuses_and_keeps_every_edit(tmp_path):
             "rule parents:\n    output: 'results/parents.txt'\n    shell: 'echo new > {output}'\n"
         )
         command = ["snakemake", "results/sentences/verb_tense.tsv", *arguments, "-c1", "--use-conda"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        variables = os.environ | {"PATH": path_with_quick_conda()}
+        return subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
 
     put(table)
     assert "verb_tense.tsv was not written by neighborprobe" in run(0).stderr and table.read_bytes() == b"mine"

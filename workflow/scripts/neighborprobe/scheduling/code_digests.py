@@ -7,7 +7,7 @@ import ast
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -16,6 +16,13 @@ from neighborprobe.storage.files import PACKAGE, ROOT, file_digest, fingerprint
 # These decide which jobs run and with which code, but compute no result. Where an entry of the registry reaches one,
 # as a figure's caption does, stages.py puts it into the fingerprint of just that job.
 EXEMPT = (PACKAGE / "scheduling", PACKAGE / "registry.py")
+
+
+class ParsedModule(NamedTuple):
+    """What a module adds to the code of a job."""
+
+    digest: str  # ignores comments, docstrings and layout, and is the same under any version of Python
+    imports: set[Path]  # the files of the library that it imports
 
 
 @cache
@@ -29,7 +36,7 @@ def code_digest(environment: str, script: str, *extensions: str) -> str:
     data = {path for module in modules[1:] for path in module.parent.glob("[!._]*.*") if path.suffix != ".py"}
     return fingerprint(
         extensions,
-        sorted(_parse(module)[0] for module in modules),
+        sorted(parse_module(module).digest for module in modules),
         [file_digest(path) for path in sorted(data)],
         [_settings(path) for path in sorted(ROOT.glob(f"envs/{environment}.*"))],
     )
@@ -40,23 +47,20 @@ def job_modules(script: str, *extensions: str) -> list[Path]:
     found = [ROOT / f"workflow/scripts/{script}.py"]
     found += {path for code in extensions for path in _files(f"neighborprobe.{code.partition(':')[0]}")}
     for module in found:
-        found += [path for path in _parse(module)[1] if path not in found and not any(map(path.is_relative_to, EXEMPT))]
+        imports = parse_module(module).imports
+        found += [path for path in imports if path not in found and not any(map(path.is_relative_to, EXEMPT))]
     return found
 
 
-def logic_digest(source: str) -> str:
-    """Return a digest that ignores comments, docstrings and layout, and is the same under any version of Python."""
-    return fingerprint(_logic(ast.parse(source)))
-
-
 def imported_files(module: Path) -> set[Path]:
-    return _parse(module)[1]
+    return parse_module(module).imports
 
 
 @cache
-def _parse(module: Path) -> tuple[str, set[Path]]:
+def parse_module(module: Path) -> ParsedModule:
     tree = ast.parse(module.read_text(encoding="utf-8"))
-    return fingerprint(_logic(tree)), {path for node in ast.walk(tree) for path in _imports(node, module)}
+    imports = {path for node in ast.walk(tree) for path in _imports(node, module)}
+    return ParsedModule(fingerprint(_logic(tree)), imports)
 
 
 def _logic(node: Any) -> Any:

@@ -61,6 +61,8 @@ analysis:                 # docs/measures.md says which measure answers which qu
 
 interventions:            # for tasks with expected words; see docs/interventions.md
   methods: []             # whole | mean | probe | das | random | erase | erase_random
+  sites: [residual]       # residual | attention | mlp
+  together: {}            # positions that are changed at once, such as {noun_phrase: [det1, subject]}
 
 routes:                   # which attention heads carry the label from word to word; see docs/routes.md
   read: []                # answer (the model's own), or positions at which a probe reads, such as [answer, verb]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.interventions import open_model
 from neighborprobe.config import load_config
-from neighborprobe.config.interventions import Interventions
+from neighborprobe.config.interventions import EffectKey, Interventions
 from neighborprobe.interventions.intervene import Experiment
 from neighborprobe.interventions.language_model import LanguageModel
 from neighborprobe.stimuli.sources import task_sentences
@@ -64,7 +64,9 @@ def _run(model: LanguageModel, sentences: Sentences, methods: list[str]) -> tupl
     accuracy = 100 * float(np.mean(experiment.behavior().log_odds[sentences.tested] > 0))
     cells = [
         {"method": each.method, "layer": each.layer, "position": position, "effect": effect}
-        for each in experiment.effects_at([(method, layer) for method in methods for layer in model.layers[1:]])
+        for each in experiment.effects_at(
+            [EffectKey(method, layer) for method in methods for layer in model.layers[1:]]
+        )
         for position, effect in zip(each.positions, each.effect.mean(axis=0), strict=True)
     ]
     failed = [each.control for each in experiment.controls().controls if each.passed is False]

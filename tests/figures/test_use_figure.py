@@ -19,7 +19,7 @@ TASK = TaskDisplay("t", "number", {"noun": "owls", "prep": "near", "blank": "___
 VERDICTS = ["undecided", "unused", "undecided", "cannot_matter", "unused", "used"]
 
 
-def draw(methods=("whole",), probed=(0, 1), effect=(np.nan, 1, 2, 0, 4, 5), task=TASK, does_task=True):
+def draw(methods=("whole",), probed=(0, 1), effect=(np.nan, 1, 2, 0, 4, 5), task=TASK, does_task=True, more=()):
     cells = pd.DataFrame(itertools.product(["m"], [0, 1], TASK.positions), columns=["encoder", "layer", "position"])
     summary = cells.assign(task="t", accuracy=60.0 + cells.index, classifier="linear", runs=3)
     summary = summary.assign(word_ci_low=55, word_ci_high=90, above_chance=cells.index == 4)
@@ -30,6 +30,9 @@ def draw(methods=("whole",), probed=(0, 1), effect=(np.nan, 1, 2, 0, 4, 5), task
         "use": effects.assign(method="whole", readable=summary.above_chance),
         "behavior": pd.DataFrame([{"encoder": "m", "accuracy": 54.5, "pair_accuracy": 92.6, "does_task": does_task}]),
     }
+    if more:
+        plain = tables["interventions"].assign(site="residual")
+        tables["interventions"] = pd.concat([plain, *(rows_of(plain) for rows_of in more)])
     return plot_use_maps(tables, task, "The owls near ___", Appearance({"m": "Model"}, "$1 or $2"), "score in bits")
 
 
@@ -54,6 +57,21 @@ def test_each_cell_shows_its_own_number_and_verdict(methods):
     data = figure.data.set_index(["measure", "layer", "position"])
     assert len(data) == 6 * (1 + len(methods)) and data.readable_but_not_used.sum() == 2
     assert data.loc["whole", 0, "prep"][["value", "low", "high", "verdict"]].tolist() == [1, 0.5, 9, "unused"]
+
+
+def test_a_site_gets_a_map_and_a_group_a_column():
+    def sublayer(rows):
+        return rows[rows.layer == 1].assign(site="mlp", effect=7.0)
+
+    def group(rows):
+        return rows[rows.position == "prep"].assign(position="both", together="noun, prep", effect=9.0)
+
+    figure = draw(more=[sublayer, group])
+    known, residual, mlp = figure.axes[:3]
+    assert numbers(mlp) == {(1, 0): "7.0", (2, 0): "7.0"} and numbers(residual)[1, 0] == "4.0"
+    assert numbers(residual)[3, 0] == numbers(residual)[3, 1] == "9.0" and (3, 0) not in numbers(known)
+    assert "both is noun + prep" in figure.caption and any("MLP's output" in text for text in texts(figure))
+    assert figure.data.readable_but_not_used.sum() == 2
 
 
 def test_a_used_effect_never_reads_as_zero():

@@ -93,6 +93,11 @@ class Hooked:
         kind, self.masked, path, options = ARCHITECTURES[model_type]
         loader = transformers.AutoModelForMaskedLM if self.masked else transformers.AutoModelForCausalLM
         self.folder, self.model = folder, save_model(folder, model_type, kind, loader, **options)
+        if model_type == "openai-gpt":
+            # Its blocks ignore `initializer_range`, and their effects would be too small to compare.
+            for weight in self.model.get_submodule(path).parameters():
+                weight.data *= 10 if weight.ndim == 2 else 1
+            self.model.save_pretrained(folder)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.blocks = self.model.get_submodule(path)
         self.paths = dict(zip(["residual", "attention", "mlp"], ["", *SUBLAYERS[model_type]], strict=True))

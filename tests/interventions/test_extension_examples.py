@@ -1,4 +1,4 @@
-"""The method, site and score that docs/development.md adds, each applied as written to a copy of the library."""
+"""The method and the score that docs/development.md adds, each applied as written to a copy of the library."""
 
 import os
 import re
@@ -15,12 +15,11 @@ from neighborprobe.storage.effects import Effects, read_record
 from neighborprobe.storage.files import PACKAGE, ROOT
 from neighborprobe.storage.sentences import write_sentences
 
-HEADINGS = ["A method of intervention", "A site to patch", "A score"]
+HEADINGS = ["A method of intervention", "A score"]
 LAYER = 2
 # In this order they share a folder, so each finds files that it must not take for its own.
 SETTINGS = {
     "method": {"methods": ["whole", "mean_ablation"]},
-    "site": {"methods": ["whole"], "site": "mlp"},
     "score": {"methods": ["whole"], "score": "probability_difference"},
 }
 MODEL_TYPES = ["gpt2", "bert"]
@@ -78,24 +77,6 @@ def test_mean_ablation_puts_the_training_mean_in_a_vectors_place(hooked, effects
     expected = model.effects(sentences, rows_of(sentences, "test")[:1], LAYER, lambda j, *_: means[j])
     assert np.abs(expected).max() > 0.01
     np.testing.assert_allclose(effects_of(model_type, "method").effect[:1], expected, atol=2e-4)
-
-
-@pytest.mark.parametrize(("model_type", "path"), [("gpt2", "mlp"), ("bert", "output.dense")])
-def test_the_mlp_site_swaps_what_the_mlp_adds(hooked, effects_of, model_type, path):
-    model, sentences = hooked(model_type), table()
-    row, mlp, outputs = rows_of(sentences, "test")[0], model.blocks[LAYER - 1].get_submodule(path), []
-    text, source = sentences.texts[row : row + 2]
-    with mlp.register_forward_hook(lambda _, inputs, output: outputs.append(output)):
-        model.run(source)
-
-    def swap_subject(_, inputs, output):
-        output[0, model.place(text, 1)] = outputs[0][0, model.place(source, 1)]
-
-    with mlp.register_forward_hook(swap_subject):
-        after = model.log_odds(sentences, row)
-    expected = model.log_odds(sentences, row) - after
-    assert abs(expected) > 0.002
-    assert effects_of(model_type, "site").effect[0, 1] == pytest.approx(expected, abs=2e-4)
 
 
 @pytest.mark.parametrize("model_type", MODEL_TYPES)

@@ -52,6 +52,20 @@ def test_only_what_is_missing_is_computed_and_the_numbers_are_the_same(worker, t
     assert redone(second, update(worker(["das", "probe"], [1, 2], das_steps=2), tmp_path)) == das
 
 
+def test_a_new_site_or_group_computes_only_itself(worker, tmp_path):
+    def run(*positions):
+        return update(worker(["whole"], sites=["residual", "mlp"], together={"two": positions}), tmp_path)
+
+    first, second = update(worker(["whole"]), tmp_path), run("det", "subject")
+    groups = {"whole/together-two/layer-1.npz", "whole/mlp/together-two/layer-1.npz"}
+    assert redone(first, second) == groups | {"whole/mlp/layer-1.npz"}
+    assert redone(second, run("subject", "prep")) == groups
+    found = read_record(tmp_path / "out/whole/mlp/together-two/layer-1.npz", Effects)
+    assert (found.site, found.positions, found.together) == ("mlp", ["two"], ["subject", "prep"])
+    with pytest.raises(InputError, match="layer 0 comes before the first"):
+        update(worker(["whole"], [0], sites=["mlp"]), tmp_path)
+
+
 def test_the_last_layer_alone_stands_for_all(worker, tmp_path):
     def layers(named):
         paths = worker(["whole"], named).update_effects(Manifest(tmp_path), tmp_path)
@@ -98,6 +112,7 @@ def test_what_version_1_fitted_is_read_as_one_fold(tmp_path):
     np.savez(tmp_path / "old.npz", header=json.dumps(header), **arrays)
     found = read_record(tmp_path / "old.npz", Effects)
     assert found.fitted["directions"].shape == (1, 4, 1) and found.controls[0].passed
+    assert found.site == "residual" and not found.together
 
 
 def test_any_damage_to_a_file_is_found_or_harmless(tmp_path):

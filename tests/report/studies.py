@@ -1,6 +1,7 @@
 """Small results folders whose truth is known. Their tables come from the functions that the workflow calls."""
 
 import io
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -179,7 +180,15 @@ class Planted:
             change = np.array([0, 7, 0.1]) + rng.normal(size=(len(rows), 3)) * [0, 0.5, 0.5]
             control = Control("other_word", 0, "verb", 0, 0 if control_holds else 1, control_holds)
             swap = Effects("whole", layer, POSITIONS, tested, change, controls=[control])
-            self._write_records(design.effects_receipts[name, encoder], [Controls([]), swap])
+            self._write_records(design.effects_receipts[name, encoder], [Controls([]), *self._at_sites(swap)])
+
+    def _at_sites(self, swap):
+        """A sublayer has the subject's effect at the verb. Any group has half of the subject's."""
+        settings = self.results.config.interventions
+        for site in settings.sites:
+            yield replace(swap, site=site, effect=swap.effect if site == "residual" else swap.effect[:, [0, 2, 1]])
+            for name, positions in settings.together.items():
+                yield replace(swap, site=site, positions=[name], together=positions, effect=swap.effect[:, 1:2] / 2)
 
     def _write_records(self, receipt, records):
         files = [receipt.with_suffix(f".{number}.npz") for number in range(len(records))]

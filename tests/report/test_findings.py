@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from studies import SWAPS, Planted, dataset, make_runs, make_task, model, with_f
 
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.interventions import Interventions
+from neighborprobe.report.latex import write_latex_tables
 from neighborprobe.report.methods import describe_methods
 from neighborprobe.report.model_findings import answer_positions
 from neighborprobe.report.tables import TableFormatter
@@ -393,3 +395,24 @@ def test_a_name_that_looks_like_a_number_stays_as_it_is(tmp_path):
     task, analysis = make_task(80, conditions=["007", "1.50"]), {"comparisons": [{"condition": ["007", "1.50"]}]}
     findings = found(one_task(tmp_path, (0, 0, 0), task=task, analysis=analysis))["findings"]
     assert "between “007” and “1.50”" in findings[1]
+
+
+def test_sites_and_groups_are_reported_and_never_counted_as_words(tmp_path):
+    def study(name, **settings):
+        task, analysis = make_task(80, predicts=True), {"comparisons": [{"position": ["subject", "verb"]}]}
+        runs = make_runs("t", task, "bert", (0, 0, 0), layer=2)
+        return Planted(tmp_path / name, {"t": task}, runs, interventions=SWAPS | settings, analysis=analysis)
+
+    plain, rich = study("plain"), study("rich", sites=["mlp", "residual"], together={"rest": ["det", "verb"]})
+    findings = " ".join(found(rich)["findings"])
+    for each in (plain, rich):
+        write_latex_tables(each.results)
+    for name in ("use.tsv", "tables/use.tex", "intervention_comparisons.tsv"):
+        assert (rich.folder / name).read_text() == (plain.folder / name).read_text()
+    assert len(rich.tables["interventions"]) == 8
+    assert re.search(r"Changing “The” and “tested0” together has up to 50% \(.*alone has \d%. Together", findings)
+    page = html.unescape((rich.folder / "report.html").read_text(encoding="utf-8"))
+    assert "In the MLP's output, bert uses the subject's label at “tested0”." in page
+    assert "Of the 3 vectors (word by layer)" in page
+    only_mlp = study("mlp", sites=["mlp"])
+    assert "use" not in only_mlp.tables and "In the MLP's output, bert uses" in " ".join(found(only_mlp)["findings"])

@@ -212,7 +212,7 @@ def intervene(
     own, model = _task_and_model(config, task, positions or {}, target)
     name = model.name
     experiment = Experiment(model, own.sentences, config.interventions, config.seed)
-    effects = list(experiment.effects(config.interventions.methods, model.layers_at(config.interventions.site)))
+    effects = list(experiment.effects(config.interventions.methods, model.intervened_layers))
     title = task if isinstance(task, str) else "table"
     scores, controls = experiment.behavior(), experiment.controls()
     tabulate_behavior({title: own}, {(title, name): scores})  # these two are for their warnings
@@ -228,7 +228,7 @@ def load_effects(outdir: str | Path, task: str, encoder: str) -> pd.DataFrame:
 
 
 def open_effects(path: str | Path) -> Effects:
-    """Read one `effects/{task}/{encoder}/{method}/layer-{L}.npz` whole, with what was fitted."""
+    """Read one file of `effects/{task}/{encoder}/{method}/` whole, with what was fitted."""
     return read_record(path, Effects)
 
 

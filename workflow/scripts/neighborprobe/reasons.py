@@ -48,6 +48,7 @@ class Reason(Enum):
     EMPTY_POSITION = (
         "are test rows whose '{position}' is empty, so it can be neither changed nor swapped with their pairs"
     )
+    UNEQUAL_SPANS = "are test rows whose '{position}' has another number of words in their pairs, so it is not swapped"
     UNALIGNED = (
         "are neither swapped nor fitted to at '{position}', since that word has another token place in their pairs, "
         "and this model's vectors hold their place"

@@ -102,7 +102,7 @@ FIGURE_KINDS = {
     "use": FigureKind(
         "figures.heatmaps:draw_use",
         "probe accuracy beside the effect of each intervention, by layer and word, for {}.",
-        is_wanted=lambda design, task: "use" in design.tables and task in design.intervened_tasks,
+        is_wanted=lambda design, task: "interventions" in design.tables and task in design.intervened_tasks,
         tables=("interventions", "use", "behavior"),
         encoders=lambda design: design.language_model_titles,
     ),

@@ -107,10 +107,7 @@ def judge_behavior(name: str, task: Task, log_odds: Values) -> Judgement:
     Whole sentences and suites have one label and no such pairs, so the interval of the accuracy alone decides.
     """
     overall, in_pairs = _accuracy(name, task, log_odds), _accuracy(name, task, _moves_in_pairs(task, log_odds))
-    by_label = {
-        label: _accuracy(name, task, np.where(task.test_labels == label, log_odds, np.nan))
-        for label in np.unique(task.test_labels[~np.isnan(log_odds)]).tolist()
-    }
+    by_label = _accuracy_by_label(name, task, log_odds)
     is_paired = 2 * in_pairs.sentences > overall.sentences
     found = (in_pairs if is_paired else overall).estimate
     if np.isnan(found.low):
@@ -136,6 +133,13 @@ def judge_behavior(name: str, task: Task, log_odds: Values) -> Judgement:
 def _accuracy(name: str, task: Task, log_odds: Values) -> Accuracy:
     sample = behavior_sample(task, log_odds, derive_seed(name))
     return Accuracy(int(sample.rows.sum()), estimate(sample))
+
+
+def _accuracy_by_label(name: str, task: Task, log_odds: Values) -> dict[str, Accuracy]:
+    return {
+        label: _accuracy(name, task, np.where(task.test_labels == label, log_odds, np.nan))
+        for label in np.unique(task.test_labels[~np.isnan(log_odds)]).tolist()
+    }
 
 
 def _moves_in_pairs(task: Task, log_odds: Values) -> Values:
@@ -213,7 +217,7 @@ def behavior_by_label(tasks: Mapping[str, Task], records: Behaviors) -> pd.DataF
     rows = []
     for (name, encoder), record in records.items():
         if _has_labels(task := tasks[name]):
-            for label, (sentences, found) in judge_behavior(name, *trials_of(task, record)).by_label.items():
+            for label, (sentences, found) in _accuracy_by_label(name, *trials_of(task, record)).items():
                 unscored = int((task.test_labels == label).sum()) - sentences
                 rows.append((name, encoder, label, sentences, found.value, found.low, found.high, unscored))
     columns = ["task", "encoder", "label", "sentences", "accuracy", "ci_low", "ci_high", "unscored"]

@@ -14,7 +14,7 @@ from neighborprobe.analysis.comparisons import tabulate_comparisons
 from neighborprobe.analysis.intervals import Estimate, Sample, effect_sample, estimate
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.comparisons import Levels
-from neighborprobe.config.interventions import METHODS, Interventions, deciding_methods
+from neighborprobe.config.interventions import METHODS, RESIDUAL, Interventions, deciding_methods
 from neighborprobe.reasons import Reason
 from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, Values
 from neighborprobe.storage.files import derive_seed
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 EFFECT_COLUMNS = [
     *("sentences", "effect", "ci_low", "ci_high", "flipped", "log_odds", "accuracy_before", "accuracy_after"),
     *("share", "share_ci_low", "share_ci_high", "verdict", "unaligned", "same_as", "note", "unscored"),
+    "together",
 ]
 USE_COLUMNS = [
     *("classifier", "accuracy", "readable", "method", "effect", "share", "share_ci_low", "share_ci_high"),
@@ -49,11 +50,18 @@ class EffectCell(NamedTuple):
 
 
 def list_effects(sentences: Sentences, records: Iterable[Effects]) -> pd.DataFrame:
-    """Return a row for each tested sentence, layer, position and method. `row` counts the sentence table's from 0."""
+    """Return a row for each tested sentence, layer, position, method and site. `row` counts the table's from 0."""
     rows = np.flatnonzero(sentences.tested)
     test = pd.DataFrame({"row": rows, "sentence": np.array(sentences.texts)[rows]})
     parts = [
-        test.assign(layer=record.layer, position=position, method=record.method, log_odds=record.before, effect=effect)
+        test.assign(
+            layer=record.layer,
+            position=position,
+            method=record.method,
+            site=record.site,
+            log_odds=record.before,
+            effect=effect,
+        )
         for record in records
         for position, effect in zip(record.positions, record.effect.T, strict=True)
     ]
@@ -69,7 +77,7 @@ def tabulate_effects(
     controls: Iterable[Controls | Effects],
     settings: Interventions,
 ) -> pd.DataFrame:
-    """Return a row for each layer, position and method, with its share of a full effect and its verdict.
+    """Return a row for each layer, position, method and site, with its share of a full effect and its verdict.
 
     `behavior` and the records that hold `controls` tell whether a verdict can be given.
     """
@@ -79,18 +87,33 @@ def tabulate_effects(
         doubts = [Reason.CONTROL_FAILED.note(), *doubts]
     if not settings.is_in_log_odds:
         doubts = [Reason.NOT_LOG_ODDS.note(score=settings.score_name), *doubts]
-    rows, warned, unscored = [], set(), {"unscored": int(np.isnan(log_odds).sum())}
+    for group in settings.together:
+        if group not in settings.for_task(task.sentences.positions).together:
+            logger.warning(f"{name} lacks a position of the group '{group}', which thus has no effects in it.")
+    rows, warned, unscored = [], set(), int(np.isnan(log_odds).sum())
     for record in records:
         # A full swap reverses the model's preference, and a full erasure removes it.
         full = log_odds * (2 if METHODS[record.method].swaps else 1) if settings.is_in_log_odds else None
+        shared = {"site": record.site, "together": ", ".join(record.together) or None, "unscored": unscored}
         for position in record.positions:
             cell = EffectCell(name, encoder, record.layer, position, record.method)
-            rows.append(cell._asdict() | _effect_row(task, cell, record, full, doubts) | unscored)
+            rows.append(cell._asdict() | _effect_row(task, cell, record, full, doubts) | shared)
         for note in record.notes:
             if note not in warned and not Reason.NO_CONTRAST.is_in(note):
                 logger.warning(f"{name}, {encoder}: {note}")
                 warned.add(note)
-    return pd.DataFrame(rows, columns=[*EffectCell._fields, *EFFECT_COLUMNS])
+    return pd.DataFrame(rows, columns=[*EffectCell._fields, "site", *EFFECT_COLUMNS])
+
+
+def with_sites(effects: pd.DataFrame) -> pd.DataFrame:
+    """Give rows of interventions.tsv the columns `site` and `together`, which earlier versions did not write."""
+    return effects.assign(site=effects.get("site", RESIDUAL), together=effects.get("together"))
+
+
+def residual_words(effects: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of interventions.tsv that change what a probe reads: one position of the residual stream."""
+    effects = with_sites(effects)
+    return effects[(effects.site == RESIDUAL) & effects.together.isna()]
 
 
 def _effect_row(
@@ -116,7 +139,8 @@ def _effect_row(
         share = estimate_share(record.effect[:, column], full, sample_of)
     if not cannot_matter and not doubts:
         row["verdict"] = _verdict(effect, share)
-    left_out = [note for note in record.notes if _is_about(Reason.UNALIGNED, note, cell.position)]
+    reasons = Reason.UNALIGNED, Reason.UNEQUAL_SPANS
+    left_out = [note for note in record.notes if any(_is_about(each, note, cell.position) for each in reasons)]
     notes = [*doubts, *left_out, *notes_on_interval(effect), *([share.note] if share.note else [])]
     return row | {
         "effect": effect.value,
@@ -174,7 +198,7 @@ def estimate_share(effects: Values, full: Values, sample_of: Callable[[NDArray[n
 
 def _why_no_effect(notes: list[str], position: str) -> list[str]:
     """Return the notes about this position or, if there are none, those that are not about one other cell."""
-    reasons = Reason.NO_CONTRAST, Reason.EMPTY_POSITION, Reason.UNALIGNED
+    reasons = Reason.NO_CONTRAST, Reason.EMPTY_POSITION, Reason.UNALIGNED, Reason.UNEQUAL_SPANS
     own = [note for note in notes if any(_is_about(reason, note, position) for reason in reasons)]
     return own or [note for note in notes if not Reason.NO_CONTRAST.is_in(note)]
 
@@ -187,11 +211,12 @@ def _is_about(reason: Reason, note: str, position: str) -> bool:
 def compare_effects(
     comparisons: Iterable[Levels], tasks: Mapping[str, Task], records: Mapping[tuple[str, str], Iterable[Effects]]
 ) -> pd.DataFrame:
-    """Compare cells of the effects, whose `records` are by task and encoder."""
+    """Compare effects at single positions of the residual stream. The `records` are by task and encoder."""
     effects = {
         EffectCell(name, encoder, record.layer, position, record.method): effect
         for (name, encoder), own in records.items()
         for record in own
+        if record.site == RESIDUAL and not record.together
         for position, effect in zip(record.positions, record.effect.T, strict=True)
     }
     return tabulate_comparisons(
@@ -221,11 +246,12 @@ def tabulate_controls(name: str, encoder: str, records: Iterable[Controls | Effe
 def judge_use(summary: pd.DataFrame, effects: pd.DataFrame) -> pd.DataFrame:
     """Set what a probe can read beside what the model uses, by copying the verdicts of the summary and the effects.
 
-    There is a row for each cell of the interventions and each classifier. In a layer that was not probed, `accuracy`
-    and `readable` are empty.
+    There is a row for each of the effects' `residual_words` and each classifier. In a layer that was not probed,
+    `accuracy` and `readable` are empty.
     """
     place = ["task", "encoder", "layer", "position"]
-    deciding = pd.concat(_deciding_rows(own) for _, own in effects.groupby(["task", "encoder"], sort=False))
+    by_model = residual_words(effects).groupby(["task", "encoder"], sort=False)
+    deciding = pd.concat(_deciding_rows(own) for _, own in by_model)
     probes = summary[[*place, "classifier", "accuracy", "above_chance"]].rename(columns={"above_chance": "readable"})
     classifiers = probes[["task", "encoder", "classifier"]].drop_duplicates()
     table = classifiers.merge(deciding).merge(probes, on=[*place, "classifier"], how="left")

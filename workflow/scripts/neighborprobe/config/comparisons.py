@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from neighborprobe.config.baselines import encoders_to_run
 from neighborprobe.config.fields import check_known
-from neighborprobe.config.interventions import with_controls
+from neighborprobe.config.interventions import RESIDUAL, with_controls
 from neighborprobe.config.study import Config
 from neighborprobe.errors import InputError
 
@@ -57,7 +57,8 @@ def plan_comparisons(
     config: Config, predicting_tasks: Collection[str], language_models: Collection[str]
 ) -> dict[str, list[Levels]]:
     """Return the comparisons of each table that has any."""
-    intervened = [task for task in predicting_tasks if task in config.probed_tasks and config.interventions.methods]
+    has_effects = config.interventions.methods and RESIDUAL in config.interventions.sites
+    intervened = [task for task in predicting_tasks if task in config.probed_tasks and has_effects]
     tables = {
         "comparisons": _ComparedTable(config.probed_tasks, encoders_to_run(config), {"method"}, set()),
         "behavior_comparisons": _ComparedTable(
@@ -72,7 +73,7 @@ def plan_comparisons(
             raise InputError(
                 f"Config: analysis.comparisons: nothing is measured on both sides of entry {number}. Probes need "
                 "tasks with positions. Behavior needs tasks with expected words, and encoders that predict words. "
-                "A `method` needs all of these, and no `classifier`."
+                "A `method` needs all of these, the site `residual`, and no `classifier`."
             )
         for name, view in views.items():
             planned.setdefault(name, []).append(view)

@@ -18,6 +18,7 @@ from neighborprobe.config.baselines import (
 )
 from neighborprobe.config.comparisons import Levels, plan_comparisons
 from neighborprobe.config.fields import unknown_name_message
+from neighborprobe.config.interventions import RESIDUAL
 from neighborprobe.config.study import Config
 from neighborprobe.errors import InputError
 from neighborprobe.registry import ENCODER_KINDS
@@ -138,7 +139,8 @@ class Design:
         if self.region_lists:
             results.append("regions")
         if config.interventions.methods and self.language_models:
-            results += ["use", "interventions"]
+            # Probes read the residual stream, so only its effects can stand beside them.
+            results += ["use", "interventions"] if RESIDUAL in config.interventions.sites else ["interventions"]
             checks["intervention_controls"] = "interventions"
         results += [name for name in self.comparisons if name != "comparisons"]
         if config.probed_tasks:

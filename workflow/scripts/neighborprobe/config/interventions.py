@@ -1,11 +1,17 @@
 """The config's `interventions` section, and the table of methods."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from neighborprobe.config.fields import Count, Section, Subset
+from neighborprobe.config.fields import Count, Name, Section, Selection, Subset, unknown_name_message
+from neighborprobe.errors import InputError
+
+RESIDUAL = "residual"
+# What the figures and the report call each site of `encoders.hooked_model`.
+SITE_NAMES = {RESIDUAL: "the residual stream", "attention": "attention's output", "mlp": "the MLP's output"}
 
 
 class Method(NamedTuple):
@@ -85,15 +91,38 @@ METHODS = {
 
 if TYPE_CHECKING:
     MethodName = str
+    SiteName = str
 else:
     MethodName = Literal[tuple(name for name, method in METHODS.items() if not method.control_of)]
+    SiteName = Literal[tuple(SITE_NAMES)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class EffectKey(NamedTuple):
+    """What one record of effects is of. Without a `group` of `together`, that is each position alone."""
+
+    method: str
+    layer: int
+    site: str = RESIDUAL
+    group: str | None = None
+
+    @property
+    def path(self) -> PurePosixPath:
+        """Its file, within the folder of a task and encoder."""
+        site = "" if self.site == RESIDUAL else self.site
+        group = "" if self.group is None else f"together-{self.group}"
+        return PurePosixPath(self.method, site, group, f"layer-{self.layer}.npz")
 
 
 class Interventions(Section):
     methods: Subset[MethodName] = []
     """What replaces a word's vector, at an encoder's `layers`, or at all if those are just the last. `das` brings its
     control, `das_control`."""
+    sites: Selection[SiteName] = [RESIDUAL]
+    """Where a vector is replaced: in the residual stream, or in what a block's attention or MLP adds to it."""
+    together: dict[Name, Selection[str]] = {}
+    """Groups of positions that are changed at once, as in `{neighbors: [prep, other]}`. Each name is one more
+    `position` of interventions.tsv, in the tasks that have all its positions."""
     probe_c: Positive = 1e-3
     """scikit-learn's `C` for the logistic regression of `probe`. Lower is a stronger penalty."""
     das_steps: Count = 100
@@ -103,9 +132,8 @@ class Interventions(Section):
     das_learning_rate: Positive = 5e-3
     """The peak learning rate of `das`."""
 
-    # Where vectors are replaced (one of `encoders.hooked_model.SITES`), and what is measured of the model's answer
-    # (one of `interventions.questions.SCORES`). While there is one of each, they are no keys of the config.
-    site: ClassVar[str] = "residual"
+    # What is measured of the model's answer: one of `interventions.questions.SCORES`. While there is only one, it is
+    # no key of the config.
     score: ClassVar[str] = "log_odds"
 
     @property
@@ -118,6 +146,40 @@ class Interventions(Section):
         """What the figures and the report call the unit of an effect."""
         return "log-odds" if self.is_in_log_odds else self.score.replace("_", " ")
 
+    def effect_keys(self, methods: Iterable[str], layers: Collection[int]) -> list[EffectKey]:
+        """Return the records that some methods and their controls have in some layers. Layer 0 has no sublayers."""
+        if RESIDUAL not in self.sites and not any(layers):
+            raise InputError(
+                f"Config: interventions.sites: `{self.sites[0]}` is part of a block, and layer 0 comes before the "
+                "first. Add `residual`, or give the encoder other `layers`."
+            )
+        methods = with_controls(methods)
+        return [
+            EffectKey(method, layer, site, group)
+            for site in self.sites
+            for layer in layers
+            if layer > 0 or site == RESIDUAL
+            for method in methods
+            for group in [None, *self.together]
+        ]
+
+    def check_groups(self, positions_by_task: Collection[Collection[str]]) -> None:
+        """Refuse a group of `together` that has a position's name, or whose positions none of these tasks has."""
+        known = dict.fromkeys(position for positions in positions_by_task for position in positions)
+        for name, members in self.together.items():
+            key = f"Config: interventions.together.{name}"
+            if name in known:
+                raise InputError(f"{key}: '{name}' is already a position. Give the group another name.")
+            if unknown := [member for member in members if member not in known]:
+                raise InputError(f"{key}: {unknown_name_message('position', unknown[0], known)}")
+            if not any(name in self.for_task(positions).together for positions in positions_by_task):
+                raise InputError(f"{key}: no task has all of {', '.join(members)}. Give each task a group of its own.")
+
+    def for_task(self, positions: Collection[str]) -> "Interventions":
+        """Return these settings without the groups for which a task lacks a position."""
+        together = {name: members for name, members in self.together.items() if set(members) <= set(positions)}
+        return self.model_copy(update={"together": together})
+
     def settings_of(self, name: str) -> dict[str, Any]:
         """Return the settings that a method's effects depend on.
 
@@ -125,7 +187,7 @@ class Interventions(Section):
         """
         own_prefix = f"{METHODS[name].control_of or name}_"
         prefixes = tuple(f"{method}_" for method in METHODS)
-        settings = self.model_dump(exclude={"methods"})
+        settings = self.model_dump(exclude={"methods", "sites", "together"})
         return {
             key: value for key, value in settings.items() if key.startswith(own_prefix) or not key.startswith(prefixes)
         }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from neighborprobe.analysis.intervention_tables import SMALLEST_SHARE
+from neighborprobe.analysis.intervention_tables import SMALLEST_SHARE, with_sites
 from neighborprobe.analysis.results import Results
 from neighborprobe.config.drawings import Drawing
-from neighborprobe.config.interventions import METHODS
+from neighborprobe.config.interventions import METHODS, RESIDUAL, SITE_NAMES
 from neighborprobe.figures import content, style
 from neighborprobe.figures.content import TaskDisplay, describe_tasks, shown_accuracies, summarize_probes
 from neighborprobe.figures.layout import (
@@ -36,6 +37,7 @@ CELL = ["encoder", "layer", "position"]
 USE_COLUMNS = [
     *("task", *CELL, "measure", "sentences"),
     *("value", "low", "high", "interval", "chance", "readable_but_not_used", "above_chance", "verdict", "unaligned"),
+    *("site", "together"),
 ]
 # The legend's text and the mark of each verdict on use. Marks differ in shape, so that grey print keeps them apart.
 VERDICTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -133,7 +135,8 @@ def draw_use(results: Results, drawing: Drawing, appearance: Appearance) -> Stac
     sentences, row = results.task(task.name).sentences, example_row(results.task(task.name), scored)
     expected, foil = (sentences.columns[name][row].strip() for name in ("expected", "foil"))
     example = f"{sentences.texts[row]}   →   {expected}, not {foil}"
-    tables = {name: drawing.own_rows(results.table(name)) for name in ("interventions", "use", "behavior")}
+    names = [name for name in ("interventions", "use", "behavior") if name in results.design.tables]
+    tables = {name: drawing.own_rows(results.table(name)) for name in names}
     tables["summary"] = summarize_probes(results, drawing, appearance)
     return plot_use_maps(tables, task, example, appearance, results.config.interventions.score_name)
 
@@ -142,11 +145,12 @@ def draw_use(results: Results, drawing: Drawing, appearance: Appearance) -> Stac
 def plot_use_maps(
     tables: dict[str, pd.DataFrame], task: TaskDisplay, example: str, appearance: Appearance, score_name: str
 ) -> StackedFigure:
-    """Plot maps for each encoder. `tables` has one task's rows of summary, behavior, interventions and use."""
-    known, effects = shown_accuracies(tables["summary"], [task], appearance), tables["interventions"]
+    """Plot maps for each encoder. `tables` has one task's rows of summary, behavior, interventions and any use."""
+    known, effects = shown_accuracies(tables["summary"], [task], appearance), with_sites(tables["interventions"])
     methods = [method for method in METHODS if (effects.method == method).any()]
-    cells = _use_cells(known, effects, tables["use"], methods)
-    has_verdicts = cells.verdict.notna().any()
+    cells = _use_cells(known, effects, tables.get("use", pd.DataFrame()), methods)
+    has_verdicts, groups = cells.verdict.notna().any(), effects[effects.together.notna()]
+    sites = [site for site in SITE_NAMES if (effects.site == site).any()]
 
     figure = StackedFigure(appearance)
     figure.add_text(example, style="italic")
@@ -155,16 +159,19 @@ def plot_use_maps(
         behavior = _describe_behavior(tables["behavior"].set_index("encoder").loc[encoder])
         figure.add_text(f"{name}: {behavior}", style.HEADING_SIZE, weight="bold")
         own = cells[cells.encoder == encoder]
-        defined = [method for method in methods if own.value[own.measure == method].notna().any()]
-        maps = _use_maps(own, defined, task, score_name)
-        _draw_maps(figure, maps, task.as_read_by([encoder]), appearance)
+        changes = [(site, method) for site in sites for method in methods]
+        with_values = set(zip(*(own[name][own.value.notna()] for name in ("site", "measure")), strict=True))
+        maps = _use_maps(own, [change for change in changes if change in with_values], task, score_name)
+        _draw_maps(figure, maps, _with_groups(task.as_read_by([encoder]), groups), appearance)
         _draw_scales(figure, list(dict.fromkeys(each.scale for each in maps)))
-        if undefined := [content.method_name(method) for method in methods if method not in defined]:
+        if undefined := [_name_change(*change) for change in changes if change not in with_values]:
             figure.add_text(f"No effect is defined for: {'; '.join(undefined)}.", SMALL_TYPE)
         if left_out := own.unaligned.fillna(0).max():
             count = content.count_range([left_out], "sentence")
             figure.add_text(f"A swap leaves out up to {count} whose pair has the word at another token.", SMALL_TYPE)
-    figure.add_text(content.paragraph(ABOVE_CHANCE, content.explain_missing_intervals(known, [task])), SMALL_TYPE)
+    together = _explain_groups(groups, appearance)
+    missing_intervals = content.explain_missing_intervals(known, [task])
+    figure.add_text(content.paragraph(together, ABOVE_CHANCE, missing_intervals), SMALL_TYPE)
 
     measured = effects.sentences[effects.sentences > 0]
     caption = content.paragraph(
@@ -173,6 +180,8 @@ def plot_use_maps(
         ABOVE_CHANCE,
         f"Effect: the {score_name} that the expected word loses against its foil when that vector is changed"
         + (f", over {content.count_range(measured, 'sentence')}." if len(measured) else "."),
+        together,
+        "A sublayer's output is changed before it joins the residual stream." if set(sites) - {RESIDUAL} else "",
         EXPLAINED_VERDICTS if has_verdicts else "",
         "Only the layers that have an accuracy were probed." if set(cells.layer) - set(known.layer) else "",
         "n/a marks an effect that is not defined." if cells.value.isna().any() else "",
@@ -181,21 +190,43 @@ def plot_use_maps(
     return figure.finish(cells.reindex(columns=USE_COLUMNS), caption)
 
 
+def _with_groups(task: TaskDisplay, groups: pd.DataFrame) -> TaskDisplay:
+    """Give a task one more column for each group that these rows of interventions.tsv have."""
+    counts = groups.groupby("position", sort=False).sentences.max()
+    sizes = {str(name): (int(count), task.chance) for name, count in counts.items()}
+    positions = task.positions | dict.fromkeys(sizes, "(together)")
+    return replace(task, positions=positions, sizes=task.sizes | sizes if task.sizes else {})
+
+
+def _explain_groups(groups: pd.DataFrame, appearance: Appearance) -> str:
+    members = dict(zip(groups.position, groups.together.astype(str), strict=True))
+    parts = [
+        f"{appearance.position_name(name)} is {' + '.join(map(appearance.position_name, own.split(', ')))}"
+        for name, own in members.items()
+    ]
+    return f"Changed together: {'; '.join(parts)}." if parts else ""
+
+
+def _name_change(site: str, method: str) -> str:
+    return content.method_name(method) + ("" if site == RESIDUAL else f" in {SITE_NAMES[site]}")
+
+
 def _use_cells(known: pd.DataFrame, effects: pd.DataFrame, use: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     """Return a row for each cell of each map. Its `measure` is accuracy or a method."""
     effects = effects.rename(columns={"effect": "value", "ci_low": "low", "ci_high": "high"})
     # Tables of version 0.2.0 have no verdicts, so their cells get no marks.
     use = use.reindex(columns=[*CELL, "method", "readable", "verdict"])
-    parts = [known.assign(measure="accuracy", value=known.accuracy)]
+    parts = [known.assign(measure="accuracy", value=known.accuracy, site=RESIDUAL)]
     for method in methods:
         own = effects[(effects.method == method) & effects.encoder.isin(known.encoder)]
-        columns = ["task", *CELL, "sentences", "value", "low", "high", "verdict", "unaligned"]
+        columns = ["task", *CELL, "sentences", "value", "low", "high", "verdict", "unaligned", "site", "together"]
         parts.append(own.reindex(columns=columns).assign(measure=method, interval="words"))
     cells = pd.concat(parts, ignore_index=True).astype({"sentences": "Int64", "unaligned": "Int64"})
     # Such a cell is flagged in the probe's rows, and in those of the method that decided.
     unused = use[use.readable.eq(True) & use.verdict.eq("unused")]
     marked = {(*row[:3], measure) for row in unused[[*CELL, "method"]].to_numpy() for measure in ("accuracy", row[3])}
-    return cells.assign(readable_but_not_used=[tuple(row) in marked for row in cells[[*CELL, "measure"]].to_numpy()])
+    is_marked = [tuple(row) in marked for row in cells[[*CELL, "measure"]].to_numpy()]
+    return cells.assign(readable_but_not_used=(cells.site == RESIDUAL) & np.array(is_marked))
 
 
 def _describe_behavior(row: pd.Series) -> str:
@@ -219,19 +250,21 @@ def _verdict_keys() -> Legend:
     return [(Patch(edgecolor=style.INK, **(mark or unmarked)), text) for text, mark in VERDICTS.values()]
 
 
-def _use_maps(cells: pd.DataFrame, methods: list[str], task: TaskDisplay, score_name: str) -> list[HeatMap]:
-    """Return one encoder's map of accuracy, followed by a map for each method."""
+def _use_maps(cells: pd.DataFrame, changes: list[tuple[str, str]], task: TaskDisplay, score_name: str) -> list[HeatMap]:
+    """Return one encoder's map of accuracy, followed by a map for each of the `changes`: a site and a method."""
     maps = [_accuracy_map("Known\nprobe accuracy (%)", cells[cells.measure == "accuracy"], task)]
     effects = cells.assign(is_bold=cells.verdict.eq("used"))[cells.measure != "accuracy"]
-    # One scale for all methods, so that a control is read against what it controls.
+    # One scale for all, so that a control is read against what it controls.
     largest = max(float(np.ceil(10 * np.nan_to_num(effects.value.abs().max()))) / 10, 0.5)
     # Where even a full effect is small, one that is used needs more decimals, or it would read as zero.
     smallest_used = effects.value[effects.is_bold].min()
     decimals = math.ceil(-math.log10(smallest_used)) if 0 < smallest_used < 0.1 else 1
     scale = Scale(f"Effect ({score_name})", "PiYG_r", (-largest, 0, largest), f"{{:z.{decimals}f}}")
-    for method in methods:
+    for site, method in changes:
         role = "Control" if METHODS[method].control_of or "random" in method else "Effect"
-        maps.append(HeatMap(f"{role}\n{content.method_name(method)}", effects[effects.measure == method], scale))
+        place = "" if site == RESIDUAL else f" of {SITE_NAMES[site]}"
+        own = effects[(effects.measure == method) & (effects.site == site)]
+        maps.append(HeatMap(f"{role}{place}\n{content.method_name(method)}", own, scale))
     # Interventions may have run in layers that were not probed.
     return [each._replace(layers=list(cells.layer.unique())) for each in maps]
 

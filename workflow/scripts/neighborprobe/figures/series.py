@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from neighborprobe.analysis.behavior_tables import CHANCE
-from neighborprobe.analysis.intervention_tables import deciding_method
+from neighborprobe.analysis.intervention_tables import deciding_method, residual_words
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.suites import predicted_regions, suites_of
 from neighborprobe.config import Config
@@ -170,7 +170,7 @@ def _measures(
     if len(regions := tables.get("regions", pd.DataFrame())):
         rows = regions.assign(sentences=regions["items"], position=regions.region_name)
         yield _as_measure(rows, "surprisal", "surprisal", "ci", np.nan, terms.units)
-    if len(effects := tables.get("interventions", pd.DataFrame())):
+    if len(effects := residual_words(tables.get("interventions", pd.DataFrame()))):
         method = deciding_method(effects) or effects.method.iloc[0]
         yield _as_measure(effects[effects.method == method], method, value="effect", limits="ci", chance=0.0)
 

@@ -1,6 +1,6 @@
 """Check facts that hold by construction, with whole forward passes on a few of a task's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from neighborprobe.interventions.language_model import LanguageModel
-from neighborprobe.interventions.patching import Runner, Scorer
+from neighborprobe.interventions.patching import Chunk, Runner, Scorer
 from neighborprobe.interventions.questions import NONE, RowIndices, TokenizedTask
 from neighborprobe.reasons import Reason
 from neighborprobe.storage.blanks import BLANK
@@ -62,6 +62,7 @@ def _run_controls(model: LanguageModel, task: TokenizedTask, rows: RowIndices) -
         fast_before = fast.clean_scores(fast_chunk)
 
     controls: list[Control] = []
+    positions = task.sentences.positions
     for layer in _checked_layers(model):
         _, swapped = plain.question_vectors(chunk, rows, layer)
         after = plain.patched_scores(chunk, rows, layer, swapped, cells)
@@ -72,10 +73,10 @@ def _run_controls(model: LanguageModel, task: TokenizedTask, rows: RowIndices) -
             expectations["whole_preference"] = np.where(is_target, (before - in_source)[:, None], np.nan)
             expectations["other_word"] = np.where(is_other, 0, np.nan)
         for name, expected in expectations.items():
-            controls += _compare(name, layer, task, np.where(np.isnan(effects), np.nan, expected), effects)
+            controls += compare(name, layer, positions, np.where(np.isnan(effects), np.nan, expected), effects)
         if model.fast_runner:
             found = fast.effects(fast_chunk, layer, lambda _, source: source, fast_before)
-            controls += _compare("fast_path", layer, task, effects, found[: len(rows)])
+            controls += compare("fast_path", layer, positions, effects, found[: len(rows)])
     return controls
 
 
@@ -94,7 +95,18 @@ def _check_fast_erasure(model: LanguageModel, fast_runner: Runner, task: Tokeniz
         effects = np.full(task.places[rows].shape, np.nan)
         effects[cells] = before[cells[0]] - after.cpu().numpy()
         found = fast.effects(fast_chunk, layer, lambda own, _: _erase_some_dimensions(own), fast_before)
-        yield from _compare("fast_path", layer, task, effects, found)
+        yield from compare("fast_path", layer, task.sentences.positions, effects, found)
+
+
+def read_checked_pair(scorer: Scorer) -> Chunk:
+    """Return the clean pass of the tested pair that has the most words to swap or, failing that, to erase."""
+    task, is_tested = scorer.task, scorer.task.sentences.tested
+
+    def counts(pair: list[int]) -> tuple[int, int]:
+        rows = np.array([row for row in pair if is_tested[row] and task.answers[row]], dtype=np.int64)
+        return int(scorer.can_swap(rows).sum()), int((task.places[rows] != NONE).sum())
+
+    return scorer.read(max(task.pairs, key=counts))
 
 
 def _erase_some_dimensions(vectors: Tensor) -> Tensor:
@@ -169,11 +181,11 @@ def _before_target(task: TokenizedTask, row: int) -> list[bool]:
     return [own == other and shared.startswith(" ", own[1]) for own, other in spans]
 
 
-def _compare(
-    name: str, layer: int, task: TokenizedTask, expected: ControlEffects, found: ControlEffects
+def compare(
+    name: str, layer: int, positions: Sequence[str], expected: ControlEffects, found: ControlEffects
 ) -> Iterator[Control]:
     """Yield a control for each position in which something is expected, from the row that is furthest off."""
-    for j, position in enumerate(task.sentences.positions):
+    for j, position in enumerate(positions):
         rows = np.flatnonzero(~np.isnan(expected[:, j]))
         if len(rows):
             errors = np.abs(expected[rows, j] - found[rows, j])

@@ -1,5 +1,6 @@
 """Measure one language model on one task, and keep the files of its behavior, controls and effects up to date."""
 
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,19 +14,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from neighborprobe.config.interventions import METHODS, Interventions, with_controls
+from neighborprobe.config.interventions import METHODS, EffectKey, Interventions, with_controls
 from neighborprobe.encoders.embed import INCIDENTAL
 from neighborprobe.encoders.hooked_model import RESIDUAL
 from neighborprobe.errors import InputError
-from neighborprobe.interventions.controls import check_swaps
+from neighborprobe.interventions.controls import check_swaps, compare, read_checked_pair
+from neighborprobe.interventions.fast_path import FastRunner
+from neighborprobe.interventions.groups import Group, Words
 from neighborprobe.interventions.language_model import LanguageModel
 from neighborprobe.interventions.methods import Intervention, LayerVectors, TrainingData
-from neighborprobe.interventions.patching import Chunk, DiskList, Scorer
-from neighborprobe.interventions.questions import NONE, SCORES, TokenizedTask
+from neighborprobe.interventions.patching import Change, Chunk, DiskList, Scorer, in_any
+from neighborprobe.interventions.questions import NONE, SCORES, Questions, TokenizedTask
 from neighborprobe.interventions.whole_texts import score_pairs, score_regions, unscored_behavior
 from neighborprobe.reasons import Reason
 from neighborprobe.registry import load
-from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, Flags, Values, write_record
+from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, Flags, write_record
 from neighborprobe.storage.files import file_digest, fingerprint, loaded_versions
 from neighborprobe.storage.manifest import Manifest
 from neighborprobe.storage.sentences import Sentences, read_sentences
@@ -34,6 +37,28 @@ logger = logging.getLogger(__name__)
 
 # The keys of a definition on which neither behavior nor effects depend.
 UNUSED_KEYS = (*INCIDENTAL, "precision", "pooling")
+
+
+@dataclass
+class _CleanPasses:
+    """A task's clean passes at one site, which serve every method, layer and group."""
+
+    scorer: Scorer
+    # This one takes no short cut.
+    plain: Scorer
+
+    @cached_property
+    def tested(self) -> DiskList[Chunk]:
+        return DiskList(self.scorer.read_rows(self.scorer.task.sentences.tested))
+
+    def of_all_rows(self) -> Iterator[Chunk]:
+        """Yield the passes of all rows. With folds, all are tested, so fitting needs no pass of its own."""
+        yield from self.scorer.read_rows(~self.scorer.task.sentences.tested)
+        yield from self.tested
+
+    @cached_property
+    def checked_pair(self) -> Chunk:
+        return read_checked_pair(self.plain)
 
 
 class Experiment:
@@ -51,13 +76,20 @@ class Experiment:
             )
         self.model, self.sentences, self.settings, self.seed = model, sentences, settings, seed
         self.test_rows = np.flatnonzero(sentences.tested)
+        self._passes: _CleanPasses | None = None
+
+    @cached_property
+    def words(self) -> Words:
+        return Words(self.sentences)
 
     @cached_property
     def task(self) -> TokenizedTask:
-        return self.model.tokenize(self.sentences)
+        return self.model.tokenize(self.words.table)
 
     def check(self) -> list[str]:
         """Return the notes that are known before any long work, and raise `InputError` for bad input."""
+        if self.settings.methods:
+            self.settings.check_groups([self.sentences.positions])
         if self.model.why_no_behavior:
             return [self.model.why_no_behavior]
         if self.sentences.scored != "answers":
@@ -66,8 +98,10 @@ class Experiment:
         if methods and self.model.why_no_effects:
             return [*self.task.notes, self.model.why_no_effects]
         self._require_training(methods)
-        gaps = [note for method in methods for note in self._notes_on_rows(method)]
-        return list(dict.fromkeys(self.task.notes + gaps))
+        groups = [group for name in [None, *self.settings.together] for group in self._groups(name)]
+        gaps = [note for method in methods for note in self._notes_on_rows(method, groups)]
+        no_sites = [note for site in self.settings.sites if methods and (note := self.model.why_no_effects_at(site))]
+        return list(dict.fromkeys(self.task.notes + gaps + no_sites))
 
     def behavior(self) -> Behavior:
         """Return the scores of every row: of its answers, of its two whole sentences, or of its regions."""
@@ -96,83 +130,133 @@ class Experiment:
         return Controls(controls, [each.note for each in controls if each.note])
 
     def effects(self, methods: Iterable[str], layers: Iterable[int]) -> Iterator[Effects]:
-        """Yield the effects of each method, and of any control that it brings, at each layer."""
-        methods = with_controls(methods)
-        return self.effects_at([(method, layer) for layer in layers for method in methods])
+        """Yield the effects of each method and its control, in each layer, at the settings' sites and groups."""
+        return self.effects_at(self.settings.effect_keys(methods, list(layers)))
 
-    def effects_at(self, wanted: list[tuple[str, int]]) -> Iterator[Effects]:
-        """Yield the effects of each (method, layer). None depends on which others are asked for."""
-        if reason := self.model.why_no_effects:
-            for method, layer in wanted:
-                before, effect = self._unmeasured(len(self.test_rows))
-                yield Effects(method, layer, self.sentences.positions, before, effect, notes=[reason])
-            return
-        self._require_training(method for method, _ in wanted)
-        for _, layer in wanted:
-            self.model.hooked_model.locate(self.settings.site, layer)  # refuses a site that the layer lacks
-        trained_layers = [layer for method, layer in wanted if METHODS[method].needs == "training"]
-        vectors = LayerVectors(self._scorer, self._all_chunks(), trained_layers)
+    def effects_at(self, wanted: list[EffectKey]) -> Iterator[Effects]:
+        """Yield the effects that some keys name. None depends on which others are asked for."""
+        self.settings.check_groups([self.sentences.positions])
+        for site, keys in itertools.groupby(wanted, key=lambda key: key.site):
+            if reason := self.model.why_no_effects_at(site):
+                yield from (replace(self._unmeasured(key), notes=[reason]) for key in keys)
+            else:
+                yield from self._effects_at_site(site, list(keys))
+
+    def _effects_at_site(self, site: str, keys: list[EffectKey]) -> Iterator[Effects]:
+        self._require_training(key.method for key in keys)
+        for key in keys:
+            self.model.hooked_model.locate(site, key.layer)  # refuses a layer that the model lacks
+        # The passes take much room on disk, so only those of one site are kept.
+        if self._passes is None or self._passes.scorer.runner.site != site:
+            runners = self.model.runner(site), self.model.plain_runner(site)
+            self._passes = _CleanPasses(*(Scorer(self.task, runner, self._questions) for runner in runners))
+        passes = self._passes
+        trained_layers = [key.layer for key in keys if METHODS[key.method].needs == "training"]
+        vectors = LayerVectors(passes.scorer, passes.of_all_rows(), trained_layers)
         folds = [TrainingData(vectors, fold, self.settings, self.seed) for fold in range(self.sentences.fold_count)]
-        for method, layer in wanted:
+        # A group changes each of its words as that word is changed alone, so one fit serves all.
+        for (method, layer), own in itertools.groupby(keys, key=lambda key: (key.method, key.layer)):
             fit = load(METHODS[method])
-            yield self._measure(method, layer, [fit(data, layer) for data in folds])
+            by_fold = [fit(data, layer) for data in folds]
+            yield from (self._measure(key, passes, by_fold) for key in own)
+
+    @cached_property
+    def _questions(self) -> Questions:
+        return self.task.ask(SCORES[self.settings.score], self.task.answers)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        questions = self.task.ask(SCORES[self.settings.score], self.task.answers)
-        return Scorer(self.task, self.model.runner(self.settings.site), questions)
+        """A scorer for what is the same at every site, such as which words can be swapped."""
+        return Scorer(self.task, self.model.plain_runner(), self._questions)
 
-    @cached_property
-    def _test_chunks(self) -> DiskList[Chunk]:
-        """The clean passes of the tested rows, which serve every method and layer."""
-        return DiskList(self._scorer.read_rows(self.sentences.tested))
+    def _groups(self, name: str | None) -> list[Group]:
+        """Return the columns of a record: the one group of `together` that has this name, or else each position."""
+        if name is None:
+            return list(self.words.groups.values())
+        return [self.words.together(name, self.settings.together[name])]
 
-    def _all_chunks(self) -> Iterator[Chunk]:
-        """Yield the clean passes of all rows. With folds, all are tested, so fitting needs no pass of its own."""
-        yield from self._scorer.read_rows(~self.sentences.tested)
-        yield from self._test_chunks
+    def _unmeasured(self, key: EffectKey) -> Effects:
+        """Return a record with NaN for every score and effect."""
+        positions = self.sentences.positions if key.group is None else [key.group]
+        before = np.full(len(self.test_rows), np.nan, dtype=np.float32)
+        effect = np.full((len(self.test_rows), len(positions)), np.nan, dtype=np.float32)
+        together = [] if key.group is None else self.settings.together[key.group]
+        return Effects(key.method, key.layer, positions, before, effect, site=key.site, together=together)
 
-    def _measure(self, method: str, layer: int, by_fold: list[Intervention]) -> Effects:
+    def _measure(self, key: EffectKey, passes: _CleanPasses, by_fold: list[Intervention]) -> Effects:
         """Apply each fold's intervention to that fold's rows, in one pass over each chunk."""
-        scorer, rows, folds = self._scorer, self.test_rows, self.sentences.folds
+        rows, folds, groups = self.test_rows, self.sentences.folds, self._groups(key.group)
+        together, swaps = [group.words for group in groups], METHODS[key.method].swaps
+        scorer, plain = passes.scorer, passes.plain
         if answers := by_fold[0].answers:
-            scorer = replace(scorer, questions=self.task.ask(SCORES[self.settings.score], answers))
-        before, effect = self._unmeasured(len(self.sentences))
-        for chunk in self._test_chunks:
-            change = partial(_change_by_fold, by_fold, folds[chunk.rows])
+            questions = self.task.ask(SCORES[self.settings.score], answers)
+            scorer, plain = replace(scorer, questions=questions), replace(plain, questions=questions)
+
+        def change(chunk: Chunk) -> Change:
+            return partial(_change_by_fold, by_fold, folds[chunk.rows])
+
+        before = np.full(len(self.sentences), np.nan, dtype=np.float32)
+        effect = np.full((len(self.sentences), len(groups)), np.nan, dtype=np.float32)
+        for chunk in passes.tested:
             before[chunk.rows] = scorer.clean_scores(chunk)
-            effect[chunk.rows] = scorer.effects(chunk, layer, change, before[chunk.rows])
-        before, effect = before[rows], effect[rows]
-        notes = self.task.notes + self._notes_on_rows(method) + self._notes_on_fitting(method, layer, before, effect)
+            effect[chunk.rows] = scorer.effects(chunk, key.layer, change(chunk), before[chunk.rows], together)
+        can_change = self._can_change(groups, swaps)
+        effect[~can_change] = np.nan
+
+        record = self._unmeasured(key)
+        controls = _worst_of_folds(by_fold) if key.group is None else []
+        # The task's own controls check the fast path for single words of the residual stream.
+        if isinstance(scorer.runner, FastRunner) and (key.site != RESIDUAL or max(map(len, together)) > 1):
+            pair = passes.checked_pair
+            expected = plain.effects(pair, key.layer, change(pair), plain.clean_scores(pair), together)
+            expected[np.isnan(effect[pair.rows])] = np.nan
+            controls += compare("fast_path", key.layer, record.positions, expected, effect[pair.rows])
+
+        is_unfitted = (can_change & ~np.isnan(before)[:, None] & np.isnan(effect)).any(axis=0)
+        notes = self.task.notes + self._notes_on_rows(key.method, groups)
+        for position in itertools.compress(record.positions, is_unfitted):
+            notes.append(Reason.NO_CONTRAST.note(method=key.method, position=position, layer=key.layer))
         fitted = {name: np.stack([each.fitted[name].cpu().numpy() for each in by_fold]) for name in by_fold[0].fitted}
-        return Effects(
-            method,
-            layer,
-            self.sentences.positions,
-            before,
-            effect,
-            fitted,
-            _worst_of_folds(by_fold),
-            notes,
+        return replace(
+            record,
+            before=before[rows],
+            effect=effect[rows],
+            fitted_by_fold=fitted if key.group is None else {},
+            controls=[each._replace(control=_name_at(each.control, key.site)) for each in controls],
+            notes=notes,
             folds=folds[rows],
-            can_matter=self._can_matter(scorer, method, layer, by_fold),
-            unaligned=scorer.is_unaligned[rows] & METHODS[method].swaps,
-            same_as=self.task.same_as,
+            can_matter=self._can_matter(scorer, key, groups, by_fold),
+            unaligned=in_any(scorer.is_unaligned[rows], together) & swaps,
+            same_as=self.task.same_tokens({group.name: group.words for group in groups}),
+            words=self.words.table.positions if key.group is None else [],
         )
 
-    def _can_matter(self, scorer: Scorer, method: str, layer: int, by_fold: list[Intervention]) -> Flags:
-        """Tell for each tested row and position whether an effect is possible. No measured effect has a say in it."""
-        rows, count = self.test_rows, len(self.sentences.positions)
+    def _can_change(self, groups: list[Group], swaps: bool) -> Flags:
+        """Tell for each row and group whether it has all its positions and, for a swap, a source for every word."""
+        has_word = self.task.places != NONE
+        is_whole = ~in_any(~has_word, [group.positions for group in groups])
+        if not swaps:
+            return is_whole
+        can_swap = self._scorer.can_swap(np.arange(len(self.sentences)))
+        lacks_source = in_any(has_word & ~can_swap, [group.words for group in groups])
+        return is_whole & ~lacks_source & ~self._has_unequal_spans(groups)
+
+    def _has_unequal_spans(self, groups: list[Group]) -> Flags:
+        """Tell for each row and group whether one of its spans has another number of words in the row's source."""
+        has_word, sources = self.task.places != NONE, self.task.sources
+        differs = (has_word != has_word[sources]) & (sources != NONE)[:, None]
+        return in_any(differs, [group.earlier for group in groups])
+
+    def _can_matter(self, scorer: Scorer, key: EffectKey, groups: list[Group], by_fold: list[Intervention]) -> Flags:
+        """Tell for each tested row and group whether an effect is possible. No measured effect has a say in it."""
+        rows, count = self.test_rows, len(self.words.table.positions)
         changes_nothing = np.array([np.broadcast_to(each.changes_nothing, count) for each in by_fold])
         is_unchanged = changes_nothing[self.sentences.folds[rows]]
-        if METHODS[method].swaps:
-            is_unchanged |= self.task.equals_source(rows, layer)
-        return np.asarray(scorer.reaches_answer(rows, layer) & ~is_unchanged)
-
-    def _unmeasured(self, rows: int) -> tuple[Values, Values]:
-        """Return arrays of NaN for the scores (rows,) and the effects (rows, positions)."""
-        effect = np.full((rows, len(self.sentences.positions)), np.nan, dtype=np.float32)
-        return np.full(rows, np.nan, dtype=np.float32), effect
+        if METHODS[key.method].swaps:
+            is_unchanged |= self.task.equals_source(rows, key.layer)
+        # A span that is shorter than others lacks their earlier words.
+        is_unchanged |= (self.task.places[rows] == NONE) & (np.arange(count) >= len(self.sentences.positions))
+        return in_any(scorer.reaches_answer(rows, key.layer) & ~is_unchanged, [group.words for group in groups])
 
     def _require_training(self, methods: Iterable[str]) -> None:
         source, folds = self.sentences.source, range(self.sentences.fold_count)
@@ -185,29 +269,22 @@ class Experiment:
             if needs == "training" and not all(self.sentences.training_rows(fold).any() for fold in folds):
                 raise InputError(f"{source}: `{method}` is fitted to training rows. Add some, with `split` train.")
 
-    def _notes_on_rows(self, method: str) -> list[str]:
+    def _notes_on_rows(self, method: str, groups: list[Group]) -> list[str]:
         """Return notes on the rows that a method cannot be applied or fitted to."""
-        task, rows = self.task, self.test_rows
-        notes = []
-        if METHODS[method].swaps:
-            notes += task.note_rows(Reason.NO_PAIR, rows[task.sources[rows] == NONE])
-        for j, position in enumerate(self.sentences.positions):
-            notes += task.note_rows(Reason.EMPTY_POSITION, rows[task.places[rows, j] == NONE], position=position)
-            notes += task.note_rows(
-                Reason.UNALIGNED, np.flatnonzero(self._scorer.is_unaligned[:, j]), position=position
-            )
+        task, rows, swaps = self.task, self.test_rows, METHODS[method].swaps
+        notes = task.note_rows(Reason.NO_PAIR, rows[task.sources[rows] == NONE]) if swaps else []
+        is_empty = in_any(task.places[rows] == NONE, [group.positions for group in groups])
+        is_unequal = self._has_unequal_spans(groups)[rows] & swaps
+        is_unaligned = in_any(self._scorer.is_unaligned, [group.words for group in groups])
+        for j, group in enumerate(groups):
+            notes += task.note_rows(Reason.EMPTY_POSITION, rows[is_empty[:, j]], position=group.name)
+            notes += task.note_rows(Reason.UNEQUAL_SPANS, rows[is_unequal[:, j]], position=group.name)
+            notes += task.note_rows(Reason.UNALIGNED, np.flatnonzero(is_unaligned[:, j]), position=group.name)
         return notes
 
-    def _notes_on_fitting(self, method: str, layer: int, before: Values, effect: Values) -> list[str]:
-        """Return notes on the positions at which a test row's effect is missing for want of a direction or eraser."""
-        task, rows = self.task, self.test_rows
-        has_vectors = self._scorer.can_swap(rows) if METHODS[method].swaps else task.places[rows] != NONE
-        is_missing = has_vectors & ~np.isnan(before)[:, None] & np.isnan(effect)
-        return [
-            Reason.NO_CONTRAST.note(method=method, position=position, layer=layer)
-            for j, position in enumerate(self.sentences.positions)
-            if is_missing[:, j].any()
-        ]
+
+def _name_at(control: str, site: str) -> str:
+    return control if site == RESIDUAL else f"{control}_{site}"
 
 
 def _change_by_fold(by_fold: list[Intervention], folds: NDArray[np.int64], base: Tensor, source: Tensor) -> Tensor:
@@ -266,15 +343,16 @@ class Intervener:
         return self._update_one(manifest, folder, "behavior", Experiment.behavior)
 
     def update_effects(self, manifest: Manifest, folder: Path) -> list[Path]:
-        """Make sure of `{folder}/controls.npz` and each `{folder}/{method}/layer-{L}.npz`, and return those paths."""
+        """Make sure of `{folder}/controls.npz` and of each record's file under `folder`, and return those paths."""
+        settings, cells, digests = self.settings, {}, {}
+        keys = settings.effect_keys(settings.methods, self.model.intervened_layers)
+        # The tables follow the files' order.
+        methods = with_controls(settings.methods)
+        for key in sorted(keys, key=lambda key: (settings.sites.index(key.site), methods.index(key.method))):
+            members = None if key.group is None else settings.together[key.group]
+            cells[folder / key.path] = key
+            digests[folder / key.path] = self._fingerprint(key, members, settings.settings_of(key.method), self.seed)
         controls = self._update_one(manifest, folder, "controls", Experiment.controls)
-        layers = self.model.layers_at(self.settings.site)
-        cells, digests = {}, {}
-        for method in with_controls(self.settings.methods):
-            digest = self._fingerprint(method, self.settings.settings_of(method), self.seed)
-            for layer in layers:
-                path = folder / method / f"layer-{layer}.npz"
-                cells[path], digests[path] = (method, layer), fingerprint(digest, layer)
 
         def intervene(stale: list[Path]) -> None:
             records = self.experiment.effects_at([cells[path] for path in stale])
@@ -296,13 +374,13 @@ class Intervener:
 
     def _write(self, path: Path, record: Behavior | Effects | Controls, digest: str) -> None:
         has_head = not self.model.why_no_behavior
-        site = self.settings.site if isinstance(record, Effects) else RESIDUAL
+        site = record.site if isinstance(record, Effects) else RESIDUAL
         about = {
             "encoder": self.name,
             "model": self.weights["model"],
             "revision": self.weights["revision"],
             "head": self.model.head if has_head else None,
-            "fast_path": has_head and self.model.runner(site) is self.model.fast_runner,
+            "fast_path": has_head and isinstance(self.model.runner(site), FastRunner),
             "versions": loaded_versions(),
             "sentences_sha256": self.table_digest,
         }

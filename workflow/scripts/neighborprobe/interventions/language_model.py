@@ -48,14 +48,13 @@ class LanguageModel:
         self._masks_later_pieces = definition.get("pseudo_likelihood", "word_l2r") == "word_l2r"
         self._named_layers = select_layers(encoder, definition.get("layers", "last"), name)
 
-    def layers_at(self, site: str = RESIDUAL) -> list[int]:
-        """Return the layers in which to intervene: those that the definition names, or all if that is just the last.
+    @property
+    def intervened_layers(self) -> list[int]:
+        """The layers in which to intervene: those that the definition names, or all if that is just the last.
 
         In the last layer, no word but the one at which the answer is read can matter.
         """
-        layers = self.layers if self._named_layers == self.layers[-1:] else self._named_layers
-        # Layer 0 has no sublayers.
-        return [layer for layer in layers if layer > 0 or site == RESIDUAL]
+        return self.layers if self._named_layers == self.layers[-1:] else self._named_layers
 
     @property
     def probed_layer(self) -> int:

@@ -33,6 +33,8 @@ Change = Callable[[Tensor, Tensor], Tensor]
 Cells = tuple[RowIndices, ...]
 # A sequence, and a place in it.
 Token = tuple[Ids, int]
+# For each column of the effects, the positions that are changed at once. None stands for each position alone.
+Together = Sequence[Sequence[int]] | None
 Item = TypeVar("Item")
 
 
@@ -313,18 +315,26 @@ class Scorer:
         scores[is_scored] = self.scores(chunk, chunk.rows[is_scored]).cpu().numpy()
         return scores
 
-    def patched_scores(self, chunk: Chunk, rows: RowIndices, layer: int, new: Tensor, cells: Cells) -> Tensor:
-        """Return a score for each of `cells`, with that word's vectors of `new` patched into the row's questions.
+    def patched_scores(
+        self, chunk: Chunk, rows: RowIndices, layer: int, new: Tensor, cells: Cells, together: Together = None
+    ) -> Tensor:
+        """Return a score for each of `cells`, with its words' vectors of `new` patched into the row's questions.
 
         `new` is (questions, rows, positions, width).
         """
-        places, taken = [], []
-        for i, j in zip(*cells, strict=True):
-            for number, question in enumerate(self.questions.by_row[rows[i]]):
-                places.append(self.task.place_in(question, rows[i], j))
-                taken.append((number, i, j))
+        owners, places, taken, count = [], [], [], 0
+        for i, column in zip(*cells, strict=True):
+            row = rows[i]
+            words = [j for j in (together[column] if together else [column]) if self.task.places[row, j] != NONE]
+            for number, question in enumerate(self.questions.by_row[row]):
+                # Of two positions that share a token, the first changes it.
+                for place, j in {self.task.place_in(question, row, j): j for j in reversed(words)}.items():
+                    owners.append(count)
+                    places.append(place)
+                    taken.append((number, i, j))
+                count += 1
         vectors = new[tuple(np.array(taken, dtype=np.int64).reshape(-1, 3).T)]
-        return self.scores(chunk, rows[cells[0]], Patch(layer, list(range(len(places))), places, vectors))
+        return self.scores(chunk, rows[cells[0]], Patch(layer, owners, places, vectors))
 
     def cells_that_matter(self, rows: RowIndices, layer: int, old: Tensor, new: Tensor) -> Cells:
         """Return the cells (rows, positions) in which replacing `old` by `new` can change the row's score."""
@@ -335,23 +345,30 @@ class Scorer:
             matters[i, j] |= self.runner.can_affect(layer, self.task.place_in(question, rows[i], j), question)
         return np.nonzero(matters)
 
-    def effects(self, chunk: Chunk, layer: int, change: Change, before: Values) -> Values:
-        """Return what each row's clean score, `before`, loses when the vector at one position is changed.
+    def effects(self, chunk: Chunk, layer: int, change: Change, before: Values, together: Together = None) -> Values:
+        """Return what each row's clean score, `before`, loses when the vectors of one column are changed.
 
-        The result is (rows, positions). It is NaN where the change or `before` is, and exactly 0 where nothing can
-        have changed.
+        The result is (rows, columns). A column changes those of its words that the row has. The effect is NaN where
+        there are none, or where the change of one or `before` is NaN. It is exactly 0 where nothing can have changed.
         """
         old, swapped = self.question_vectors(chunk, chunk.rows, layer)
         new = torch.stack([change(own, other) for own, other in zip(old, swapped, strict=True)])
         is_there = old.isfinite().all(dim=-1)
-        is_changed = (new.isfinite().all(dim=-1) | ~is_there).all(dim=0)
-        is_defined = (is_there[0] & is_changed).cpu().numpy() & ~np.isnan(before)[:, None]
+        is_undefined = (is_there & ~new.isfinite().all(dim=-1)).any(dim=0).cpu().numpy()
+        has_word = is_there[0].cpu().numpy()
+        matters = np.zeros_like(has_word)
+        matters[self.cells_that_matter(chunk.rows, layer, old, new)] = True
+        is_defined = in_any(has_word, together) & ~in_any(is_undefined, together) & ~np.isnan(before)[:, None]
         effects = np.where(is_defined, 0, np.nan).astype(np.float32)
-        cells = self.cells_that_matter(chunk.rows, layer, old, new)
-        cells = tuple(indices[is_defined[cells]] for indices in cells)
-        after = self.patched_scores(chunk, chunk.rows, layer, new, cells)
+        cells = np.nonzero(in_any(matters, together) & is_defined)
+        after = self.patched_scores(chunk, chunk.rows, layer, new, cells, together)
         effects[cells] = before[cells[0]] - after.cpu().numpy()
         return effects
+
+
+def in_any(flags: Flags, together: Together) -> Flags:
+    """Turn flags (rows, positions) into flags (rows, columns), which are set where one of a column's positions is."""
+    return np.stack([flags[:, list(each)].any(axis=1) for each in together], axis=1) if together else flags
 
 
 class DiskList(Generic[Item]):

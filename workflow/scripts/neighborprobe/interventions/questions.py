@@ -4,7 +4,7 @@ A score says what is measured of the model's answer. It turns a row into questio
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -167,13 +167,18 @@ class TokenizedTask:
 
         A left-to-right model reads the blank at the word before it, which is then the other position.
         """
-        names, words = self.sentences.positions, self.sentences.probed_words(0)
+        return self.same_tokens({name: [j] for j, name in enumerate(self.sentences.positions)})
+
+    def same_tokens(self, groups: Mapping[str, list[int]]) -> dict[str, str]:
+        """Do as `same_as` does, for some named lists of positions."""
+        words = self.sentences.probed_words(0)
         first_with_places: dict[bytes, str] = {}
         same_as = {}
-        for j in sorted(range(len(names)), key=lambda j: words[j] == BLANK):
-            first = first_with_places.setdefault(self.places[:, j].tobytes(), names[j])
-            if first != names[j] and (self.places[:, j] != NONE).any():
-                same_as[names[j]] = first
+        for name in sorted(groups, key=lambda name: words[groups[name][0]] == BLANK):
+            places = self.places[:, groups[name]]
+            first = first_with_places.setdefault(places.tobytes(), name)
+            if first != name and (places != NONE).any():
+                same_as[name] = first
         return same_as
 
     def equals_source(self, rows: RowIndices, layer: int) -> Flags:

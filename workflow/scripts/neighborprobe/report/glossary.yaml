@@ -144,8 +144,10 @@ tables:
       used: [used, flag, "Yes for the verdict used, and no for unused."]
   interventions:
     title: Interventions
-    about: One vector is changed, and the model's answer is read again.
+    about: A word's vector is changed, or those of several words, and the model's answer is read again.
     columns:
+      site: [site, name, "What is changed: the residual stream, or what the layer's attention or MLP adds to it."]
+      together: [together, name, "For a group, the positions that are changed at once."]
       ci: [over words, number, "The effect's 95% interval over test words, unless the note says otherwise."]
       verdict: *verdict
       flipped: [flipped, percent, "Percent of sentences in which the model goes over to the foil."]
@@ -239,7 +241,7 @@ tables:
     title: Controls of the interventions
     about: These hold by construction, so a failure means a fault.
     columns:
-      control: [control, name, "whole_preference: swapping the one differing word gives the paired sentence's answer. other_word and before_target: a swap there does nothing. fast_path: plain hooks agree. erased: the label is gone."]
+      control: [control, name, "whole_preference: swapping the one differing word gives the paired sentence's answer. other_word and before_target: a swap there does nothing. fast_path: plain hooks agree. erased: the label is gone. A name that ends in a site is checked there."]
       expected: [expected, number, "The value that must come out."]
       found: [found, number, "The value that did, in the worst row."]
       passed: [passed, flag, "The two agree within rounding. Empty if the control had no sentence to run on."]

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import pandas as pd
 
 from neighborprobe.analysis.intervals import LEVEL
-from neighborprobe.analysis.intervention_tables import CANNOT_MATTER, SMALLEST_SHARE, UNDECIDED, USED
+from neighborprobe.analysis.intervention_tables import CANNOT_MATTER, SMALLEST_SHARE, UNDECIDED, USED, residual_words
 from neighborprobe.analysis.results import Results
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.report.names import encoder_name, task_titles
@@ -133,7 +133,7 @@ def _use_tables(results: Results, use: pd.DataFrame) -> Iterator[Table]:
     config = results.config
     cell = ["task", "encoder", "layer", "position", "method"]
     use = use[use.classifier == config.main_classifier].drop(columns="classifier").fillna({"method": ""})
-    use = use.merge(results.tables["interventions"][[*cell, "ci_low", "ci_high"]], on=cell, how="left")
+    use = use.merge(residual_words(results.tables["interventions"])[[*cell, "ci_low", "ci_high"]], on=cell, how="left")
     for (_, method), rows in use.groupby(["task", "method"], sort=False):
         change = METHODS[method].description.format(**config.interventions.model_dump()) if method else "changed"
         caption = (

@@ -10,7 +10,7 @@ from neighborprobe.analysis.suites import suites_of
 from neighborprobe.analysis.task import Task
 from neighborprobe.config import Config
 from neighborprobe.config.encoders import EncoderDefinition
-from neighborprobe.config.interventions import METHODS, deciding_methods
+from neighborprobe.config.interventions import METHODS, RESIDUAL, SITE_NAMES, deciding_methods
 from neighborprobe.config.treebanks import Word
 from neighborprobe.report.tasks import describe_label, describe_sizes
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
@@ -349,6 +349,10 @@ def _interventions(results: Results) -> Iterator[str]:
         change = METHODS[method].description.format(**dict(settings))
         changes.append(f"{change} ({method})")
     yield f"At one layer and position at a time, the vector of the word's last piece was {'; or '.join(changes)}."
+    if settings.sites != [RESIDUAL]:
+        yield f"That was done in {listed(SITE_NAMES[site] for site in settings.sites)}."
+    for name, positions in settings.together.items():
+        yield f"For {quoted(name)}, the vectors of {listed(positions)} were changed at once."
     if any(METHODS[method].needs == "training" for method in methods):
         tasks = results.tasks(results.design.intervened_tasks).values()
         # A split that the user gave may have a word on both sides.

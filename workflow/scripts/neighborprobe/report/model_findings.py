@@ -5,15 +5,31 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from neighborprobe.analysis.intervention_tables import CANNOT_MATTER, UNDECIDED, UNUSED, USED
+from neighborprobe.analysis.intervention_tables import (
+    CANNOT_MATTER,
+    UNDECIDED,
+    UNUSED,
+    USED,
+    deciding_method,
+    with_sites,
+)
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.task import Task
-from neighborprobe.config.interventions import METHODS
+from neighborprobe.config.interventions import METHODS, RESIDUAL, SITE_NAMES
 from neighborprobe.encoders.base import Context
 from neighborprobe.figures.words import terms_of
 from neighborprobe.report.names import WordNames, choice_name, condition_name, encoder_name, label_name, task_titles
 from neighborprobe.report.tables import failed_rows
-from neighborprobe.report.wording import capitalized, counted, listed, part_of, quoted, span, with_interval
+from neighborprobe.report.wording import (
+    capitalized,
+    counted,
+    layers_among,
+    listed,
+    part_of,
+    quoted,
+    span,
+    with_interval,
+)
 from neighborprobe.storage.blanks import BLANK
 
 EFFECT_CAUTION = "Caution: a control failed, so do not trust these effects."
@@ -58,6 +74,15 @@ class ModelFindings:
         return text
 
     def use(self, task: str, encoder: str) -> str:
+        """Say where a model uses the label, and what the words of each group do together.
+
+        That is said of the residual stream or, in a study without it, of its first site.
+        """
+        site = self._sites[0]
+        alone = self._use_of_words(task, encoder) if site == RESIDUAL else self._use_of_sublayer(task, encoder, site)
+        return " ".join(filter(None, [alone, *self._together(task, encoder, site)]))
+
+    def _use_of_words(self, task: str, encoder: str) -> str:
         """Say at which words and layers a model uses the label, where it does not, and what is undecided."""
         all_cells = self._use_cells(task, encoder)
         cells = all_cells[all_cells.verdict != CANNOT_MATTER]
@@ -66,7 +91,7 @@ class ModelFindings:
         model, label = encoder_name(self.results, encoder), label_name(self.results, task)
         if (cells.verdict == UNDECIDED).all():
             return f"Whether {model} uses {label} is undecided at every word. {self._why_undecided(cells)}".rstrip()
-        names, used = WordNames(self.results, task, encoder), cells[cells.verdict == USED]
+        names, used = self._word_names(task, encoder, all_cells), cells[cells.verdict == USED]
         text = f"To choose {choice_name(self.results, task)}, {model} "
         text += f"uses {label} {names.pattern(used, all_cells)}." if len(used) else f"is not shown to use {label}."
         words = dict(list(cells.groupby("position", sort=False)))
@@ -77,6 +102,43 @@ class ModelFindings:
         if undecided := [word for word, own in words.items() if set(own.verdict) - {UNUSED} == {UNDECIDED}]:
             text += f" At {names.listed(undecided)}, use is undecided in at least one layer."
         return text
+
+    def _use_of_sublayer(self, task: str, encoder: str, site: str) -> str:
+        """Say at which words and layers the label reaches the answer through what a sublayer adds."""
+        all_cells = self._effects_at(task, encoder, site)
+        all_cells = all_cells[all_cells.together.isna()]
+        cells = all_cells[all_cells.verdict != CANNOT_MATTER]
+        if cells.empty:
+            return ""
+        model, label = encoder_name(self.results, encoder), label_name(self.results, task)
+        if (cells.verdict == UNDECIDED).all():
+            text = f"Whether {model} uses {label} in {SITE_NAMES[site]} is undecided at every word."
+            return f"{text} {self._why_undecided(cells)}".rstrip()
+        text = f"In {SITE_NAMES[site]}, {model} "
+        if (used := cells[cells.verdict == USED]).empty:
+            return f"{text}is not shown to use {label} at any one word and layer."
+        pattern = self._word_names(task, encoder, all_cells).pattern(used, all_cells)
+        return f"{text}uses {label} {pattern}. There the change has {span(used.share)} of a full effect."
+
+    def _together(self, task: str, encoder: str, site: str) -> Iterator[str]:
+        """Yield for each group where its words are used together, and its largest share beside theirs alone."""
+        cells = self._effects_at(task, encoder, site)
+        for name, own in cells[cells.together.notna()].groupby("position", sort=False):
+            members = self.results.config.interventions.together[str(name)]
+            words = WordNames(self.results, task, encoder).listed(members)
+            text = f"Changing {words} together" + ("" if site == RESIDUAL else f" in {SITE_NAMES[site]}")
+            judged = own[own.verdict != CANNOT_MATTER]
+            if judged.empty:
+                yield f"{text} cannot affect the answer."
+            elif judged.share.isna().all():
+                yield f"{text} has no share of a full effect. {self._why_undecided(judged)}"
+            else:
+                best = judged.loc[judged.share.idxmax()]
+                share = with_interval(best.share, best.share_ci_low, best.share_ci_high)
+                text += f" has up to {share} of a full effect, in layer {best.layer}"
+                alone = cells.share[cells.position.isin(members) & (cells.layer == best.layer)].dropna()
+                text += f", where the strongest alone has {span([alone.max()])}." if len(alone) else "."
+                yield f"{text} {_joint_verdict(judged, sorted(set(own.layer)))}"
 
     def details(self, task: str, encoder: str) -> Iterator[str]:
         """Yield the findings for a task's own section, after those on behavior and use."""
@@ -100,6 +162,9 @@ class ModelFindings:
                 f"In {model}, a swap leaves out up to {counted(math.ceil(left_out / 2), 'pair')} whose two sentences "
                 "have the word at different tokens, since it would swap the word's place too."
             )
+        for site in self._sites[1:]:
+            if text := self._use_of_sublayer(task, encoder, site):
+                yield " ".join([text, *self._together(task, encoder, site)])
 
     def _by_condition(self, task: str, encoder: str) -> str:
         """Give a model's worst and best conditions, paradigms or predictions, and say in which it does the task."""
@@ -176,6 +241,25 @@ class ModelFindings:
         is_main = cells.classifier.isna() | (cells.classifier == self.results.config.main_classifier)
         return cells[is_main & cells.same_as.isna()]
 
+    @property
+    def _sites(self) -> list[str]:
+        """The study's sites, with the residual stream first."""
+        return [site for site in SITE_NAMES if site in self.results.config.interventions.sites]
+
+    def _effects_at(self, task: str, encoder: str, site: str) -> pd.DataFrame:
+        """Return a model's rows of interventions.tsv at one site, for the method that gives its verdicts."""
+        rows = with_sites(self._rows("interventions", task, encoder))
+        rows = rows[rows.site == site]
+        if rows.empty:
+            return rows.reindex(columns=["verdict", "together", "position"])
+        return rows[(rows.method == deciding_method(rows[rows.together.isna()])) & rows.same_as.isna()]
+
+    def _word_names(self, task: str, encoder: str, cells: pd.DataFrame) -> WordNames:
+        names = WordNames(self.results, task, encoder)
+        # A probe reads a span at its last token, which may be another position's. To an intervention the two differ.
+        names.positions += [position for position in cells.position.unique() if position not in names.positions]
+        return names
+
     def _rows(self, name: str, task: str, encoder: str) -> pd.DataFrame:
         table = self.results.tables.get(name, pd.DataFrame(columns=["task", "encoder", "accuracy"]))
         return table[(table.task == task) & (table.encoder == encoder)]
@@ -200,6 +284,13 @@ def _does_task(rows: pd.DataFrame) -> bool:
 
 def _accuracy(row: pd.Series) -> str:
     return with_interval(row.accuracy, row.ci_low, row.ci_high)
+
+
+def _joint_verdict(cells: pd.DataFrame, measured: list[int]) -> str:
+    """Sum up the verdicts on one group, which was `measured` in some layers."""
+    if used := set(cells.layer[cells.verdict == USED]):
+        return f"Together they are used {layers_among(used, measured)}".rstrip() + "."
+    return "Even together they are not used." if (cells.verdict == UNUSED).all() else "Their joint use is undecided."
 
 
 def _count_verdicts(cells: pd.DataFrame) -> str:

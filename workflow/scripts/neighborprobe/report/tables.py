@@ -16,14 +16,14 @@ from neighborprobe.report.wording import distinct, points, rounded
 # What the report says of each table and column.
 GLOSSARY = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_text(encoding="utf-8"))
 # The columns that get a menu above the tables.
-FILTERS = ("task", "encoder", "layer", "position", "classifier", "condition", "method")
+FILTERS = ("task", "encoder", "layer", "position", "classifier", "condition", "method", "site")
 # The first of a table's columns that is among these is set in bold.
 MAIN_COLUMNS = ("gain", "accuracy", "difference", "effect", "selectivity", "compression")
 # A table with a probe's accuracy and its intervals starts with the names of the cell, and then these.
 LEADING = ("gain", "gain_ci", "has_gain", "accuracy", "word_ci", "above_chance", "baseline_accuracy", "chance")
 TRAILING = ("sentences", "runs", "note")
 # Where all rows agree in one of these, it is said once above the table.
-SHAREABLE = ("classifier", "runs", "sentences", "first_sentences", "second_sentences")
+SHAREABLE = ("classifier", "site", "runs", "sentences", "first_sentences", "second_sentences")
 # In characters. A longer word may be broken anywhere.
 LONGEST_WORD, TEXT_WIDTH = 24, 18
 # How many characters fit across each medium. A wider table is set there as a card for each row.

@@ -87,6 +87,8 @@ class Plan(Design):
             )
         if config.interventions.methods and not self.intervened_tasks:
             raise InputError(f"Config: interventions: they need `positions`, which {self.predicting_tasks[0]} lacks.")
+        if config.interventions.methods:
+            config.interventions.check_groups([config.positions(task) for task in self.intervened_tasks])
 
     # Sentences
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from neighborprobe.config import release
-from neighborprobe.config.interventions import METHODS, with_controls
+from neighborprobe.config.interventions import METHODS
 from neighborprobe.errors import InputError
 from neighborprobe.registry import ENCODER_KINDS, FIGURE_KINDS, MEASURES
 from neighborprobe.replication.protocols import published_tables
@@ -349,17 +349,18 @@ def score_behavior_spec(plan: Plan, task: str, encoder: str) -> JobSpec:
 
 def intervene_spec(plan: Plan, task: str, encoder: str) -> JobSpec:
     config, folder = plan.config, plan.out / "effects" / task / encoder
+    interventions = config.interventions.for_task(config.positions(task))
 
     def effects() -> Iterator[Path]:
         yield folder / "controls.npz"
         # A single layer may be the last, and then stands for all.
         layers = plan.definitions[encoder].layers
-        for method in with_controls(config.interventions.methods):
-            yield from _layer_paths("all" if len(layers) == 1 else layers, folder / method, ".npz")
+        for key in interventions.effect_keys(interventions.methods, layers=[1]):
+            yield from _layer_paths("all" if len(layers) == 1 else layers, folder / key.path.parent, ".npz")
 
     settings = {
         "definition": plan.encoder_settings(encoder),
-        "interventions": config.interventions.model_dump(),
+        "interventions": interventions.model_dump(),
         "seed": config.seed,
     }
     sources = [_encoder(plan, encoder), _sentences(plan, task)]

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,8 @@ from neighborprobe.storage.files import check_format, whole_file, why_unreadable
 from neighborprobe.storage.manifest import receipt_files
 
 # Version 1 had no folds, and none of the fields of `Effects` after `about`. Version 2 lacked those of `Behavior`.
-EFFECTS_FORMAT = 3
+# Version 3 had no `site`, `together` or `words`.
+EFFECTS_FORMAT = 4
 Values = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 
@@ -56,17 +57,20 @@ class Behavior:
 
 @dataclass(frozen=True)
 class Effects:
-    """One method at one layer, for the tested rows in the sentence table's order.
+    """One method at one layer and site, for the tested rows in the sentence table's order.
 
     Attributes:
         before: (rows,), the log-odds without the intervention.
         effect: (rows, positions), what they lose by it. Both are NaN where `notes` say why.
-        fitted_by_fold: The directions or erasers, each of shape (folds, positions, ...).
+        fitted_by_fold: The directions or erasers, each of shape (folds, words, ...).
         folds: (rows,), the fold whose direction or eraser each row got.
         can_matter: (rows, positions), false where the effect is zero by construction.
         unaligned: (rows, positions), true where a swap was left out because the word has another place in the row's
             pair.
         same_as: For a position that has another's token in every row, that other position.
+        site: Where the vectors were changed.
+        together: If `positions` has just the name of a group, the positions that it changes at once.
+        words: What each direction or eraser is for: the positions, and then the earlier words of their spans.
     """
 
     method: str
@@ -82,10 +86,13 @@ class Effects:
     can_matter: Flags | None = None
     unaligned: Flags | None = None
     same_as: dict[str, str] = field(default_factory=dict)
+    site: str = "residual"
+    together: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
 
     @property
     def fitted(self) -> dict[str, Values]:
-        """What was fitted to the rows whose `split` is train, which is fold 0's. Positions are on the first axis."""
+        """What was fitted to the rows whose `split` is train, which is fold 0's. Words are on the first axis."""
         return {name: by_fold[0] for name, by_fold in self.fitted_by_fold.items()}
 
     @property
@@ -104,11 +111,17 @@ class Controls:
     about: dict[str, Any] = field(default_factory=dict)
 
 
-# A dataclass such as those above, whose fields are arrays or can be written as JSON.
-Record = TypeVar("Record")
+class _Record(Protocol):
+    """A dataclass such as those above, whose fields are arrays or can be written as JSON."""
+
+    @property
+    def about(self) -> dict[str, Any]: ...
 
 
-def write_record(path: str | Path, record: object, fingerprint: str) -> None:
+Record = TypeVar("Record", bound=_Record)
+
+
+def write_record(path: str | Path, record: _Record, fingerprint: str) -> None:
     """Save a record. Its arrays are members of the archive, and all else is JSON in the member `header`."""
     values = dict(vars(record))
     arrays = {f"fitted_by_fold/{name}": array for name, array in values.pop("fitted_by_fold", {}).items()}

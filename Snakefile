@@ -4,6 +4,7 @@
 #         -> probes/.../run-{n}.json -> summary.tsv, fig1.pdf ... fig5.pdf, report.html
 #   sentences with a blank -> effects/{task}/{encoder}/ -> behavior.tsv, interventions.tsv, figures/use/
 #   minimal pairs or suites -> effects/{task}/{encoder}/ -> behavior.tsv, regions.tsv, figures/behavior/
+#   matched pairs -> routes/{task}/{encoder}/ -> routes.tsv, circuits.tsv, figures/routes/
 #
 # config.yaml holds the defaults. A file given with --configfile holds only what differs.
 
@@ -20,6 +21,11 @@ include: "rules/report.smk"
 if PLAN.predicting_tasks:
 
     include: "rules/intervene.smk"
+
+
+if PLAN.route_receipts:
+
+    include: "rules/routes.smk"
 
 
 if PLAN.transfers:

@@ -37,6 +37,7 @@ GPU_JOBS = snakemake_internals.gpu_jobs(workflow, CUDA)
 AT_ONCE = max(2, GPU_JOBS if CUDA else 0)
 MODEL_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(CONFIG.figures) * len(PLAN.encoders))))
 INTERVENTION_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(PLAN.effects_receipts))))
+ROUTE_THREADS = max(1, CORES // max(1, min(AT_ONCE, len(PLAN.route_receipts))))
 
 # Priorities, from the highest down. Steps that can fail do so before the long ones start, which have priority 0.
 SAVES_CONFIG = 400

@@ -11,7 +11,7 @@ from neighborprobe.storage.files import PACKAGE, ROOT
 
 ORDER = [
     *("__init__.py", "errors.py", "reasons.py", "registry.py", "storage", "config", "stimuli", "encoders", "probe"),
-    *("interventions", "analysis", "replication", "figures", "report", "scheduling", "api.py", "cli.py"),
+    *("interventions", "analysis", "routes", "replication", "figures", "report", "scheduling", "api.py", "cli.py"),
 ]
 MODULES = sorted(PACKAGE.rglob("*.py"))
 

@@ -32,6 +32,7 @@ set-threads:
   embed_one_store: *model_cores
   score_behavior: *model_cores
   intervene: *model_cores
+  trace_routes: *model_cores
 set-resources:
   check_encoder: &model {mem_mb: 8000, runtime: 30}
   screen_candidates: {<<: *model, runtime: 30}
@@ -40,6 +41,7 @@ set-resources:
   embed_one_store: {<<: *model, runtime: 60}
   score_behavior: {<<: *model, runtime: 60}
   intervene: {<<: *model, runtime: 240}
+  trace_routes: {<<: *model, runtime: 240}
   train_probes: {mem_mb: 3000, runtime: 120}
   train_one_run: {mem_mb: 3000, runtime: 30}
   take_measure: {mem_mb: 3000, runtime: 120}

@@ -21,6 +21,7 @@ from neighborprobe.report.page import write_report
 from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, write_record
 from neighborprobe.storage.files import CONFIG_FORMAT, ROOT, write_json
 from neighborprobe.storage.manifest import write_receipt
+from neighborprobe.storage.routes import Message, RouteEffects
 from neighborprobe.storage.runs import pack_predictions, with_answers, write_run
 from neighborprobe.storage.sentences import Sentences, write_sentences
 from neighborprobe.storage.tables import read_results, write_table
@@ -31,6 +32,15 @@ REVISION = "86b5e0934494bd15c9632b12f734a8a67f723594" * 2
 CONTEXTS = {"gpt": "left", "glove": "none", "bert+static": "none"}
 POSITIONS = ["det", "subject", "verb"]
 SWAPS = {"methods": ["whole"]}
+# The share of each message, by layer, head, sender and receiver.
+ROUTE = {
+    (5, 3, "subject", "verb"): 40,
+    (2, 7, "subject", "det"): 25,
+    (6, 0, "det", "verb"): 20,
+    (5, 1, "rest", "verb"): -8,
+    (4, 2, "verb", "verb"): 4,
+    (1, 1, "subject", "verb"): 2,
+}
 
 
 def make_task(test=67, labels=("singular", "plural"), word="noun", conditions=None, predicts=False, real_text=False):
@@ -91,6 +101,35 @@ def make_runs(name, task, encoder, wrong_words, layer=0, classifier="linear"):
     ]
 
 
+def make_route(task, read, shares=ROUTE, together=(40, 65, 75, 90), control_holds=True, **changes):
+    """A record in which each message has its share, in percent, and the circuits of 1, 2, 3 and 5 have `together`."""
+    rng, rows = np.random.default_rng(0), task.tested.sum()
+    full, messages = rng.normal(8, 1, rows), [Message(*each) for each in shares]
+
+    def effects(percents):
+        noise = rng.normal(size=(rows, len(percents)))
+        return (np.outer(full, percents) / 100 + 0.2 * (noise - noise.mean(axis=0))).astype(np.float32)
+
+    fields = {
+        "read": read,
+        "end": "verb",
+        "positions": POSITIONS,
+        "layers": 6,
+        "heads": 8,
+        "before": full / 2,
+        "full": full,
+        "messages": messages,
+        "effect": effects(list(shares.values())),
+        "can_matter": [True] * len(shares),
+        "circuits": [[each for each in messages if each.sender != "all"]],
+        "sizes": [1, 2, 3, 5, 10, 20, 50][: len(together)],
+        "circuit_effect": effects(together),
+        "random_effect": effects([1] * len(together)),
+        "controls": [Control("whole_head", 1, "verb", 0, 0 if control_holds else 1, control_holds)],
+    }
+    return RouteEffects(**fields | changes)
+
+
 def model(**settings):
     """The definition of a language model."""
     return {"kind": "transformers", "model": "makers/model", "layers": [0]} | settings
@@ -108,11 +147,11 @@ class Planted:
     """A results folder with these runs and tasks. A task is a dataset, except subject_number and the treebanks.
 
     `given` has the tables that do not follow from runs and effects. A control fails in the tasks that are `broken`.
-    `behaviors` has records by task, in place of the usual one. `settings` go into the config.
-    A test may change `tables` before it calls `write`.
+    `behaviors` has records by task, in place of the usual one, and `traced` those of routes.
+    `settings` go into the config. A test may change `tables` before it calls `write`.
     """
 
-    def __init__(self, folder, tasks, runs, given=None, broken=(), behaviors=None, **settings):
+    def __init__(self, folder, tasks, runs, given=None, broken=(), behaviors=None, traced=None, **settings):
         self.folder, self.tasks, self.tables, self.behaviors = folder, tasks, {}, behaviors or {}
         self._write_config(runs, settings)
         for name, task in tasks.items():
@@ -122,6 +161,8 @@ class Planted:
         for name, encoder in self.results.design.behavior_receipts:
             layer = max((run["layer"] for run in runs if (run["task"], run["encoder"]) == (name, encoder)), default=0)
             self._write_model(name, encoder, layer, control_holds=name not in broken)
+        for (name, _), receipt in self.results.design.route_receipts.items():
+            self._write_records(receipt, traced[name])
         self._write_figures()
         # The table of use is made from others.
         for name in sorted(self.results.design.tables, key=lambda name: name == "use"):

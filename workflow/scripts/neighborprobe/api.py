@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from neighborprobe.analysis.behavior_tables import list_behavior, tabulate_behavior
 from neighborprobe.analysis.intervention_tables import list_effects, tabulate_controls, tabulate_effects
 from neighborprobe.analysis.results import Results
+from neighborprobe.analysis.route_tables import tabulate_circuits, tabulate_route_controls, tabulate_routes
 from neighborprobe.analysis.saved_probes import SavedProbes
 from neighborprobe.analysis.task import Task
 from neighborprobe.config import Config, load_config
@@ -42,6 +43,12 @@ Vectors = dict[str, NDArray[np.float32]]
 class Store(NamedTuple):
     vectors: Vectors  # for each position: (sentences, width)
     attributes: dict[str, Any]
+
+
+class RouteTables(NamedTuple):
+    routes: pd.DataFrame  # the rows of routes.tsv
+    circuits: pd.DataFrame  # those of circuits.tsv
+    controls: pd.DataFrame  # those of checks/routes.tsv
 
 
 def run(config: Mapping[str, Any] | str | Path, arguments: Sequence[str] = (), *, quiet: bool = False) -> Path:
@@ -219,6 +226,42 @@ def intervene(
     tabulate_controls(title, name, [controls, *effects])
     table = tabulate_effects(title, own, name, effects, scores, [controls, *effects], config.interventions)
     return list_effects(own.sentences, effects) if per_sentence else table
+
+
+def routes(
+    task: str | pd.DataFrame,
+    encoder: str | Mapping[str, Any] = "bert",
+    read: str | Sequence[str] = "answer",
+    *,
+    positions: Mapping[str, int | str] | None = None,
+    target: str | None = None,
+    messages: int = 50,
+    heads: bool = False,
+    cross_validate: bool = True,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> RouteTables:
+    """Which attention heads carry a task's label from word to word: the tables `routes`, `circuits` and `controls`.
+
+    `read` is "answer" for the model's own log-odds, or a position for those of a linear probe there, or several of
+    these. A table is read as by `intervene`. Probes and circuits need its columns label and split too.
+    """
+    from neighborprobe.routes.trace import RouteExperiment
+
+    settings = dict(settings or {})
+    settings["routes"] = {**settings.get("routes", {}), "read": read, "messages": messages, "heads": heads}
+    config = _configure(encoder, device, settings, task, cross_validate=cross_validate)
+    if not config.routes.read or not (isinstance(task, str) or positions):
+        raise InputError("Tracing routes needs something to `read` and, for a table, `positions`.")
+    own, model = _task_and_model(config, task, positions or {}, target)
+    title = task if isinstance(task, str) else "table"
+    experiment = RouteExperiment(model, own, title, config.routes, config.probe_settings("linear"), config.seed)
+    records = experiment.routes()
+    return RouteTables(
+        tabulate_routes(title, own, model.name, records),
+        tabulate_circuits(title, own, model.name, records),
+        tabulate_route_controls(title, own, model.name, records),
+    )
 
 
 def load_effects(outdir: str | Path, task: str, encoder: str) -> pd.DataFrame:

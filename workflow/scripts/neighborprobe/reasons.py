@@ -145,6 +145,8 @@ class Reason(Enum):
     NOT_LOG_ODDS = "A share and a verdict need effects in log-odds, and these are in {score}."
     NO_FULL_EFFECT = "The share has no interval, since the model's mean log-odds here are not shown to be above zero."
     CONTROL_FAILED = "A control failed: see checks/interventions.tsv."
+    ROUTE_CONTROL_FAILED = "A control failed: see checks/routes.tsv."
+    NO_MESSAGE = "No message has an effect."
 
     def note(self, **details: object) -> str:
         """Return the wording, with the details filled in."""

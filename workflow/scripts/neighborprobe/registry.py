@@ -37,6 +37,7 @@ class FigureKind(NamedTuple):
     tables: tuple[str, ...] = ()  # the result tables that it reads, of those that the study has
     encoders: Callable[[Any], dict[str, str]] = lambda design: design.config.encoder_titles  # those that it shows
     needs_probes: bool = True  # if not, it is also drawn for a task that serves behavior alone
+    by_classifier: bool = True  # if not, it is drawn once, however many classifiers there are
 
 
 INPUT_FORMATS = {
@@ -105,6 +106,24 @@ FIGURE_KINDS = {
         is_wanted=lambda design, task: "interventions" in design.tables and task in design.intervened_tasks,
         tables=("interventions", "use", "behavior"),
         encoders=lambda design: design.language_model_titles,
+    ),
+    "routes": FigureKind(
+        "figures.routes:draw_routes",
+        "the attention messages that carry the label from word to word, by layer, for {}.",
+        is_wanted=lambda design, task: "routes" in design.tables and task in design.route_reads,
+        tables=("routes", "circuits"),
+        encoders=lambda design: design.language_model_titles,
+        by_classifier=False,
+    ),
+    "heads": FigureKind(
+        "figures.heads:draw_heads",
+        "the effect of each attention head at each word, for {}.",
+        is_wanted=lambda design, task: (
+            "routes" in design.tables and task in design.route_reads and design.config.routes.heads
+        ),
+        tables=("routes",),
+        encoders=lambda design: design.language_model_titles,
+        by_classifier=False,
     ),
     "behavior": FigureKind(
         "figures.behavior:draw_behavior",

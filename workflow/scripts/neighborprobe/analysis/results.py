@@ -29,6 +29,7 @@ from neighborprobe.storage.effects import (
     load_effect_records,
 )
 from neighborprobe.storage.files import CONFIG_FORMAT, check_format, derive_seed, file_digest, read_json
+from neighborprobe.storage.routes import RouteEffects, load_routes
 from neighborprobe.storage.runs import NO_ANSWER, load_runs, predicted_numbers, score, with_answers
 from neighborprobe.storage.sentences import Sentences, read_sentences
 from neighborprobe.storage.tables import read_results
@@ -365,7 +366,7 @@ class Results:
         """Return the error for results that were made from another table than the one that is there."""
         return InputError(f"{self.sentence_file(task)} is not the table on which the {event}. Run the study again.")
 
-    # Behavior and interventions
+    # Behavior, interventions and routes
 
     def behavior(self, task: str, encoder: str) -> Behavior:
         receipt = _existing(self.outdir / f"receipts/behavior/{task}/{encoder}.json")
@@ -392,6 +393,11 @@ class Results:
     def intervention_controls(self, task: str, encoder: str) -> Iterator[Controls | Effects]:
         """Yield every record that may hold controls."""
         return load_controls(self._effects_receipt(task, encoder))
+
+    def routes(self, task: str, encoder: str) -> list[RouteEffects]:
+        """Return the effects of messages, heads and circuits, as one record for each place that is read."""
+        receipt = _existing(self.outdir / f"receipts/routes/{task}/{encoder}.json")
+        return [self._checked(record, task) for record in load_routes(receipt)]
 
     def _checked(self, record: Record, task: str) -> Record:
         if record.about.get("sentences_sha256") not in (None, self._digest(task)):

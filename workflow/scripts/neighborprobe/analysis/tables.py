@@ -25,6 +25,7 @@ from neighborprobe.analysis.probe_tables import (
     tabulate_chance,
 )
 from neighborprobe.analysis.results import CELL, Results
+from neighborprobe.analysis.route_tables import tabulate_circuits, tabulate_route_controls, tabulate_routes
 from neighborprobe.analysis.suites import list_regions, tabulate_regions
 from neighborprobe.reasons import Reason
 from neighborprobe.registry import MEASURES
@@ -33,6 +34,8 @@ from neighborprobe.storage.runs import load_runs
 from neighborprobe.storage.tables import write_table
 
 logger = logging.getLogger(__name__)
+
+ROUTE_TABLES = {"routes": tabulate_routes, "circuits": tabulate_circuits, "route_controls": tabulate_route_controls}
 
 
 def write_tables(results: Results, paths: Iterable[str | Path]) -> None:
@@ -59,6 +62,11 @@ def make_table(results: Results, name: str) -> pd.DataFrame:
         return pd.DataFrame(rows, columns=[*CELL, "runs", *MEASURES[name].columns, "note"])
     if name == "summary" or name in results.design.analyses:
         return _table_of_probes(results, name)
+    if name in ROUTE_TABLES:
+        cells, tabulate = results.design.route_receipts, ROUTE_TABLES[name]
+        return pd.concat(
+            tabulate(task, results.task(task), encoder, results.routes(task, encoder)) for task, encoder in cells
+        )
     return _table_of_models(results, name)
 
 

@@ -19,6 +19,7 @@ from neighborprobe.config.baselines import (
 from neighborprobe.config.comparisons import Levels, plan_comparisons
 from neighborprobe.config.fields import unknown_name_message
 from neighborprobe.config.interventions import RESIDUAL
+from neighborprobe.config.routes import ANSWER
 from neighborprobe.config.study import Config
 from neighborprobe.errors import InputError
 from neighborprobe.registry import ENCODER_KINDS
@@ -62,6 +63,16 @@ class Design:
     def comparisons(self) -> dict[str, list[Levels]]:
         """The comparisons of each table that has any."""
         return plan_comparisons(self.config, self.predicting_tasks, self.language_models)
+
+    @cached_property
+    def route_reads(self) -> dict[str, list[str]]:
+        """The tasks whose routes are traced, each with those of `routes.read` that it has."""
+        config, found = self.config, {}
+        for task in filter(config.may_have_pairs, config.probed_tasks):
+            places = config.positions(task) + ([ANSWER] if task in self.predicting_tasks else [])
+            if reads := [read for read in config.routes.read if read in places]:
+                found[task] = reads
+        return found
 
     def base_encoder(self, name: str) -> str:
         """Return the selected encoder whose files and checks a baseline or variant, such as bert+random, uses."""
@@ -142,6 +153,9 @@ class Design:
             # Probes read the residual stream, so only its effects can stand beside them.
             results += ["use", "interventions"] if RESIDUAL in config.interventions.sites else ["interventions"]
             checks["intervention_controls"] = "interventions"
+        if self.route_receipts:
+            results += ["circuits", "routes"]
+            checks["route_controls"] = "routes"
         results += [name for name in self.comparisons if name != "comparisons"]
         if config.probed_tasks:
             results += [*self.analyses, *config.analysis.measures]
@@ -153,7 +167,7 @@ class Design:
     @property
     def latex_tables(self) -> dict[str, Path]:
         """The LaTeX file of each main table, by its name in `tables`."""
-        main = ["summary", "behavior", "use", *self.comparisons]
+        main = ["summary", "behavior", "use", "circuits", "routes", *self.comparisons]
         return {name: self.out / f"tables/{name}.tex" for name in main if name in self.tables}
 
     def sentence_tables(self, tasks: Iterable[str]) -> list[Path]:
@@ -186,6 +200,12 @@ class Design:
         """The receipt for each task with interventions and each language model."""
         cells = [(task, encoder) for task in self.intervened_tasks for encoder in self.language_models]
         return {(task, encoder): self.out / f"receipts/intervene/{task}/{encoder}.json" for task, encoder in cells}
+
+    @property
+    def route_receipts(self) -> dict[tuple[str, str], Path]:
+        """The receipt for each task whose routes are traced and each language model."""
+        cells = [(task, encoder) for task in self.route_reads for encoder in self.language_models]
+        return {(task, encoder): self.out / f"receipts/routes/{task}/{encoder}.json" for task, encoder in cells}
 
     @property
     def behavior_lists(self) -> dict[tuple[str, str], Path]:

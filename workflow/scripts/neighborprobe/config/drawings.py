@@ -43,8 +43,7 @@ class Drawings:
         self.drawings: dict[str, Drawing] = {}
         for kind in FIGURE_KINDS:
             for name, tasks in self._tasks_by_figure(kind).items():
-                is_probed = tasks[0] in self.config.probed_tasks
-                for classifier in self.config.classifiers if is_probed else [self.config.main_classifier]:
+                for classifier in self._classifiers(kind, tasks):
                     path = self.config.figure_file(name, classifier)
                     if kind != BARS:
                         path = f"figures/{kind}/{path.removeprefix('figures/')}"
@@ -105,9 +104,15 @@ class Drawings:
         tasks = self.config.probed_tasks if registered.needs_probes else self.config.tasks
         return {task: [task] for task in tasks if registered.is_wanted(self.design, task)}
 
+    def _classifiers(self, kind: str, tasks: list[str]) -> list[str]:
+        """Return the classifiers that each get a figure of this kind."""
+        if FIGURE_KINDS[kind].by_classifier and set(tasks) <= set(self.config.probed_tasks):
+            return self.config.classifiers
+        return [self.config.main_classifier]
+
     def _add(self, path: str, kind: str, name: str, tasks: list[str], classifier: str) -> None:
         title = self._title(kind, name)
-        if title and len(self.config.classifiers) > 1 and set(tasks) <= set(self.config.probed_tasks):
+        if title and len(self._classifiers(kind, tasks)) > 1:
             title = f"{title} ({classifier})"
         encoders = FIGURE_KINDS[kind].encoders(self.design)
         if kind == BARS:

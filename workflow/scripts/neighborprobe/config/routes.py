@@ -4,6 +4,8 @@ from neighborprobe.config.fields import Count, Name, Section, Subset
 
 # In `read`, this stands for the model's own answer. Any other name is a position.
 ANSWER = "answer"
+# In routes.tsv these are no positions. The last two are in storage/routes.py, which a dry run must not import.
+RESERVED_POSITIONS = (ANSWER, "rest", "all")
 
 
 class Routes(Section):

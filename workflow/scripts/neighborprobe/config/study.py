@@ -284,6 +284,12 @@ class Config(Section):
         """
         return self.datasets[task].is_real_text if task in self.datasets else task in self.treebanks
 
+    def may_have_pairs(self, task: str) -> bool:
+        """Whether a task may have matched pairs, as far as the config shows. Real text and identity tasks have none."""
+        if task in self.generated_tasks:
+            return self.task_definitions[task].by != "identity"
+        return not self.is_real_text(task)
+
     def feature(self, task: str) -> str:
         """Return the text of a task's legend."""
         if task in self.treebanks:

@@ -64,6 +64,7 @@ class StackedFigure(Figure):
         FigureCanvasAgg(self)
         self._used_height = MARGIN
         self._panel_tops: dict[Axes, float] = {}
+        self._row: dict[Axes, float] = {}  # the panels that have no place yet, each with its drop
         self.add_text(appearance.title, style.TITLE_SIZE, weight="bold")
 
     def add_text(self, text: str, size: float = FONT_SIZE, centre: float | None = None, **properties: Any) -> None:
@@ -108,20 +109,23 @@ class StackedFigure(Figure):
         )
         self._advance(legend)
 
-    def add_panel(self, left: float, width: float, height: float) -> Axes:
-        """Add a panel to the next row. Call `end_row` once all of that row's panels are labelled."""
-        return self.add_axes((left / self.width, 0, width / self.width, height / DRAFT_HEIGHT))
+    def add_panel(self, left: float, width: float, height: float, drop: float = 0) -> Axes:
+        """Add a panel to the next row, `drop` below its top. Call `end_row` once all of its panels are labelled."""
+        axes = self.add_axes((left / self.width, 0, width / self.width, height / DRAFT_HEIGHT))
+        self._row[axes] = drop
+        return axes
 
     def end_row(self, gap: float = MARGIN) -> None:
         """Put the new panels side by side, with the space that their labels need above and below."""
-        row = [axes for axes in self.axes if axes not in self._panel_tops]
         above = below = 0.0
-        for axes in row:
+        for axes, drop in self._row.items():
             make_legible(axes)
             inner, outer = axes.get_window_extent(), axes.get_tightbbox()
             assert outer is not None
-            above, below = max(above, outer.y1 - inner.y1), max(below, inner.y1 - outer.y0)
-        self._panel_tops |= dict.fromkeys(row, self._used_height + above / self.dpi)
+            top = inner.y1 + drop * self.dpi
+            above, below = max(above, outer.y1 - top), max(below, top - outer.y0)
+        self._panel_tops |= {axes: self._used_height + above / self.dpi + drop for axes, drop in self._row.items()}
+        self._row = {}
         self._used_height += (above + below) / self.dpi + gap
 
     def finish(self, data: pd.DataFrame, caption: str) -> "StackedFigure":

@@ -66,6 +66,7 @@ class Panel(NamedTuple):
     width: float
     height: float
     is_first: bool
+    drop: float = 0  # from the top of the row
 
 
 def percent_axis(label: str, values: pd.DataFrame) -> Axis:
@@ -114,7 +115,7 @@ def draw_panel(
     if_empty: str,
 ) -> Axes:
     """Draw lines over a grid, with a dotted line at each of `chances`, and a note if they have no value at all."""
-    axes = figure.add_panel(panel.left, panel.width, panel.height)
+    axes = figure.add_panel(panel.left, panel.width, panel.height, panel.drop)
     axes.set_xticks(x_axis.ticks, x_axis.tick_labels)
     axes.set_yticks(y_axis.ticks if panel.is_first else [])
     axes.set(xlim=x_axis.limits, xlabel=x_axis.label, ylim=y_axis.limits, ylabel=y_axis.label if panel.is_first else "")

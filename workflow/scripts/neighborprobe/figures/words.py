@@ -3,6 +3,7 @@
 The figures and the report both use this, so it imports no matplotlib.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,10 @@ from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.config.design import Design
 from neighborprobe.encoders.base import Context
 from neighborprobe.encoders.prompts import words_for_blanks
-from neighborprobe.storage.sentences import Scored, Sentences
+from neighborprobe.routes.pairs import matched_sources
+from neighborprobe.storage.blanks import BLANK
+from neighborprobe.storage.routes import RouteEffects
+from neighborprobe.storage.sentences import Scored, Sentences, Span, word_spans
 
 
 class Terms(NamedTuple):
@@ -78,3 +82,27 @@ def words_before_blanks(sentences: Sentences, row: int) -> dict[str, str]:
     read = words_for_blanks(written)
     words = zip(sentences.positions, written.probed_words(0), read.probed_words(0), strict=True)
     return {position: before for position, word, before in words if before != word}
+
+
+def route_example(task: Task, records: Iterable[RouteEffects]) -> tuple[int, int]:
+    """Return a row that the most records have traced, and its source. Without a source, that is the row itself."""
+    traced = np.zeros(len(task.sentences), dtype=int)
+    for record in records:
+        traced[task.tested] += ~np.isnan(record.full)
+    row = example_row(task, task.tested & (traced == traced.max()))
+    source = int(matched_sources(task)[row])
+    return row, source if source >= 0 else row
+
+
+def route_spans(sentences: Sentences, row: int, positions: list[str], has_mask: bool) -> dict[str, Span]:
+    """Return the characters of those of a route's positions that a row has.
+
+    A position that the task lacks is the blank. A model that has no mask for it is read at the word before it.
+    """
+    written = sentences.take([row])
+    table = written if has_mask else words_for_blanks(written)
+    spans = dict(zip(table.positions, table.probed_spans(0), strict=True))
+    before, blank, _ = sentences.texts[row].partition(BLANK)
+    on_blank = (len(before), len(before + blank)) if has_mask else next(reversed(word_spans(before)), (0, 0))
+    found = {position: spans.get(position, on_blank) for position in positions}
+    return {position: (start, end) for position, (start, end) in found.items() if start < end}

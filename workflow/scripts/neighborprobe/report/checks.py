@@ -26,7 +26,8 @@ def describe_checks(results: Results) -> list[Check]:
         checks = [*_sanity_check(results), _audit(results)]
     else:
         checks = [Check("note", "No word is probed, so the sanity check and the audit do not apply.")]
-    checks += [*_intervention_controls(results), *_notes(results)]
+    checks += _controls(results, "intervention_controls", "Interventions")
+    checks += [*_controls(results, "route_controls", "Routes"), *_notes(results), *_notes_on_routes(results)]
     checks.sort(key=lambda check: ("failed", "passed", "note").index(check.state))
     return [check._replace(text=one_line(check.text)) for check in checks]
 
@@ -86,24 +87,40 @@ def _audit(results: Results) -> Check:
     return Check("failed", text, "audit")
 
 
-def _intervention_controls(results: Results) -> Iterator[Check]:
-    if "intervention_controls" not in results.tables:
+def _controls(results: Results, name: str, stage: str) -> Iterator[Check]:
+    """Describe a table of controls that hold by construction, if the study has it."""
+    if name not in results.tables:
         return
-    table, failed = results.tables["intervention_controls"], failed_rows(results, "intervention_controls")
+    table, failed = results.tables[name], failed_rows(results, name)
     count, skipped = table.passed.notna().sum(), table[table.passed.isna()]
     controls = "controls that ran" if len(skipped) else "controls"
     if len(failed):
-        text = f"Interventions: {len(failed)} of {count} {controls} fail, so do not trust the effects in "
-        yield Check("failed", f"{text}{_tasks(failed)}.", "intervention_controls")
+        text = f"{stage}: {len(failed)} of {count} {controls} fail, so do not trust the effects in "
+        yield Check("failed", f"{text}{_tasks(failed)}.", name)
     elif count > 1:
-        yield Check("passed", f"Interventions: all {count} {controls} hold.")
+        yield Check("passed", f"{stage}: all {count} {controls} hold.")
     elif count == 1:
-        yield Check("passed", "Interventions: the one control that ran holds.")
+        yield Check("passed", f"{stage}: the one control that ran holds.")
     else:
-        yield Check("note", "Interventions: no control could be run.")
+        yield Check("note", f"{stage}: no control could be run.")
     for (control, note), rows in skipped.groupby(["control", "note"], sort=False):
         models = listed((encoder_name(results, encoder) for encoder in distinct(rows.encoder)), at_most=3)
-        yield Check("note", f"Interventions: the control {control} did not run for {models} in {_tasks(rows)}. {note}")
+        yield Check("note", f"{stage}: the control {control} did not run for {models} in {_tasks(rows)}. {note}")
+
+
+def _notes_on_routes(results: Results) -> Iterator[Check]:
+    """Say which tasks, encoders and rows the routes leave out. Why a whole route is missing stands in its finding."""
+    config, design = results.config, results.design
+    if not design.route_receipts:
+        return
+    if tasks := [task for task in config.tasks if task not in design.route_reads]:
+        lack = "for want of matched pairs or of anything under `routes.read`"
+        yield Check("note", f"Routes: none are traced in {listed(tasks, at_most=5)}, {lack}.")
+    if others := [encoder_name(results, name) for name in config.encoders if name not in design.language_models]:
+        yield Check("note", f"Routes: none are traced in {listed(others, at_most=5)}, for want of attention heads.")
+    for task, encoder in design.route_receipts:
+        for note in distinct(note for each in results.routes(task, encoder) if each.messages for note in each.notes):
+            yield Check("note", f"Routes of {encoder_name(results, encoder)} in {task}: {note}")
 
 
 def _notes(results: Results) -> Iterator[Check]:

@@ -1,7 +1,7 @@
 """Which findings open the report and findings.json, and which go into each task's section.
 
-Their sentences are in probe_findings.py, model_findings.py and comparison_findings.py. A new kind of finding about one
-task and encoder, such as a route, gets its place in `Findings._headlines` or `Findings._details`.
+Their sentences are in probe_findings.py, model_findings.py, route_findings.py and comparison_findings.py. A new kind of
+finding about one task and encoder gets its place in `Findings._headlines` or `Findings._details`.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from neighborprobe.report.comparison_findings import describe_comparisons, descr
 from neighborprobe.report.model_findings import ModelFindings
 from neighborprobe.report.names import scored_example, task_titles
 from neighborprobe.report.probe_findings import ProbeFindings
+from neighborprobe.report.route_findings import RouteFindings
 from neighborprobe.report.wording import listed, one_line, quoted
 
 # The main result has so many findings. Beyond so many pairs of task and encoder, the rest is summed up over the tasks.
@@ -34,7 +35,11 @@ class Findings:
 
     def __init__(self, results: Results) -> None:
         self.results, self.config, self.lead_task = results, results.config, results.config.tasks[0]
-        self._probes, self._models = ProbeFindings(results), ModelFindings(results)
+        self._probes, self._models, self._routes = (
+            ProbeFindings(results),
+            ModelFindings(results),
+            RouteFindings(results),
+        )
         self._cautions, self._titles = probe_cautions(results), task_titles(results)
         self._found = {
             (task, encoder): self._headlines(task, encoder)
@@ -57,6 +62,7 @@ class Findings:
             "behavior": self._models.behavior(task, encoder),
             "known": self._with_caution(self._probes.headline(task, encoder), task),
             "used": self._with_caution(self._models.use(task, encoder), task),
+            "route": self._with_caution(self._routes.headline(task, encoder), task),
         }
         return {kind: text for kind, text in found.items() if text}
 
@@ -64,6 +70,7 @@ class Findings:
         for text in (*self._probes.details(task, encoder), *self._probes.transfers(task, encoder)):
             yield self._with_caution(text, task)
         yield from self._models.details(task, encoder)
+        yield from self._routes.details(task, encoder)
 
     def _section(self, task: str) -> Iterator[str]:
         for encoder in self.config.encoders:
@@ -106,6 +113,13 @@ class Findings:
                 yield from self._models.overview(
                     encoder, [task for task in sound if task in self.results.design.predicting_tasks]
                 )
+            routes = [
+                self._titled(self._found[task, encoder]["route"], task)
+                for task in tasks[1:]
+                for encoder in encoders
+                if "route" in self._found[task, encoder]
+            ]
+            yield from routes[:MOST_PAIRS]
             if failed := [quoted(self._titles[task]) for task in self._cautions]:
                 yield f"These sums leave out the tasks that failed a check: {listed(failed, at_most=3)}."
         transfers = [

@@ -153,6 +153,29 @@ tables:
       flipped: [flipped, percent, "Percent of sentences in which the model goes over to the foil."]
       accuracy_before: [right before, percent, "Percent of sentences in which the model prefers the expected word."]
       accuracy_after: [right after, percent, "The same after the intervention."]
+  circuits:
+    title: Circuits
+    about: The strongest messages are swapped together, in sentences whose words played no part in choosing them.
+    columns:
+      read: &read [read, name, "Where the route ends: the model's own answer, or a linear probe at that position."]
+      messages: [messages, count, "How many are swapped together."]
+      share: [share, percent, "Their effect, in percent of a full one."]
+      ci: [over words, percent, "The share's 95% interval over test words."]
+      random_share: [random, percent, "The share of as many random messages."]
+      random_ci: [random's interval, percent, "Its 95% interval over test words."]
+      full_effect: [full effect, number, "The log-odds that are lost if the paired sentence is read instead."]
+  routes:
+    title: Routes
+    about: One message is swapped for that of the paired sentence. A message is what one attention head adds to one word from another.
+    columns:
+      read: *read
+      head: [head, count, "The attention head, from 0."]
+      from: [from, name, "The word that sends. rest is all tokens of no position, and all is the whole head."]
+      to: [to, name, "The word that receives."]
+      effect: [effect, number, "The log-odds that the right answer or label loses. A negative one works against it."]
+      ci: [over words, number, "The effect's 95% interval over test words."]
+      share: [share, percent, "The effect, in percent of that of reading the paired sentence instead."]
+      rank: [rank, count, "The order in which messages join the circuits, as a mean over folds."]
   folds:
     title: Lemma folds
     about: How far the accuracy differs between the folds of target words.
@@ -240,11 +263,18 @@ tables:
   intervention_controls:
     title: Controls of the interventions
     about: These hold by construction, so a failure means a fault.
-    columns:
+    columns: &controls
       control: [control, name, "whole_preference: swapping the one differing word gives the paired sentence's answer. other_word and before_target: a swap there does nothing. fast_path: plain hooks agree. erased: the label is gone. A name that ends in a site is checked there."]
       expected: [expected, number, "The value that must come out."]
       found: [found, number, "The value that did, in the worst row."]
       passed: [passed, flag, "The two agree within rounding. Empty if the control had no sentence to run on."]
+  route_controls:
+    title: Controls of the routes
+    about: These hold by construction, so a failure means a fault.
+    columns:
+      <<: *controls
+      read: *read
+      control: [control, name, "messages_add_up: a head's messages add up to its output. whole_head: swapping them all equals swapping the head. full_effect: swapping every message into the word that is read gives a full effect. later_words: in a left-to-right model, nothing comes from a later word."]
   behavior_errors:
     columns:
       sentence: [sentence, text, "A test sentence."]

@@ -10,6 +10,7 @@ import pandas as pd
 from neighborprobe.analysis.intervals import LEVEL
 from neighborprobe.analysis.intervention_tables import CANNOT_MATTER, SMALLEST_SHARE, UNDECIDED, USED, residual_words
 from neighborprobe.analysis.results import Results
+from neighborprobe.analysis.route_tables import shown_route
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.report.names import encoder_name, task_titles
 from neighborprobe.report.tables import as_in_file, with_sizes
@@ -25,7 +26,10 @@ ROW_KEYS = {
     "classifier": "Probe",
     "method": "Intervention",
     "condition": "Condition",
+    "read": "Read",
+    "messages": "Messages",
     "layer": "Layer",
+    "message": "Head and words",
 }
 # A table with more lines, or more columns of numbers, continues in another.
 MOST_LINES, MOST_COLUMNS = 32, 5
@@ -169,7 +173,45 @@ def _comparison_tables(results: Results, comparisons: pd.DataFrame) -> Iterator[
         yield Table(caption, rows.assign(latex=texts))
 
 
-TABLES = {"summary": _summary_tables, "behavior": _behavior_tables, "use": _use_tables}
+def _circuit_tables(results: Results, circuits: pd.DataFrame) -> Iterator[Table]:
+    for _, rows in circuits[circuits.share.notna()].groupby(["task", "read"], sort=False):
+        rows = rows.assign(messages=rows.messages.astype(int))
+        columns = {"Strongest": ("share", "ci"), "Random": ("random_share", "random_ci")}
+        yield Table(
+            "The share of a full effect (%) of the strongest attention messages swapped together, on words that did "
+            "not choose them, and of as many random ones, with 95% intervals over words.",
+            pd.concat(
+                rows.assign(position=heading, latex=[_percent(row, *keys) for _, row in rows.iterrows()])
+                for heading, keys in columns.items()
+            ),
+        )
+
+
+def _route_tables(results: Results, routes: pd.DataFrame) -> Iterator[Table]:
+    """Yield, for each route, the messages that its figure draws."""
+    circuits, names = results.tables["circuits"], results.config.figure_settings.position_names
+    for (task, encoder, read), own in routes.groupby(["task", "encoder", "read"], sort=False):
+        is_own = (circuits.task == task) & (circuits.encoder == encoder) & (circuits.read == read)
+        cells = []
+        for _, row in shown_route(own, circuits[is_own])[0].sort_values(["layer", "head"]).iterrows():
+            message = f"{row['head']:.0f}: {names.get(row['from'], row['from'])} to {names.get(row.to, row.to)}"
+            texts = {"Effect": _number(row, "effect", "ci", ""), "Share": _percent(row, "share", "share_ci")}
+            cells += [(task, encoder, read, row.layer, message, heading, text) for heading, text in texts.items()]
+        if cells:
+            yield Table(
+                "The log-odds that are lost when one attention head's message from one word to another is swapped, "
+                "and their share of a full effect (%), with 95% intervals over words. Heads count from 0.",
+                pd.DataFrame(cells, columns=["task", "encoder", "read", "layer", "message", "position", "latex"]),
+            )
+
+
+TABLES = {
+    "summary": _summary_tables,
+    "behavior": _behavior_tables,
+    "use": _use_tables,
+    "circuits": _circuit_tables,
+    "routes": _route_tables,
+}
 
 
 # Cells

@@ -11,6 +11,7 @@ from neighborprobe.analysis.task import Task
 from neighborprobe.config import Config
 from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.interventions import METHODS, RESIDUAL, SITE_NAMES, deciding_methods
+from neighborprobe.config.routes import ANSWER
 from neighborprobe.config.treebanks import Word
 from neighborprobe.report.tasks import describe_label, describe_sizes
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
@@ -55,6 +56,8 @@ def describe_methods(results: Results) -> list[str]:
         paragraphs.append(list(_analyses(results)))
     if results.design.behavior_receipts:
         paragraphs.append([*_behavior(results), *_scores(results), *_interventions(results)])
+    if results.design.route_receipts:
+        paragraphs.append(list(_routes(results)))
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
@@ -377,3 +380,32 @@ def _interventions(results: Results) -> Iterator[str]:
         )
         if len(deciding) > 1:
             yield f"Of {listed(deciding)}, the first that is defined for a task gave the verdict."
+
+
+def _routes(results: Results) -> Iterator[str]:
+    settings = results.config.routes
+    yield (
+        "A message is what one attention head adds to one word from another: the attention weight times the value, "
+        "summed over the sender's pieces, at the receiver's last piece. To swap one, we put in its place that of the "
+        "paired sentence, and computed all that follows."
+    )
+    readers = ["the model's own log-odds of the expected word against its foil"] if ANSWER in settings.read else []
+    if positions := [read for read in settings.read if read != ANSWER]:
+        readers.append(
+            "the log-odds of the sentence's label against its pair's, from a linear probe at "
+            f"{listed(positions, last='or')} in the deepest probed layer, trained without the sentence's fold"
+        )
+    yield f"An effect is the mean fall in {', or in '.join(readers)}."
+    yield "A full effect is that of reading the paired sentence instead, and a share is in percent of it."
+    yield (
+        f"A gradient chose up to {counted(settings.messages, 'message')}, whose effects were then computed exactly. "
+        "Their intervals over words do not allow for that choice."
+    )
+    if settings.sentences:
+        yield f"About {counted(settings.sentences, 'sentence')} of each task, if it had more, were traced in whole pairs."
+    if settings.heads:
+        yield "We also swapped the whole output of every head at every position."
+    yield (
+        "For circuits, the strongest messages were chosen without the words on which they were measured, and swapped "
+        "together, beside as many random ones."
+    )

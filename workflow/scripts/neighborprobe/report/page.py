@@ -20,7 +20,7 @@ from neighborprobe.storage.files import whole_file, write_json
 
 FINDINGS_FORMAT = 1
 # The kinds of figure that can show the main result, the best first.
-MAIN_KINDS = ("series", "use", GAIN, BARS, "behavior")
+MAIN_KINDS = ("routes", "series", "use", GAIN, BARS, "behavior")
 # Screen pixels for each of a PNG's, which has 300 to the inch. Type of 7.5 points then is about as large as a table's.
 SCALE = 0.42
 

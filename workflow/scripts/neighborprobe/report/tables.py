@@ -16,7 +16,7 @@ from neighborprobe.report.wording import distinct, points, rounded
 # What the report says of each table and column.
 GLOSSARY = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_text(encoding="utf-8"))
 # The columns that get a menu above the tables.
-FILTERS = ("task", "encoder", "layer", "position", "classifier", "condition", "method", "site")
+FILTERS = ("task", "encoder", "layer", "position", "classifier", "condition", "method", "site", "read")
 # The first of a table's columns that is among these is set in bold.
 MAIN_COLUMNS = ("gain", "accuracy", "difference", "effect", "selectivity", "compression")
 # A table with a probe's accuracy and its intervals starts with the names of the cell, and then these.

@@ -102,6 +102,8 @@ def study_question(results: Results, lead_task: str) -> str:
             parts.append(f"And which of those vectors does the model use when it chooses {choice}?")
         else:
             parts.append(f"Does the model choose correctly {choice}?")
+    if lead_task in results.design.route_reads:
+        parts.append("Which attention heads carry it from word to word?")
     if others := config.tasks[1:]:
         labels = distinct(label_name(results, name) for name in others if name in config.probed_tasks)
         about = f", on {listed(labels, at_most=3)}" if labels else ""

@@ -10,6 +10,8 @@ from neighborprobe.config import Config
 from neighborprobe.config.design import Design
 from neighborprobe.config.drawings import Drawings
 from neighborprobe.config.encoders import PINS, EncoderDefinition
+from neighborprobe.config.fields import unknown_name_message
+from neighborprobe.config.routes import ANSWER, RESERVED_POSITIONS
 from neighborprobe.encoders.model_files import copy_folder, with_named_files
 from neighborprobe.errors import InputError
 from neighborprobe.registry import BARS, ENCODER_KINDS, EncoderKind
@@ -56,6 +58,7 @@ class Plan(Design):
             filtered_tasks=self._filtered_tasks(),
         )
         self._check_interventions()
+        self._check_routes()
         self.drawings = Drawings(self)
         self.ablations = {encoder: ablation_steps(config, encoder) for encoder in config.encoders if config.release}
         # The tasks that one job embeds. A baseline or variant may be wanted for single tasks.
@@ -89,6 +92,42 @@ class Plan(Design):
             raise InputError(f"Config: interventions: they need `positions`, which {self.predicting_tasks[0]} lacks.")
         if config.interventions.methods:
             config.interventions.check_groups([config.positions(task) for task in self.intervened_tasks])
+
+    def _check_routes(self) -> None:
+        """Refuse a read that no task can have. One that only some tasks have applies to those."""
+        config = self.config
+        if config.routes.read and not self.language_models:
+            raise InputError(
+                "Config: routes: no selected encoder has attention heads. Add one of the kind `transformers`, such as "
+                "bert, to `encoders`."
+            )
+        for read in config.routes.read:
+            if not any(read in reads for reads in self.route_reads.values()):
+                raise InputError(f"Config: routes.read: {self._why_unread(read)}")
+        for task in self.route_reads:
+            if taken := [name for name in config.positions(task) if name in RESERVED_POSITIONS]:
+                raise InputError(
+                    f"Config: routes: {task} has a position '{taken[0]}', which means something else in routes.tsv. "
+                    "Rename the position."
+                )
+
+    def _why_unread(self, read: str) -> str:
+        config = self.config
+        if read == ANSWER:
+            having = self.intervened_tasks
+        else:
+            having = [task for task in config.probed_tasks if read in config.positions(task)]
+        if having:
+            return (
+                f"routes need matched pairs, which {having[0]} lacks. Select a generated task such as subject_number, "
+                "or a dataset whose sentences come in pairs that differ in the target."
+            )
+        if read == ANSWER:
+            return (
+                "`answer` needs a task with positions and a blank, and none is selected. Give one `predicts`, select "
+                "one such as use_subject_number, or read a probe by naming a position."
+            )
+        return unknown_name_message("position", read, [ANSWER, *config.all_positions])
 
     # Sentences
 
@@ -238,7 +277,7 @@ class Plan(Design):
             *(f"check_encoder/{encoder}" for encoder in config.encoders),
             *(f"sentences/{ALL_GENERATED if task in self.pooled_tasks else task}" for task in config.tasks),
             *(f"audit/{batch}" for batch in batches),
-            *(name for name in ("summary", "behavior", "interventions") if name in self.tables),
+            *(name for name in ("summary", "behavior", "interventions", "routes") if name in self.tables),
             *self.comparisons,
             *(f"controls/{batch}/{name}" for batch in batches for name in config.classifiers),
         ]

@@ -121,12 +121,14 @@ def save_config_spec(plan: Plan) -> JobSpec:
 
 
 def code_of_kept_files(plan: Plan) -> dict[str, str]:
-    """Return the digests of the code behind this study's stores, runs and effects."""
+    """Return the digests of the code behind this study's stores, runs, effects and routes."""
     kinds = {definition.kind: ENCODER_KINDS[definition.kind] for definition in plan.encoders.values()}
     code = {name: code_digest(kind.environment, "embed_sentences", kind.code) for name, kind in kinds.items()}
     code["probing"] = code_digest("torch", "train_probes")
     if plan.predicting_tasks:
         code["interventions"] = code_digest("interventions", "intervene", *_METHODS_CODE)
+    if plan.route_receipts:
+        code["routes"] = code_digest("interventions", "trace_routes")
     return code
 
 
@@ -241,7 +243,7 @@ def check_encoder_spec(plan: Plan, encoder: str) -> JobSpec:
         "layers": {name: plan.encoders[name].layers for name in layered},
         "generated_words": _unchecked_words(plan, encoder),
         "context_free": {name: (plan.tasks_of(name), _unchecked_words(plan, name)) for name in context_free},
-        "predicts_words": bool(plan.predicting_tasks) and encoder in plan.language_models,
+        "predicts_words": bool(plan.predicting_tasks or plan.route_reads) and encoder in plan.language_models,
         "is_in_series": encoder in plan.series_members,
     }
     sources = [_encoder(plan, encoder), *(_sentences(plan, task) for task in plan.config.tasks)]
@@ -293,7 +295,7 @@ def _layer_paths(layers: list[int] | str, folder: Path, suffix: str = "") -> lis
     return [folder / f"layer-{layer}{suffix}" for layer in layers]
 
 
-# Probes and interventions
+# Probes, interventions and routes
 
 
 def train_probes_spec(
@@ -367,6 +369,27 @@ def intervene_spec(plan: Plan, task: str, encoder: str) -> JobSpec:
     return JobSpec(settings, sources, environment="interventions", extensions=_METHODS_CODE, kept_files=effects)
 
 
+def trace_routes_spec(plan: Plan, task: str, encoder: str) -> JobSpec:
+    """Describe a job that is told only of its own task's reads. It trains its probes itself, and so needs no store."""
+    config, reads = plan.config, plan.route_reads[task]
+
+    def files() -> Iterator[Path]:
+        for folder in (plan.out / "routes" / task / encoder / read for read in reads):
+            yield folder / "messages.npz"
+            if config.routes.heads:
+                yield from folder.glob("heads-*.npz")
+
+    settings = {
+        "definition": plan.encoder_settings(encoder),
+        "routes": config.routes.model_dump() | {"read": reads},
+        "revealing_positions": config.revealing_positions(task),
+        "training": config.probe_settings("linear"),
+        "seed": config.seed,
+    }
+    sources = [_encoder(plan, encoder), _sentences(plan, task)]
+    return JobSpec(settings, sources, environment="interventions", kept_files=files)
+
+
 # Tables and figures
 
 
@@ -408,6 +431,7 @@ STAGES: dict[str, Callable[..., JobSpec]] = {
     "take_measure": take_measure_spec,
     "score_behavior": score_behavior_spec,
     "intervene": intervene_spec,
+    "trace_routes": trace_routes_spec,
     "check_controls": check_controls_spec,
     "tabulate_results": tabulate_results_spec,
     "draw_figure": draw_figure_spec,

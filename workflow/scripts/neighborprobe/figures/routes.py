@@ -1,0 +1,227 @@
+"""The route of a label through a model: its strongest messages over a sentence, and how much they carry together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.lines import Line2D
+
+from neighborprobe.analysis.results import Results
+from neighborprobe.analysis.route_tables import shown_route, why_no_route
+from neighborprobe.config.drawings import Drawing
+from neighborprobe.config.routes import ANSWER
+from neighborprobe.figures import content, lines, style
+from neighborprobe.figures.arrows import Route, Word, arrow_style, draw_arrows, share_label
+from neighborprobe.figures.heads import draw_head_map
+from neighborprobe.figures.layout import Appearance, Legend, StackedFigure, annotate, wrap
+from neighborprobe.figures.lines import Axis, Line, LineStyle, Panel
+from neighborprobe.figures.style import MARGIN, PALE_INK, SMALL_TYPE, Colour
+from neighborprobe.figures.words import has_vector_for_blank, route_example, route_spans
+from neighborprobe.reasons import Reason
+from neighborprobe.storage.routes import ALL, REST, RouteEffects
+from neighborprobe.storage.sentences import Sentences
+
+# In inches. The curve and the head map stand beside the arrows if those still get their narrowest width.
+LEFT, NARROWEST_ARROWS, LOWEST_ARROWS = 0.48, 3.2, 1.5
+SIDE_GAP, SIDE_WIDTH, SIDE_HEIGHT, BETWEEN_SIDES = 0.52, 1.25, 0.95, 0.62
+ARROW_KEY = [(-10, 2), (3, 2), (3, 5), (10, 0), (3, -5), (3, -2), (-10, -2), (-10, 2)]
+
+
+class TracedRead(NamedTuple):
+    """One model's route to one place that is read."""
+
+    encoder: str
+    carried: str  # what the messages carry, such as "the subject's number to the answer"
+    route: Route  # its `messages` are all of its rows of routes.tsv
+    circuits: pd.DataFrame
+
+
+def draw_routes(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
+    """Draw the routes of one task, for each place that is read and each model."""
+    name, config, encoders = drawing.name, results.config, list(appearance.encoder_names)
+    task, contexts = results.task(name), results.probes([name], encoders, [drawing.classifier]).contexts
+    routes, circuits = (drawing.own_rows(results.table(table)) for table in ("routes", "circuits"))
+    records = {(record.read, encoder): record for encoder in encoders for record in results.routes(name, encoder)}
+    row, source = route_example(task, records.values())
+    target, feature = config.target(name), config.feature(name)
+    owner = appearance.position_name(target) if target else "sentence"
+    label = f"the {owner}'s {'label' if feature == name else feature}"
+    traced = []
+    for read in results.design.route_reads[name]:
+        for encoder in encoders:
+            record = records[read, encoder]
+            has_mask = has_vector_for_blank(results.design, encoder, contexts[encoder])
+            own, own_circuits = (rows[(rows.read == read) & (rows.encoder == encoder)] for rows in (routes, circuits))
+            words = _words(task.sentences, row, source, record, has_mask, appearance)
+            if read == ANSWER:
+                expected, foil = (task.sentences.columns[column][row].strip() for column in ("expected", "foil"))
+                reader, end = f"\N{LEFT DOUBLE QUOTATION MARK}{expected}\N{RIGHT DOUBLE QUOTATION MARK}", "the answer"
+                reader += f", not \N{LEFT DOUBLE QUOTATION MARK}{foil}\N{RIGHT DOUBLE QUOTATION MARK}"
+            else:
+                reader = f"probe: {task.sentences.columns['label'][row]}"
+                end = f"a probe at the {appearance.position_name(read)}"
+            route = Route(words, own, record.end, record.layers, reader)
+            traced.append(TracedRead(encoder, f"{label} to {end}", route, own_circuits))
+    return plot_routes(traced, appearance)
+
+
+def _words(
+    sentences: Sentences, row: int, source: int, record: RouteEffects, has_mask: bool, appearance: Appearance
+) -> list[Word]:
+    """Cut a row's sentence into its positions' words and the text between them."""
+    text, paired_text = sentences.texts[row], sentences.texts[source]
+    spans, paired = (route_spans(sentences, each, record.positions, has_mask) for each in (row, source))
+    words, done = [], 0
+    for position, (start, end) in sorted(spans.items(), key=lambda each: each[1]):
+        if between := text[done:start].strip():
+            words.append(Word(between))
+        word, other = text[start:end].strip(), paired_text[slice(*paired.get(position, (0, 0)))].strip()
+        words.append(Word(word, position, appearance.position_name(position), "" if other == word else other))
+        done = max(done, end)
+    if any(character.isalnum() or character == "_" for character in text[done:]):
+        words.append(Word(text[done:].strip()))
+    # The example may lack a word that other rows have.
+    return words + [Word("", name, appearance.position_name(name)) for name in record.positions if name not in spans]
+
+
+@style.drawing_style()
+def plot_routes(traced: list[TracedRead], appearance: Appearance) -> StackedFigure:
+    """Plot the routes one below the other, each under a heading that says how much its arrows carry."""
+    figure, shown = StackedFigure(appearance), [shown_route(each.route.messages, each.circuits) for each in traced]
+    drawn = pd.concat(messages for messages, _ in shown)
+    if len(drawn):
+        figure.add_legend(_keys(drawn, appearance.colours[drawn.encoder.iloc[0]]))
+    for each, (messages, circuit) in zip(traced, shown, strict=True):
+        model, colour = appearance.encoder_names[each.encoder], appearance.colours[each.encoder]
+        if messages.empty:
+            figure.add_text(f"{model}: no route of {each.carried}", style.HEADING_SIZE, weight="bold")
+            figure.add_text(why_no_route(each.route.messages), SMALL_TYPE)
+            continue
+        heading = f"{model}: the strongest messages that carry {each.carried}"
+        if circuit is not None:
+            subject = "1 message carries" if circuit.messages == 1 else f"{circuit.messages:.0f} messages carry"
+            heading = f"{model}: {subject} {share_label(circuit.share)} of {each.carried}"
+        figure.add_text(heading, style.HEADING_SIZE, weight="bold")
+        if messages.note.map(Reason.ROUTE_CONTROL_FAILED.is_in).any():
+            figure.add_text(Reason.ROUTE_CONTROL_FAILED.note(), weight="bold")
+        _draw_route(figure, each, messages, circuit, colour, appearance)
+    return figure.finish(drawn, _caption(traced, drawn))
+
+
+def _draw_route(
+    figure: StackedFigure,
+    traced: TracedRead,
+    messages: pd.DataFrame,
+    circuit: "pd.Series | None",
+    colour: Colour,
+    appearance: Appearance,
+) -> None:
+    """Draw the arrows, with the circuit's curve and the map of heads beside them or, in a narrow figure, below."""
+    rows, words = traced.route.messages, traced.route.words
+    heads = rows[rows["from"].eq(ALL) & rows.to.eq(traced.route.end) & rows.share.fillna(0).ne(0)]
+    if messages["from"].eq(REST).any():
+        words = [*words, Word("[others]", REST, REST)]
+    route = traced.route._replace(words=words, messages=messages)
+    count, usable = (circuit is not None) + (len(heads) > 0), figure.width - LEFT - MARGIN
+
+    if count and usable - SIDE_GAP - SIDE_WIDTH >= NARROWEST_ARROWS:
+        left = figure.width - MARGIN - SIDE_WIDTH - 0.04
+        sides = [Panel(left, SIDE_WIDTH, SIDE_HEIGHT, True, i * (SIDE_HEIGHT + BETWEEN_SIDES)) for i in range(count)]
+        height = max(LOWEST_ARROWS, sides[-1].drop + SIDE_HEIGHT)
+        draw_arrows(figure, route, LEFT, left - SIDE_GAP - LEFT, height, colour)
+    else:
+        draw_arrows(figure, route, LEFT, usable, LOWEST_ARROWS, colour)
+        figure.end_row()
+        width = min(SIDE_WIDTH, (usable - SIDE_GAP) / max(count, 1))
+        left = LEFT + (usable + SIDE_GAP - count * (width + SIDE_GAP)) / 2
+        sides = [Panel(left + i * (width + SIDE_GAP), width, SIDE_HEIGHT, True) for i in range(count)]
+    if circuit is not None:
+        _draw_curve(figure, sides[0], traced.circuits, circuit, colour)
+    if len(heads):
+        panel, largest = sides[-1], heads.share.abs().max()
+        title = f"Whole heads at the {appearance.position_name(route.end)}, up to {share_label(largest)}"
+        draw_head_map(figure, panel, heads, largest, colour, title)
+    figure.end_row(gap=2 * MARGIN)
+
+
+def _curve_styles(colour: Colour) -> tuple[LineStyle, LineStyle]:
+    """Return the styles of the strongest messages and of the random ones."""
+    return LineStyle(arrow_style(colour, True)["facecolor"]), LineStyle(PALE_INK, "s", (0, (2, 1.2)))
+
+
+def _draw_curve(figure: StackedFigure, panel: Panel, circuits: pd.DataFrame, shown: pd.Series, colour: Colour) -> None:
+    """Draw the share of the strongest messages and of random ones by their number, and ring the `shown` circuit."""
+    sizes = circuits.messages.to_numpy(float)
+    rows, (strongest, at_random) = circuits.assign(x=np.log10(sizes)), _curve_styles(colour)
+    curves = [
+        Line(
+            "random", at_random, rows.assign(value=rows.random_share, low=rows.random_ci_low, high=rows.random_ci_high)
+        ),
+        Line("strongest", strongest, rows.assign(value=rows.share, low=rows.ci_low, high=rows.ci_high)),
+    ]
+    ticks = [tick for tick in (1, 3, 10, 30, 100, 300, 1000) if tick <= sizes.max()]
+    span = max(rows.x.max(), 0.3)
+    x_axis = Axis((-0.06 * span, 1.06 * span), list(np.log10(ticks)), "", list(map(str, ticks)))
+    limits = rows[["share", "ci_low", "ci_high", "random_share"]].to_numpy(float)
+    y_axis = Axis((min(np.nanmin(limits), 0) - 5, max(np.nanmax(limits), 100) + 5), (0, 50, 100))
+    axes = lines.draw_panel(figure, panel, curves, x_axis, y_axis, [], "")
+    axes.set_xlabel("Messages", size=SMALL_TYPE, labelpad=1)
+    axes.set_ylabel("Share (%)", size=SMALL_TYPE, labelpad=0)
+    axes.plot(
+        np.log10(shown.messages), shown.share, "o", markersize=7, mfc="none", mec=style.INK, mew=0.7, clip_on=False
+    )
+    title = wrap("Swapped together", panel.width, SMALL_TYPE)
+    annotate(axes, title, (0.5, 1), (0, 3), "axes fraction", size=SMALL_TYPE, va="bottom")
+    annotate(
+        axes,
+        "random",
+        (rows.x.iloc[-1], rows.random_share.iloc[-1]),
+        (0, 3),
+        size=SMALL_TYPE,
+        ha="right",
+        va="bottom",
+        color=PALE_INK,
+    )
+
+
+def _keys(drawn: pd.DataFrame, colour: Colour) -> Legend:
+    def key(marker: Any, size: float, face: Any, edge: Any) -> Line2D:
+        return Line2D([], [], marker=marker, markersize=size, mfc=face, mec=edge, mew=0.5, linewidth=0)
+
+    dark = arrow_style(colour, True)["facecolor"]
+    keys = [
+        (key("o", 8, "white", dark), "number of the head"),
+        (key(ARROW_KEY, 14, dark, dark), "its message, and share of a full effect"),
+    ]
+    if (drawn.share < 0).any():
+        keys.append((key(ARROW_KEY, 14, "white", style.INK), "works against the label"))
+    return keys
+
+
+def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
+    opening = f"The routes of {content.join_distinct(each.carried for each in traced)}."
+    if drawn.empty:
+        return f"{opening} None could be traced."
+    return content.paragraph(
+        opening,
+        "An arrow is a message: what one attention head, whose number is in the circle, adds to one word from another.",
+        "Its width and its percentage give the effect of swapping it alone for that of the paired sentence, as a share",
+        f"of a full effect, over {content.count_range(drawn.sentences, 'sentence')}. These shares need not add up.",
+        "A hollow arrow has a negative effect: that message works against the label."
+        if (drawn.share < 0).any()
+        else "",
+        "An upward arrow is a message from a word to itself." if (drawn["from"] == drawn.to).any() else "",
+        "The tokens of no position, special ones included, send together as [others]."
+        if REST in set(drawn["from"])
+        else "",
+        "Pale bars follow a word's vector up through the layers, to where it is read.",
+        "A curve gives the share of the strongest messages swapped together, on words that did not choose them, with "
+        "its 95% interval over words, beside as many random ones. Its ring marks the number that is drawn. Each "
+        "fold chooses its own messages, and the arrows are those that the folds rank highest."
+        if any(each.circuits.ci_low.notna().any() for each in traced)
+        else "",
+        "In a map of heads, a square's area is the effect of swapping one head's whole output."
+        if any(each.route.messages["from"].eq(ALL).any() for each in traced)
+        else "",
+        "Layers count from 1, and heads from 0. The words are those of one example, with its pair's in brackets.",
+    )

@@ -194,7 +194,7 @@ def _with_groups(task: TaskDisplay, groups: pd.DataFrame) -> TaskDisplay:
     """Give a task one more column for each group that these rows of interventions.tsv have."""
     counts = groups.groupby("position", sort=False).sentences.max()
     sizes = {str(name): (int(count), task.chance) for name, count in counts.items()}
-    positions = task.positions | dict.fromkeys(sizes, "(together)")
+    positions = task.positions | dict.fromkeys(sizes, "together")
     return replace(task, positions=positions, sizes=task.sizes | sizes if task.sizes else {})
 
 

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import DynamicCache
 
+from neighborprobe.encoders.alignment import shared_length
 from neighborprobe.encoders.hooked_model import (
     ATTENTION,
     RESIDUAL,
@@ -241,15 +242,22 @@ class FastRunner(Runner):
             options["position_ids"] = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, start:]
         self.model.run(ids[:, start:].clamp(min=0), attention_mask=mask, **options)
 
-    def _number_layers(self, layer: int, inputs: list[int], numberings: dict[int, Numbering]) -> SequenceNumbers:
-        """Number a sequence's tokens in the layers of `numberings`, which follow `layer` with its numbers `inputs`."""
+    def _number_layers(
+        self, layer: int, inputs: list[int], numberings: dict[int, Numbering], clean: SequenceNumbers | None = None
+    ) -> SequenceNumbers:
+        """Number a sequence's tokens in the layers of `numberings`, which follow `layer` with its numbers `inputs`.
+
+        A left-to-right model's tokens before the first patched one keep their `clean` numbers.
+        """
         numbers = {layer: inputs}
+        unchanged = shared_length(inputs, clean[layer]) if clean else 0
         for above, numbering in numberings.items():
             below = numbers[above - 1]
             if self.left_to_right:
+                own = clean[above][:unchanged] if clean else []
                 # The output before a token stands for all the earlier inputs.
-                own, previous = [], UNUSED
-                for number in below:
+                previous = own[-1] if own else UNUSED
+                for number in below[unchanged:]:
                     previous = numbering.setdefault((previous, number), len(numbering))
                     own.append(previous)
             else:
@@ -277,7 +285,7 @@ class FastRunner(Runner):
                 batch = None
             if batch is None:
                 batch = _SparseBatch({above: dict(numbering) for above, numbering in numberings.items()})
-            numbers = self._number_layers(layer, inputs[i], batch.numberings)
+            numbers = self._number_layers(layer, inputs[i], batch.numberings, clean.numbers[readings[i].ids])
             read_numbers = [numbers[top][place] for place in readings[i].places]
             batch.members.append(i)
             batch.read_numbers += read_numbers

@@ -123,6 +123,9 @@ class ModelFindings:
     def _together(self, task: str, encoder: str, site: str) -> Iterator[str]:
         """Yield for each group where its words are used together, and its largest share beside theirs alone."""
         cells = self._effects_at(task, encoder, site)
+        if cells.share.isna().all():
+            # The finding on the single words says why.
+            return
         for name, own in cells[cells.together.notna()].groupby("position", sort=False):
             members = self.results.config.interventions.together[str(name)]
             words = WordNames(self.results, task, encoder).listed(members)
@@ -251,7 +254,7 @@ class ModelFindings:
         rows = with_sites(self._rows("interventions", task, encoder))
         rows = rows[rows.site == site]
         if rows.empty:
-            return rows.reindex(columns=["verdict", "together", "position"])
+            return rows.reindex(columns=["verdict", "together", "share"])
         return rows[(rows.method == deciding_method(rows[rows.together.isna()])) & rows.same_as.isna()]
 
     def _word_names(self, task: str, encoder: str, cells: pd.DataFrame) -> WordNames:

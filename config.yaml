@@ -68,6 +68,7 @@ routes:                   # which attention heads carry the label from word to w
   read: []                # answer (the model's own), or positions at which a probe reads, such as [answer, verb]
   messages: 50            # how many are swapped one by one
   heads: false            # true also swaps every head at every position
+  sentences: null         # a number traces only so many of each task's
 
 figure_settings:          # docs/reference.md also has titles, and the order and names of encoders and conditions
   interval: auto          # auto (over words, unless analysis.word_intervals is off) | words | runs (the paper's)

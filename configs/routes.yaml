@@ -2,7 +2,7 @@
 # Draws figures/routes/{task}.pdf. docs/results.md has the answer.
 outdir: results/routes
 runs: 5
-# The probes are trained on all 400 sentences of a task. The 100 that are traced hold each of its 100 target words.
+# The probes are trained on all 400 sentences of a task. The 100 that are traced hold every one of its target words.
 sentences: {train: 320, test: 80}
 tasks: [use_attractor, subject_number, subject_gender, subject_animacy]
 encoders: [bert, gpt]

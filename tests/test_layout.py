@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from neighborprobe.scheduling.code_digests import imported_files
+from neighborprobe.scheduling.code_digests import parse_module
 from neighborprobe.storage.files import PACKAGE, ROOT
 
 ORDER = [
@@ -21,7 +21,7 @@ def part(path):
 
 
 def test_imports_point_the_way_the_data_flows():
-    imports = [(module, other) for module in MODULES for other in imported_files(module)]
+    imports = [(module, other) for module in MODULES for other in parse_module(module).imports]
     assert [(a.name, b.name) for a, b in imports if ORDER.index(part(b)) > ORDER.index(part(a))] == []
 
 

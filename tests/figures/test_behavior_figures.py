@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from legibility import faults, texts
 
+from legibility import faults, texts
 from neighborprobe.analysis.behavior_tables import behavior_by_condition, tabulate_behavior
 from neighborprobe.analysis.suites import suites_of, tabulate_regions
 from neighborprobe.config import load_config

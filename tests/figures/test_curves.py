@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from legibility import texts
 from shapes import Shape
 
+from legibility import texts
 from neighborprobe.figures.content import TaskDisplay, describe_intervals, what_is_covered
 from neighborprobe.figures.figure import plot_accuracies
 from neighborprobe.figures.heatmaps import plot_layer_maps

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from legibility import faults, texts
 from matplotlib.figure import Figure
 from shapes import Shape
 
+from legibility import faults, texts
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.config.study import WIDTHS
 

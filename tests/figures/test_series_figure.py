@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from legibility import faults
 from shapes import Shape
 
+from legibility import faults
 from neighborprobe.config import load_config
 from neighborprobe.figures.members import place_members
 from neighborprobe.figures.series import plot_series

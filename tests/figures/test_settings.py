@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from legibility import texts
 from matplotlib.figure import Figure
 
+from legibility import texts
 from neighborprobe import api
 from neighborprobe.analysis.probe_tables import accuracy_by_condition
 from neighborprobe.analysis.results import ProbeResults, Results

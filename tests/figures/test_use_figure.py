@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from legibility import texts
 from shapes import Shape
 
+from legibility import texts
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.figures.content import TaskDisplay
 from neighborprobe.figures.heatmaps import plot_use_maps

@@ -1,4 +1,4 @@
-"""Behavior and interventions through the workflow, and through the API."""
+"""Behavior, interventions and routes through the workflow, and through the API."""
 
 import os
 import signal
@@ -90,14 +90,16 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     encoders = {"tiny": model, "mine": write_vectors(tmp_path / "mine.txt")}
     study = Study(tmp_path, tasks=[TASK], encoders=list(encoders), encoder_definitions=encoders, **SETTINGS)
     study.settings |= {"runs": 1, "classifiers": ["linear"]}
-    folder = study.out / "effects" / TASK / "tiny"
+    folder, routes = study.out / "effects" / TASK / "tiny", {"read": ["answer"], "messages": 3, "sentences": 10}
 
     def written():
-        return {path: path.stat().st_mtime_ns for path in folder.rglob("*.npz")}
+        return {path: path.stat().st_mtime_ns for path in [*folder.rglob("*.npz"), *study.out.glob("routes/**/*.npz")]}
 
-    receipt = f"results/receipts/intervene/{TASK}/tiny.json"
+    receipt, traced = (f"results/receipts/{stage}/{TASK}/tiny.json" for stage in ("intervene", "routes"))
     interventions = {"methods": ["whole", "das"], "das_steps": 3}
-    process = study.start(receipt, "--quiet", interventions=interventions)
+    process = study.start(
+        receipt, traced, "--prioritize", traced, "--quiet", interventions=interventions, routes=routes
+    )
     while not any(folder.glob("das/*.npz")):
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.01)
@@ -106,8 +108,10 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     before = written()
     comparisons = [{"method": ["whole", "erase"], "layer": 1, "position": "subject"}, {"encoder": ["tiny", "tiny"]}]
     interventions["methods"].append("erase")
-    output = study.run(interventions=interventions, analysis={"comparisons": comparisons})
-    assert before.items() < written().items()
+    output = study.run(
+        interventions=interventions, analysis={"comparisons": comparisons}, routes=routes | {"heads": True}
+    )
+    assert before.items() < written().items() and any(path.name == "messages.npz" for path in before)
 
     table = api.load_results(study.out, "interventions")
     assert set(table.method) == {"whole", "das", "das_control", "erase"} and set(table.encoder) == {"tiny"}
@@ -134,3 +138,12 @@ def test_the_stage_survives_a_kill_and_a_new_method_computes_only_itself(tmp_pat
     report = (study.out / "report.html").read_text()
     assert f"figures/use/{TASK}.pdf" in report and f"{controls.passed.eq(True).sum()} controls" in report
     assert (study.out / f"figures/use/{TASK}.pdf").exists()
+
+    direct = api.routes(TASK, model, messages=3, heads=True, settings=SETTINGS | {"routes": routes})
+    for name, own, number in [("routes", direct.routes, "effect"), ("circuits", direct.circuits, "full_effect")]:
+        table = api.load_results(study.out, name)
+        assert set(table.encoder) == {"tiny"} and set(table.sentences) == {10} and own[number].abs().max() > 0.001
+        np.testing.assert_allclose(own[number], table[number], atol=1e-3)
+    assert direct.routes["rank"].count() == 3 and "all" in set(direct.routes["from"])
+    assert f"Routes: all {direct.controls.passed.eq(True).sum()} controls" in report
+    assert "Routes: none are traced in mine" in report and f"figures/heads/{TASK}.pdf" in report

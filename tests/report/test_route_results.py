@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from legibility import faults, texts
 from studies import MARKUP, ROUTE, Planted, make_route, make_runs, make_task, with_folds
 
+from legibility import faults, texts
 from neighborprobe import api
 from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.route_tables import shown_route, tabulate_circuits, tabulate_routes

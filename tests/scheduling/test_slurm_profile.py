@@ -33,7 +33,8 @@ def scripts_of_rules():
 
 def test_every_rule_that_loads_a_model_has_the_same_request():
     loading = {rule for rule, script in scripts_of_rules().items() if LOADERS & set(job_modules(script))}
-    assert {"screen_candidates", "embed_one_store", "intervene", "trace_routes"} <= loading and "train_probes" not in loading
+    assert {"screen_candidates", "embed_one_store", "intervene", "trace_routes"} <= loading
+    assert "train_probes" not in loading
     requests = {
         rule: PROFILE["set-resources"].get(rule, {}) | {"cores": PROFILE["set-threads"].get(rule), "runtime": "its own"}
         for rule in loading

@@ -1,8 +1,7 @@
 from pathlib import Path
 
-from neighborprobe.routes.trace import Tracer
-
 from neighborprobe.config.routes import Routes
+from neighborprobe.routes.trace import Tracer
 from neighborprobe.scheduling.job import running
 from neighborprobe.storage.manifest import read_receipt, write_receipt
 

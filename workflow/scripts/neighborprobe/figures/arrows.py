@@ -4,8 +4,7 @@ Each arrow has a lane of its own within its layer, together with its two labels.
 as tall as its lanes need.
 """
 
-from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +17,16 @@ from neighborprobe.figures.layout import StackedFigure, annotate, text_height, t
 from neighborprobe.figures.style import FONT_SIZE, INK, PALE_INK, SMALL_TYPE, Colour
 from neighborprobe.storage.routes import REST
 
-WORD_TYPE, HEAD_TYPE = 9.0, 5.5
-THICKEST, THINNEST, TRUNK, BADGE = 0.105, 0.007, 0.075, 0.135
+WORD_TYPE = 9.0
+# The size of a head's number, by its digits.
+HEAD_TYPES = {1: 6.0, 2: 5.2}
+THICKEST, THINNEST, TRUNK, BADGE = 0.105, 0.007, 0.075, 0.14
 # An arrow within one word points upward, and has this length.
 UPRIGHT = 0.24
 LANE_GAP, EMPTY_LAYER, LAYER_PADDING, SUMMIT = 0.018, 0.125, 0.02, 0.17
 # A word with arrows needs this width for their labels.
 NARROWEST_WORD, WORD_GAP, LONGEST_WORD, WIDEST_GAP = 0.4, 0.07, 0.95, 0.6
+BAND_SHADE = "#f5f5f5"
 ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 
 
@@ -45,6 +47,15 @@ class Route(NamedTuple):
     end: str  # the position at which it is read
     layers: int  # the layer at which it is read
     reader: str  # the text above that place
+
+
+class WordLine(NamedTuple):
+    """The words as they fit below a panel, and the middle of each."""
+
+    words: list[Word]
+    places: list[float]
+    size: float
+    is_upright: bool = False
 
 
 class Arrow(NamedTuple):
@@ -78,8 +89,8 @@ def arrow_style(colour: Colour, is_positive: bool) -> dict[str, Any]:
 def draw_arrows(figure: StackedFigure, route: Route, left: float, width: float, height: float, colour: Colour) -> None:
     """Add the panel of one route to the figure's row. It has at least this `height`."""
     in_use = {route.end, *route.messages["from"], *route.messages["to"]}
-    words, places, is_upright = _place_words(route.words, in_use, width)
-    x = {word.position: place for word, place in zip(words, places, strict=True) if word.position}
+    line = _place_words(route.words, in_use, width)
+    x = {word.position: place for word, place in zip(line.words, line.places, strict=True) if word.position}
     arrows, bands = _place_arrows(route, x, height - SUMMIT)
     top = bands[-1].top
 
@@ -89,12 +100,14 @@ def draw_arrows(figure: StackedFigure, route: Route, left: float, width: float, 
     axes.set_ylabel("Layer", labelpad=2)
     axes.tick_params(length=0, pad=2, labelsize=SMALL_TYPE)
     axes.spines[:].set_visible(False)
-    axes.hlines([0, *(band.top for band in bands)], 0, width, color=style.GRID, linewidth=0.4, zorder=0)
+    for band in bands[::2]:
+        axes.axhspan(band.bottom, band.top, color=BAND_SHADE, linewidth=0, zorder=0)
+    axes.hlines([0, *(band.top for band in bands)], 0, width, color=style.GRID, linewidth=0.4, zorder=0.2)
     axes.vlines(list(x.values()), 0, top, color="0.7", linewidth=0.5, linestyle=(0, (1, 2)), zorder=0.5)
     _draw_trunks(axes, route, arrows, x, top, colour)
     for arrow in arrows:
         _draw_arrow(axes, arrow, x, colour)
-    _write_words(axes, words, places, in_use, is_upright)
+    _write_words(axes, line, in_use)
     reader = wrap(route.reader, width, bold=True)
     half = text_width(reader, bold=True) / 2
     place = float(np.clip(x[route.end], half, width - half)), top + SUMMIT
@@ -104,28 +117,28 @@ def draw_arrows(figure: StackedFigure, route: Route, left: float, width: float, 
 # Where the words stand
 
 
-def _place_words(words: list[Word], in_use: set[str], width: float) -> tuple[list[Word], list[float], bool]:
-    """Return the words as they fit, the middle of each, and whether they stand upright.
+def _place_words(words: list[Word], in_use: set[str], width: float) -> WordLine:
+    """Fit a sentence into this width. The positions `in_use` have arrows.
 
-    A sentence that is too long loses the text between its positions, and then the positions without an arrow.
+    One that is too long gets smaller type. Then it loses the text between its positions, and then those without arrows.
     """
     words = [_wrapped(word) if word.position else word for word in words]
     positions = {word.position for word in words if word.position}
     choices = words, _elided(words, positions), _elided(words, in_use | _changed(words))
-    for shown in choices:
-        widths = np.array([_word_width(word, word.position in in_use) for word in shown])
+    for shown, size in product(choices, (WORD_TYPE, FONT_SIZE)):
+        widths = np.array([_word_width(word, word.position in in_use, size) for word in shown])
         if widths.sum() <= width - NARROWEST_WORD / 2:
-            return shown, _spread(widths, [word.position in in_use for word in shown], width), False
+            return WordLine(shown, _spread(widths, [word.position in in_use for word in shown], width), size)
     shown = [word for word in choices[-1] if word.position]
     margin = 0.8 * NARROWEST_WORD
-    return shown, np.linspace(margin, width - margin, len(shown)).tolist(), True
+    return WordLine(shown, np.linspace(margin, width - margin, len(shown)).tolist(), SMALL_TYPE, is_upright=True)
 
 
 def _wrapped(word: Word) -> Word:
     return word._replace(
         text=wrap(word.text, LONGEST_WORD, WORD_TYPE, bold=True),
         name=wrap(word.name, LONGEST_WORD, SMALL_TYPE),
-        in_source=wrap(word.in_source, LONGEST_WORD, FONT_SIZE),
+        in_source=wrap(word.in_source, LONGEST_WORD, SMALL_TYPE),
     )
 
 
@@ -145,11 +158,11 @@ def _source_label(word: Word) -> str:
     return f"({word.in_source})" if word.in_source else ""
 
 
-def _word_width(word: Word, has_arrows: bool) -> float:
+def _word_width(word: Word, has_arrows: bool, size: float) -> float:
     widths = (
-        text_width(word.text, WORD_TYPE, bold=has_arrows),
+        text_width(word.text, size, bold=has_arrows),
         text_width(word.name, SMALL_TYPE),
-        text_width(_source_label(word), FONT_SIZE),
+        text_width(_source_label(word), SMALL_TYPE),
     )
     return max(max(widths) + WORD_GAP, NARROWEST_WORD if has_arrows else 0)
 
@@ -162,20 +175,21 @@ def _spread(widths: np.ndarray, has_arrows: list[bool], width: float) -> list[fl
     return list((width - widths.sum()) / 2 + np.cumsum(widths) - widths / 2)
 
 
-def _write_words(axes: Axes, words: list[Word], places: Sequence[float], in_use: set[str], is_upright: bool) -> None:
-    below_words = 4 + 72 * max(text_height(word.text, WORD_TYPE) for word in words)
+def _write_words(axes: Axes, line: WordLine, in_use: set[str]) -> None:
+    words, places, size, is_upright = line
+    below_words = 4 + 72 * max(text_height(word.text, size) for word in words)
     below_sources = below_words + 72 * max(
-        (text_height(word.in_source, FONT_SIZE) for word in words if word.in_source), default=0
+        (text_height(word.in_source, SMALL_TYPE) for word in words if word.in_source), default=0
     )
     for word, x in zip(words, places, strict=True):
         has_arrows = word.position in in_use
         look: dict[str, Any] = {"weight": "bold"} if has_arrows and word.position != REST else {"color": PALE_INK}
         if is_upright:
             text = " ".join(f"{word.name}: {word.text} {_source_label(word)}".split())
-            annotate(axes, text, (x, 0), (0, -4), size=SMALL_TYPE, rotation=90, **look)
+            annotate(axes, text, (x, 0), (0, -4), size=size, rotation=90, **look)
             continue
-        annotate(axes, word.text, (x, 0), (0, -4), size=WORD_TYPE, **look)
-        annotate(axes, _source_label(word), (x, 0), (0, -below_words), size=FONT_SIZE)
+        annotate(axes, word.text, (x, 0), (0, -4), size=size, **look)
+        annotate(axes, _source_label(word), (x, 0), (0, -below_words), size=SMALL_TYPE)
         drop = below_sources if word.in_source else below_words
         annotate(axes, word.name, (x, 0), (0, -drop), size=SMALL_TYPE, color=PALE_INK, style="italic")
 
@@ -283,6 +297,6 @@ def _draw_arrow(axes: Axes, arrow: Arrow, x: dict[str, float], colour: Colour) -
     axes.plot(tail, y, "o", markersize=72 * BADGE - 0.6, mfc="white", mec=look["edgecolor"], mew=0.6, zorder=3)
     head = f"{message['head']:.0f}"
     own: dict[str, Any] = {"va": "center_baseline", "zorder": 4}
-    axes.text(tail, y, head, ha="center", size=HEAD_TYPE if len(head) < 3 else 4, **own)
+    axes.text(tail, y, head, ha="center", size=HEAD_TYPES.get(len(head), 3.8), **own)
     place = tip + side * _label_distance(arrow)
     axes.text(place, y, share_label(message["share"]), ha="left" if side > 0 else "right", size=SMALL_TYPE, **own)

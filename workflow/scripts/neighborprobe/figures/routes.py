@@ -97,8 +97,8 @@ def plot_routes(traced: list[TracedRead], appearance: Appearance) -> StackedFigu
             figure.add_text(f"{model}: no route of {each.carried}", style.HEADING_SIZE, weight="bold")
             figure.add_text(why_no_route(each.route.messages), SMALL_TYPE)
             continue
-        heading = f"{model}: the strongest messages that carry {each.carried}"
-        if circuit is not None:
+        heading = f"{model}: the strongest messages, in tracing {each.carried}"
+        if circuit is not None and circuit.ci_low > 0:
             subject = "1 message carries" if circuit.messages == 1 else f"{circuit.messages:.0f} messages carry"
             heading = f"{model}: {subject} {share_label(circuit.share)} of {each.carried}"
         figure.add_text(heading, style.HEADING_SIZE, weight="bold")
@@ -172,16 +172,8 @@ def _draw_curve(figure: StackedFigure, panel: Panel, circuits: pd.DataFrame, sho
     )
     title = wrap("Swapped together", panel.width, SMALL_TYPE)
     annotate(axes, title, (0.5, 1), (0, 3), "axes fraction", size=SMALL_TYPE, va="bottom")
-    annotate(
-        axes,
-        "random",
-        (rows.x.iloc[-1], rows.random_share.iloc[-1]),
-        (0, 3),
-        size=SMALL_TYPE,
-        ha="right",
-        va="bottom",
-        color=PALE_INK,
-    )
+    above_random = rows.x.iloc[-1], rows[["random_share", "random_ci_high"]].tail(3).max(axis=None)
+    annotate(axes, "random", above_random, (0, 2), size=SMALL_TYPE, ha="right", va="bottom", color=PALE_INK)
 
 
 def _keys(drawn: pd.DataFrame, colour: Colour) -> Legend:

@@ -402,7 +402,7 @@ def _routes(results: Results) -> Iterator[str]:
         "Their intervals over words do not allow for that choice."
     )
     if settings.sentences:
-        yield f"About {counted(settings.sentences, 'sentence')} of each task, if it had more, were traced in whole pairs."
+        yield f"About {counted(settings.sentences, 'sentence')} of each larger task were traced, in whole pairs."
     if settings.heads:
         yield "We also swapped the whole output of every head at every position."
     yield (

@@ -9,7 +9,7 @@ from neighborprobe.analysis.route_tables import shown_route, why_no_route
 from neighborprobe.config.routes import ANSWER
 from neighborprobe.reasons import Reason
 from neighborprobe.report.names import WordNames, choice_name, encoder_name, label_name
-from neighborprobe.report.wording import counted, layers, listed, rounded, with_interval
+from neighborprobe.report.wording import counted, layers_among, listed, rounded, with_interval
 from neighborprobe.storage.routes import REST
 
 CAUTION = "Caution: a control failed, so do not trust this route."
@@ -55,7 +55,7 @@ class RouteFindings:
         if messages.empty:
             cause = why_no_route(self._rows("routes", task, encoder, read))
             return f"In {model}, no route of {label} to {end} could be traced. {cause}"
-        legs = self._legs(task, encoder, messages[messages.ci_low > 0])
+        legs = self._legs(task, encoder, read, messages[messages.ci_low > 0])
         if circuit is None:
             text = f"In {model}, the strongest messages that carry {label} to {end} go {legs}."
             text = text if legs else f"In {model}, no single message is shown to carry {label} to {end}."
@@ -70,9 +70,10 @@ class RouteFindings:
             text += "."
         return f"{text} {CAUTION}" if messages.note.map(Reason.ROUTE_CONTROL_FAILED.is_in).any() else text
 
-    def _legs(self, task: str, encoder: str, messages: pd.DataFrame) -> str:
-        """Write "from a to b in layers 4 and 5, and from b to c in layer 9", the lowest layers first."""
+    def _legs(self, task: str, encoder: str, read: str, messages: pd.DataFrame) -> str:
+        """Write "from a to b (layers 4 and 5) and from b to c (layer 9)", the lowest layers first."""
         name = self._namer(task, encoder)
+        depth = next(record.layers for record in self.results.routes(task, encoder) if record.read == read)
         # Single shares need not add up, so their sums only choose the legs.
         legs = [own for _, own in messages.groupby(["from", "to"])]
         legs.sort(key=lambda own: -own.share.sum())
@@ -80,7 +81,8 @@ class RouteFindings:
         parts = []
         for own in sorted(legs, key=lambda own: own.layer.mean()):
             way = _way(name, own["from"].iloc[0], own.to.iloc[0])
-            parts.append(f"{way} ({layers(map(int, own.layer))})")
+            layers = layers_among(set(own.layer), range(1, depth + 1)).removeprefix("in ")
+            parts.append(f"{way} ({layers})" if layers else way)
         return listed(parts)
 
     def _namer(self, task: str, encoder: str) -> Callable[[str], str]:

@@ -52,10 +52,6 @@ def job_modules(script: str, *extensions: str) -> list[Path]:
     return found
 
 
-def imported_files(module: Path) -> set[Path]:
-    return parse_module(module).imports
-
-
 @cache
 def parse_module(module: Path) -> ParsedModule:
     tree = ast.parse(module.read_text(encoding="utf-8"))

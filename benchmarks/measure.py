@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import blimp, causalgym, embedding, interventions, probes, scaling, scoring, sweep, treebanks
+from benchmarks import blimp, causalgym, embedding, interventions, probes, routes, scaling, scoring, sweep, treebanks
 
 PARTS: dict[str, tuple[Callable[[Path, str], Any], Callable[[Any], str]]] = {
     "probes": (probes.benchmark_probes, probes.format_report),
@@ -15,6 +15,7 @@ PARTS: dict[str, tuple[Callable[[Path, str], Any], Callable[[Any], str]]] = {
     "embedding": (embedding.benchmark_embedding, embedding.format_report),
     "scaling": (scaling.benchmark_scaling, scaling.format_report),
     "interventions": (interventions.benchmark_interventions, interventions.format_report),
+    "routes": (routes.benchmark_routes, routes.format_report),
     "scoring": (scoring.benchmark_scoring, scoring.format_report),
     "treebanks": (lambda results, device: treebanks.benchmark_treebanks(), treebanks.format_report),
 }

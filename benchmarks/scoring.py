@@ -87,7 +87,7 @@ def _race(name: str, device: str, sentences: Sentences, count: int, batch_sizes:
 
 def _minicons(model: LanguageModel) -> Callable[[list[str], int], list[float]]:
     """Return a function from texts and a batch size to their scores, by our definitions."""
-    _install_peers()
+    install_peers()
     from minicons import scorer
 
     options: dict[str, Any] = {"reduction": lambda scores: scores.sum(0).item()}
@@ -107,11 +107,12 @@ def _minicons(model: LanguageModel) -> Callable[[list[str], int], list[float]]:
     return scores
 
 
-def _install_peers() -> None:
-    """Install minicons beside the environment, which the tests share, and which need not have what it asks for."""
+def install_peers() -> None:
+    """Install the peers beside the environment, which the tests share, and which need not have what they ask for."""
 
     def install(folder: Path) -> None:
-        command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, "-r", PEERS]
+        options = ["--quiet", "--no-deps", "--no-compile", "--target", folder, "-r", PEERS]
+        command = [sys.executable, "-m", "pip", "install", *options]
         subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
 
     peers = tools_folder(ROOT / ".tools") / "peers"

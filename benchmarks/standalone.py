@@ -16,15 +16,22 @@ import torch
 import transformers
 
 from benchmarks.random_models import POSITIONS, SHAPES, agreement_pairs, agreement_sentences, save_random_model
+from neighborprobe.encoders.attention import count_heads
 from neighborprobe.encoders.devices import choose_device
+from neighborprobe.encoders.hooked_model import ATTENTION
 from neighborprobe.errors import InputError
 from neighborprobe.interventions.language_model import LanguageModel
 from neighborprobe.interventions.patching import Runner, Scorer
 from neighborprobe.interventions.whole_texts import score_pairs
 from neighborprobe.probe.training import ProbeSettings, Trainer
+from neighborprobe.routes.cases import Case, Swaps, TaskLayout
+from neighborprobe.routes.circuits import Circuits, all_heads, measure, rank_messages
+from neighborprobe.routes.controls import check_routes
+from neighborprobe.routes.readers import AnswerReader, ProbeReader, Reader
+from neighborprobe.routes.swaps import Swapper
 from neighborprobe.storage.sentences import Sentences
 
-CHECKED_SENTENCES = 8
+CHECKED_SENTENCES, CHECKED_MESSAGES = 8, 5
 # Of the largest value, for vectors and effects. Probes draw other random numbers on a GPU, so theirs is in points.
 TOLERANCE, PROBE_TOLERANCE = 0.005, 2.0
 
@@ -32,12 +39,13 @@ TOLERANCE, PROBE_TOLERANCE = 0.005, 2.0
 class Size(NamedTuple):
     embedded: int
     swapped: int
+    traced: int
     probe_shape: tuple[int, int]  # of the vectors, of which a fifth are for testing
     hidden: int
     runs: int
 
 
-FULL, TINY = Size(2000, 100, (5000, 768), 1024, 10), Size(16, 8, (1000, 8), 16, 2)
+FULL, TINY = Size(2000, 100, 50, (5000, 768), 1024, 10), Size(16, 8, 2, (1000, 8), 16, 2)
 
 
 class Check(NamedTuple):
@@ -86,6 +94,54 @@ def sentence_scores(language_model: LanguageModel, pairs: Sentences) -> np.ndarr
     return np.asarray(score_pairs(language_model, pairs).log_probabilities)
 
 
+def route_cases(language_model: LanguageModel, sentences: Sentences, by_probe: bool) -> tuple[Swapper, list[Case]]:
+    """Return what swaps messages, and the rows' cases. The probe has random weights, and reads the last layer."""
+    encoder, runner = language_model.encoder, language_model.runner(ATTENTION)
+    layout, rows = TaskLayout(sentences, encoder), np.arange(len(sentences))
+    reader: Reader = AnswerReader(runner)
+    cases = list(layout.answer_cases(language_model.tokenize(sentences), rows))
+    if by_probe:
+        probe = torch.randn(2, encoder.width, generator=torch.Generator().manual_seed(0)).to(runner.device)
+        reader = ProbeReader(runner, language_model.layers[-1], probe / encoder.width**0.5, probe[:, 0])
+        cases = [layout.probe_case(row, row ^ 1, "other", row % 2, 1 - row % 2) for row in rows.tolist()]
+    heads = count_heads(language_model.hooked_model, encoder.trial.sentences[0])
+    if heads is None:
+        raise InputError(f"On {encoder.device}, the model's attention cannot be opened.")
+    return Swapper(reader, heads, encoder.context == "left"), cases
+
+
+def route_effects(swapper: Swapper, cases: list[Case], messages: Swaps) -> np.ndarray:
+    """(sentences, swaps): the effects of some messages, of their circuit, and of the last layer's heads."""
+    swaps = np.concatenate([messages, all_heads(swapper, len(cases[0].own.receivers), swapper.layers[-1:])])
+    circuits = {case.score: Circuits(messages, messages[:0]) for case in cases}
+    found = measure(swapper, map(swapper.read, swapper.group(cases)), len(cases), swaps, circuits, [len(messages)])
+    return np.column_stack([found.effect, found.circuit_effect])
+
+
+def head_effects(language_model: LanguageModel, sentences: Sentences) -> np.ndarray:
+    """(sentences, heads and words) in the middle layer."""
+    swapper, cases = route_cases(language_model, sentences, by_probe=False)
+    swaps = all_heads(swapper, len(cases[0].own.receivers), [language_model.layers[-1] // 2])
+    return measure(swapper, map(swapper.read, swapper.group(cases)), len(cases), swaps).effect
+
+
+def check_routes_on(title: str, reference: LanguageModel, language_model: LanguageModel) -> Iterator[Check]:
+    """Compare the routes of a model with those of the reference's plain passes, and run their controls."""
+    sentences, plain = agreement_sentences(CHECKED_SENTENCES // 2), _without_fast_path(reference)
+    estimates, effects, failures = [], [], 0
+    for by_probe in (False, True):
+        expected, found = (route_cases(each, sentences, by_probe) for each in (plain, language_model))
+        (ranking,) = rank_messages(*expected, np.ones((1, len(sentences)), dtype=bool))
+        both = [np.array([own for _, own in swapper.estimates(cases)]) for swapper, cases in (expected, found)]
+        estimates.append(_difference(*both))
+        effects.append(_difference(*(route_effects(*each, ranking[:CHECKED_MESSAGES]) for each in (expected, found))))
+        names = TaskLayout(sentences, reference.encoder).positions
+        failures += sum(not control.passed for control in check_routes(*found, ranking, names, "other"))
+    yield Check(f"{title}, estimates of messages", float(np.max(estimates)), TOLERANCE)
+    yield Check(f"{title}, messages, heads and circuits", float(np.max(effects)), TOLERANCE)
+    yield Check(f"{title}, failed controls of routes", failures, 0)
+
+
 def _without_fast_path(language_model: LanguageModel) -> LanguageModel:
     plain = copy.copy(language_model)
     plain.fast_runner = None
@@ -120,6 +176,7 @@ def check_model(name: str, model: Any, folder: Path, device: str) -> Iterator[Ch
         found = swap_effects(language_model, language_model.runner(), phrases, layers)
         yield Check(f"{title}, effects on answers of several pieces", _difference(phrase_effects, found), TOLERANCE)
         yield Check(f"{title}, sentence scores", _difference(scores, sentence_scores(language_model, pairs)), TOLERANCE)
+        yield from check_routes_on(title, reference, language_model)
 
 
 def time_model(name: str, model: Any, folder: Path, device: str, size: Size) -> Iterator[str]:
@@ -136,6 +193,12 @@ def time_model(name: str, model: Any, folder: Path, device: str, size: Size) -> 
         for runner in (language_model.plain_runner(), language_model.runner())
     )
     yield _row(f"interventions, {name}", f"cells of {len(swapped)} sentences", plain, ours)
+    traced = agreement_sentences(size.traced)
+    plain, ours = (
+        _seconds(partial(head_effects, each), traced) / len(traced)
+        for each in (_without_fast_path(language_model), language_model)
+    )
+    yield _row(f"routes, {name}", "sentences, with a layer's heads at all words", plain, ours)
     pairs = agreement_pairs(size.swapped)
     plain, ours = (
         _seconds(partial(sentence_scores, each), pairs) / len(pairs)

@@ -30,7 +30,7 @@ def test_the_standalone_form_needs_only_torch_and_transformers(tmp_path):
     command = [sys.executable, ROOT / "benchmarks/run", "--standalone", "--device", "cpu", "--tiny"]
     output = subprocess.check_output(command, env=without(absent.split(), tmp_path), text=True)
     checks, speed = output.split("## Speed")
-    assert checks.count("| yes |") == 13
+    assert checks.count("| yes |") == 22
     assert all(
         f"| {part}" in speed for part in ("embedding, gpt2", "interventions, bert-base", "scoring, gpt2", "probes")
     )

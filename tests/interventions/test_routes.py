@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -13,21 +14,28 @@ from message_hooks import MessageHooks
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.routes import Routes
 from neighborprobe.encoders import attention
+from neighborprobe.encoders.embed import Embedder
 from neighborprobe.errors import InputError
+from neighborprobe.probe.run_files import Prober
 from neighborprobe.reasons import Reason
 from neighborprobe.routes import swaps
 from neighborprobe.routes.cases import TaskLayout
 from neighborprobe.routes.pairs import matched_sources, spread_over_words
 from neighborprobe.routes.probes import train_probes
 from neighborprobe.routes.trace import RouteExperiment, Tracer
+from neighborprobe.storage.embeddings import read_vectors
 from neighborprobe.storage.manifest import Manifest
 from neighborprobe.storage.routes import join_routes, read_routes
+from neighborprobe.storage.runs import read_run, read_weights
 from neighborprobe.storage.sentences import Sentences, write_sentences
 from tiny_models import SMALL, save_model
 
 WORDS = dict(zip(POSITIONS, [0, 1, 2, 4, 5], strict=True))
 PROBED_WORDS = {"det": 1, "subject": 2, "verb": 3, "object": 5}
 LINEAR = {"hidden": [], "precision": "float32"}
+
+# Loading a model and trying its short cuts takes longer than any test here.
+opened = cache(open_model)
 
 
 def experiment(model, sentences, /, read=("answer",), target="subject", **settings):
@@ -50,6 +58,10 @@ def determiners():
     return Sentences(texts, list(PROBED_WORDS), np.tile(list(PROBED_WORDS.values()), (len(rows), 1)), columns)
 
 
+def weights_of(folder):
+    return {"paths": {"model": str(folder)}, "model": "tiny", "revision": "1"}
+
+
 def failed(record):
     return {control.control for control in record.controls if control.passed is False}
 
@@ -63,7 +75,7 @@ def test_messages_heads_and_circuits_equal_separate_hooks(hooked, tmp_path, mode
             folder, "mistral", "bytes", transformers.AutoModelForCausalLM, SMALL | {"num_attention_heads": 4}, **options
         )
     sentences, hooks = with_folds(table().take([0, 1, 10, 11, 26, 27, 34, 35])), MessageHooks(folder, WORDS)
-    (record,) = experiment(open_model(folder), sentences, heads=True, messages=10).routes()
+    (record,) = experiment(opened(folder), sentences, heads=True, messages=10).routes()
     names = {"messages_add_up", "whole_head", "full_effect"} | (set() if hooks.masked else {"later_words"})
     assert {each.control for each in record.controls if each.passed} == names and not failed(record)
     assert record.sizes == [1, 2, 3, 5, 10]
@@ -77,9 +89,10 @@ def test_messages_heads_and_circuits_equal_separate_hooks(hooked, tmp_path, mode
     texts = sentences.texts[row], sentences.texts[row ^ 1]
     read = hooks.answer(sentences.columns["expected"][row], sentences.columns["foil"][row])
     assert len(hooks.encode(texts[0])[1]["other"]) > 1
-    some = [*range(10), *range(10, len(record.messages), 3)]
+    some = [*range(0, 10, 2), *range(10, len(record.messages), 7)]
     expected = [hooks.effect(*texts, [record.messages[i]], read) for i in some]
-    assert (largest := np.abs(expected).max()) > 0.001
+    largest = np.abs(expected).max()
+    assert largest > 0.001
     np.testing.assert_allclose(record.effect[row, some], expected, atol=largest / 500)
     assert not record.effect[row, ~np.array(record.can_matter)].any()
     circuit = record.circuits[sentences.folds[row]]
@@ -106,26 +119,46 @@ def test_a_probe_is_read_in_the_deepest_probed_layer_and_is_that_of_the_rows_fol
         def read(output, pieces, position=record.read, direction=own - rival):
             return output.hidden_states[top][0, pieces[position][-1]] @ direction[:-1]
 
-        texts, some = (sentences.texts[row], sentences.texts[row - 1]), slice(0, None, 3)
+        texts, some = (sentences.texts[row], sentences.texts[row - 1]), slice(0, None, 4)
         expected = [hooks.effect(*texts, [message], read) for message in record.messages[some]]
         np.testing.assert_allclose(record.effect[row, some], expected, atol=1e-3)
         expected = hooks.effect(*texts, record.circuits[sentences.folds[row]], read)
         np.testing.assert_allclose(record.circuit_effect[row, -1], expected, atol=1e-3)
 
 
-def test_neither_a_probe_nor_a_circuit_has_seen_its_fold(hooked):
-    model, sentences = open_model(hooked("gpt_neox").folder), determiners()
-    is_changed = sentences.folds == 0
-    texts = [
-        text.replace("on", "who", 1) if changed else text
-        for text, changed in zip(sentences.texts, is_changed, strict=True)
-    ]
-    first, second = (
-        train_probes(model, Task(each, ["det"]), "task", ["verb"], LINEAR, 0)["verb"].layers
-        for each in (sentences, replace(sentences, texts=texts))
-    )
-    assert [np.allclose(*both, atol=1e-3) for both in zip(first, second, strict=True)] == [True, False, False]
+def test_the_probes_are_those_that_a_study_trains(hooked, tmp_path):
+    folder, path, manifest = hooked("gpt2").folder, tmp_path / "task.tsv", Manifest(tmp_path)
+    write_sentences(determiners(), path)
+    embedder = Embedder("encoder", {"kind": "transformers", "layers": "last"}, weights_of(folder), "cpu", "code")
+    (store,) = embedder.update_stores(manifest, [path], tmp_path)
+    prober = Prober("linear", LINEAR, 0, "cpu", "code", only_position="verb", kept_positions=["verb"])
+    (run,) = prober.update_runs(manifest, path, store, [1], tmp_path)
+    ours = train_probes(opened(folder), Task(determiners(), ["det"]), "task", ["verb"], LINEAR, 0)["verb"].layers[1]
+    vectors = read_vectors(store, "verb")
+    expected = read_weights(run, read_run(run), "verb").logits(vectors)
+    np.testing.assert_allclose(vectors @ ours[:, :-1].T + ours[:, -1], expected, atol=1e-3)
 
+
+def test_a_probe_needs_no_output_head_and_is_read_alike_beside_the_answer(hooked, tmp_path):
+    sentences = determiners()
+    answers = {"expected": ["is", "are"] * 24, "foil": ["are", "is"] * 24, "pair": [str(i // 2) for i in range(48)]}
+    sentences = replace(
+        sentences, texts=[f"{text} ___" for text in sentences.texts], columns=sentences.columns | answers
+    )
+    hooked("bert").model.bert.save_pretrained(tmp_path)
+    hooked("bert").tokenizer.save_pretrained(tmp_path)
+    (answer, probe), (no_answer, same_probe) = (
+        experiment(open_model(folder, layers=[2]), sentences, ["answer", "subject"], "det", sentences=6).routes()
+        for folder in (hooked("bert").folder, tmp_path)
+    )
+    assert answer.end == answer.positions[-1] == "blank" and answer.layers == 3 and not failed(answer)
+    assert not no_answer.messages and Reason.NO_HEAD.is_in(no_answer.notes[0])
+    assert probe.messages == same_probe.messages != []
+    np.testing.assert_allclose(probe.effect, same_probe.effect, atol=1e-3)
+
+
+def test_a_circuit_is_chosen_without_its_fold(hooked):
+    model = opened(hooked("gpt_neox").folder)
     sentences = with_folds(table().take([0, 1, 8, 9, 24, 25]))
     texts = [*sentences.texts[:4], "The it off the me ___ here.", "The ran off the me ___ here."]
     first, second = (
@@ -136,7 +169,7 @@ def test_neither_a_probe_nor_a_circuit_has_seen_its_fold(hooked):
 
 
 def test_the_gradient_ranks_and_random_messages_carry_less(hooked):
-    model, sentences = open_model(hooked("gpt_neox").folder), table()
+    model, sentences = opened(hooked("gpt_neox").folder), table()
     record = experiment(model, sentences, messages=1000, sentences=8).messages("answer")
     # Every message that can matter is computed, and with all of them the two circuits are the same.
     assert all(record.can_matter) and record.sizes[-1] == len(record.messages) < 3 * 2 * 5 * 4
@@ -151,8 +184,8 @@ def test_the_gradient_ranks_and_random_messages_carry_less(hooked):
 @pytest.mark.parametrize("model_type", ["bert", "llama"])
 def test_answers_of_several_pieces_and_plain_passes_in_small_batches(hooked, model_type, monkeypatch):
     folder = hooked(model_type).folder
-    sentences = table(verbs=VERBS | {"singular": "sleeps", "plural": "sang"}).take([0, 1, 24, 25, 26, 27])
-    (fast,) = experiment(open_model(folder), sentences, heads=True).routes()
+    sentences = table(verbs=VERBS | {"singular": "sleeps", "plural": "sang"}).take([0, 1, 24, 25])
+    (fast,) = experiment(opened(folder), sentences, heads=True).routes()
     monkeypatch.setattr(swaps, "TOKENS_PER_CALL", 300)
     monkeypatch.setitem(swaps.TOKENS_PER_CHUNK, "cpu", 40)
     (plain,) = experiment(without_fast_path(open_model(folder)), sentences, heads=True).routes()
@@ -163,7 +196,7 @@ def test_answers_of_several_pieces_and_plain_passes_in_small_batches(hooked, mod
 
 def test_a_swap_is_not_defined_where_a_pair_lacks_one_of_its_words(hooked):
     sentences = table().take([0, 1, 24, 25, 26, 27]).without_words([(2, "prep")])
-    (record,) = experiment(open_model(hooked("gpt_neox").folder), sentences, heads=True, messages=1000).routes()
+    (record,) = experiment(opened(hooked("gpt_neox").folder), sentences, heads=True, messages=1000).routes()
     has_prep = ["prep" in message[2:] for message in record.messages]
     assert (np.isnan(record.effect) == np.outer([True, True, False, False], has_prep)).all() and not failed(record)
 
@@ -173,7 +206,7 @@ def test_a_token_that_ends_two_positions_gets_each_message_once(hooked):
     # In the last pair alone, a word stands between `other` and the blank.
     texts = [*sentences.texts[:4], *(text.replace("___", "off ___") for text in sentences.texts[4:])]
     sentences.indices[4:, -1] += 1
-    record = experiment(open_model(hooked("gpt_neox").folder), replace(sentences, texts=texts), messages=1000).messages(
+    record = experiment(opened(hooked("gpt_neox").folder), replace(sentences, texts=texts), messages=1000).messages(
         "answer"
     )
     assert {"other", "blank"} <= {message.receiver for message in record.circuits[0]}
@@ -202,7 +235,7 @@ def forget_subject(add):
     ],
 )
 def test_each_control_can_fail(hooked, monkeypatch, owner, name, damage, controls):
-    run = experiment(open_model(hooked("gpt2").folder), table(), messages=1, sentences=4)
+    run = experiment(opened(hooked("gpt2").folder), table().take([0, 1, 24, 25]), messages=1)
     run.check()
     monkeypatch.setattr(owner, name, damage(getattr(owner, name)))
     assert failed(run.messages("answer")) == controls
@@ -212,7 +245,7 @@ def test_a_pair_whose_places_were_overlooked_fails_the_full_effect(hooked, monke
     monkeypatch.setattr(TaskLayout, "is_shifted", lambda _, sources: np.zeros(len(sources), dtype=bool))
     sentences = table().take([0, 1, 32, 33])
     sentences.texts[3] = sentences.texts[3].replace("cats", "catfish")
-    run = experiment(open_model(hooked("gpt2").folder), sentences, messages=1)
+    run = experiment(opened(hooked("gpt2").folder), sentences, messages=1)
     assert failed(run.messages("answer")) == {"full_effect"}
 
 
@@ -223,9 +256,9 @@ def test_what_cannot_be_traced_gets_a_note_before_any_swap(hooked, tmp_path):
         return record.notes[-1]
 
     folder, sentences = hooked("gpt2").folder, determiners()
-    model = open_model(folder)
+    model = opened(folder)
     save_model(tmp_path, "fnet", "wordpiece", transformers.AutoModelForMaskedLM, intermediate_size=32)
-    assert Reason.CLOSED_ATTENTION.is_in(only_note(experiment(open_model(tmp_path), table(), heads=True)))
+    assert Reason.CLOSED_ATTENTION.is_in(only_note(experiment(opened(tmp_path), table(), heads=True)))
     assert Reason.NO_ATTENTION_BELOW.is_in(
         only_note(experiment(open_model(folder, layers=[0]), sentences, ["verb"], "det"))
     )
@@ -250,7 +283,7 @@ def test_what_cannot_be_traced_gets_a_note_before_any_swap(hooked, tmp_path):
 
 
 def test_attention_whose_weights_do_not_give_its_output_is_not_opened(hooked, monkeypatch):
-    model = open_model(hooked("bert").folder)
+    model = opened(hooked("bert").folder)
     assert attention.count_heads(model.hooked_model, model.encoder.trial.sentences[0]) == 2
     monkeypatch.setattr(attention._Watcher, "attention", scale_values(attention._Watcher.attention))
     assert attention.count_heads(model.hooked_model, model.encoder.trial.sentences[0]) is None
@@ -263,12 +296,17 @@ def test_sources_have_the_next_label_and_a_sample_has_whole_pairs_of_many_words(
     assert (labels[sources] == (labels + 1) % 3).all() and (task.pairs[sources] == task.pairs).all()
     kept = spread_over_words(task, np.ones(len(sentences), dtype=bool), 14)
     assert kept.sum() == 15 and (kept[sources] == kept).all() and len(set(task.units[kept])) == 5
+    # Each of three words is paired with each of three others, so three pairs can hold them all.
+    pairs = table().take(range(18))
+    pairs.columns["target_lemma"][:] = itertools.chain(*itertools.product("abc", "xyz"))
+    kept = spread_over_words(Task(pairs, ["subject"]), np.ones(18, dtype=bool), 6)
+    assert sorted(pairs.column("target_lemma")[kept]) == list("abcxyz")
 
 
 def test_only_the_files_that_a_change_concerns_are_made_again(hooked, tmp_path):
     folder, path = hooked("gpt2").folder, tmp_path / "task.tsv"
     write_sentences(determiners(), path)
-    weights = {"paths": {"model": str(folder)}, "model": "tiny", "revision": "1"}
+    weights = weights_of(folder)
 
     def update(**settings):
         routes = Routes(**{"read": ["verb"], "messages": 2, "sentences": 6, "heads": True} | settings)

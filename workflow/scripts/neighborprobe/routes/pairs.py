@@ -1,6 +1,7 @@
 """Which rows are traced, and against which. This module needs no torch."""
 
-from collections import defaultdict
+import heapq
+from collections import Counter, defaultdict
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -25,24 +26,29 @@ def matched_sources(task: Task) -> NDArray[np.int64]:
 
 
 def spread_over_words(task: Task, marked: Mask, most: int | None) -> Mask:
-    """Keep whole pairs of the marked rows until there are `most` rows. The folds take turns, and so do their words."""
+    """Keep whole pairs of the marked rows until there are `most` rows.
+
+    The next pair is always one whose target words have been kept least often. Among those, the folds take turns.
+    """
     if most is None or marked.sum() <= most:
         return marked
-    pairs = defaultdict(list)
+    by_fold: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in np.flatnonzero(marked).tolist():
-        pairs[task.matched_sets[row]].append(row)
-    by_fold: defaultdict[int, defaultdict[int, list[list[int]]]] = defaultdict(lambda: defaultdict(list))
-    for rows in pairs.values():
-        by_fold[task.sentences.folds[rows[0]]][task.units[rows].min()].append(rows)
+        by_fold[task.sentences.folds[row]][task.matched_sets[row]].append(row)
+    pairs = [rows for rows in chain.from_iterable(zip_longest(*(own.values() for own in by_fold.values()))) if rows]
+    words, uses = task.words if task.has_targets else task.units, Counter[int]()
+    # An entry has the uses of a pair's words, which are brought up to date when it comes first.
+    queue = [([0] * len(rows), turn) for turn, rows in enumerate(pairs)]
+    heapq.heapify(queue)
     kept, count = np.zeros_like(marked), 0
-    for rows in _in_turns([_in_turns(list(by_word.values())) for by_word in by_fold.values()]):
-        if count >= most:
-            break
+    while count < most:
+        listed, turn = heapq.heappop(queue)
+        rows = pairs[turn]
+        current = sorted(uses[word] for word in words[rows])
+        if current != listed:
+            heapq.heappush(queue, (current, turn))
+            continue
         kept[rows] = True
         count += len(rows)
+        uses.update(words[rows])
     return kept
-
-
-def _in_turns(queues: list[list[list[int]]]) -> list[list[int]]:
-    """Return the first pair of each queue, then the second of each, and so on."""
-    return [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair]

@@ -245,17 +245,22 @@ class RouteExperiment:
         if read == ANSWER:
             return list(self._layout.answer_cases(self._tokenized, rows))
         labels, sources, cases = self.task.labels, self._reads[read].sources, []
+        # With a single split, a training row is read by the one probe that there is.
+        probes = self._probed.index(read) * self.sentences.fold_count + self.sentences.folds.clip(min=0)
+        first_outputs = probes * len(self.task.label_names)
         for row in rows.tolist():
-            # With a single split, a training row is read by the one probe that there is.
-            probe = self._probed.index(read) * self.sentences.fold_count + max(int(self.sentences.folds[row]), 0)
-            label, rival = (probe * len(self.task.label_names) + int(labels[each]) for each in (row, sources[row]))
+            label, rival = (int(first_outputs[row] + labels[each]) for each in (row, sources[row]))
             cases.append(self._layout.probe_case(row, sources[row], read, label, rival))
         return cases
 
     # Choosing
 
     def _rank(self, read: str, swapper: Swapper) -> tuple[Swaps, list[Swaps]]:
-        """Rank the messages for the table, and then once without each fold, if every fold leaves rows to do so."""
+        """Rank the messages for the table, and then once without each fold, if every fold leaves rows to do so.
+
+        Every row's estimates are computed once, and count for all folds but its own. They come from that row's probe,
+        which was trained on those other folds: a fold's words reach its ranking only through the probes' directions.
+        """
         own, sentences = self._reads[read], self.sentences
         ranking_rows = own.traced
         if sentences.fold_count == 1:

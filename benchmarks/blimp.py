@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from benchmarks.interventions import open_model
+from benchmarks.pages import Replication, markdown_table
 from neighborprobe.config.datasets import Dataset
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.interventions.intervene import Experiment
@@ -31,20 +33,19 @@ def score(model: LanguageModel, sentences: Sentences) -> Behavior:
     return Experiment(model, sentences, Interventions(), seed=0).behavior()
 
 
-def report(folder: Path, device: str, models: list[str] | None, paradigms: list[str] | None) -> int:
-    """Print a row for each model and paradigm of `folder`/published.tsv, and return 1 if a figure is missed."""
+def replicate(folder: Path, device: str, models: list[str] | None, paradigms: list[str] | None) -> Replication:
+    """Score the models and paradigms of `folder`/published.tsv, or those of them that are named."""
     published = pd.read_csv(folder / "published.tsv", sep="\t")
     for column, wanted in (("model", models), ("paradigm", paradigms)):
         if unknown := set(wanted or ()) - set(published[column]):
             raise SystemExit(f"{folder / 'published.tsv'} has no {column} {min(unknown)}.")
         published = published[published[column].isin(wanted or published[column])]
-    print(f"| model | paradigm | pairs | {' | '.join(KINDS)} |\n|---|---|--:|--:|--:|", flush=True)
-    misses = []
+    table, misses = [], []
     for name, rows in published.groupby("model"):
         model = open_model(str(name), device)
         runner = model.runner()
         runner.score = _remembering(runner.score)  # type: ignore[method-assign, assignment]
-        for row in rows.to_dict("records"):
+        for row in tqdm(rows.to_dict("records"), desc=str(name), unit="paradigm"):
             sentences, cells = read_blimp(folder, row["paradigm"]), []
             for kind in KINDS:
                 model.span_scoring = model.span_scoring._replace(masks_later_pieces=kind == "word_l2r")
@@ -54,10 +55,10 @@ def report(folder: Path, device: str, models: list[str] | None, paradigms: list[
                 cells.append(f"{accuracy:.1f} ({row[kind]:.1f})")
                 if not round(abs(accuracy - row[kind]), 6) <= TOLERANCE:
                     misses.append(f"{name}, {row['paradigm']}, {kind}")
-            print(f"| {name} | {row['paradigm']} | {len(log_odds):,} | {' | '.join(cells)} |", flush=True)
+            table.append([f"{name}, {row['paradigm']}", f"{len(log_odds):,}", *cells])
     verdict = f"Missed: {'; '.join(misses)}" if misses else f"All are within {TOLERANCE} points."
-    print(f"\nPublished figures are in brackets. {verdict}")
-    return int(bool(misses))
+    text = markdown_table(["model, paradigm", "pairs", *(f"`{kind}`" for kind in KINDS)], table)
+    return Replication(f"{text}\nPublished figures are in brackets. {verdict}\n", misses)
 
 
 def _remembering(compute: Callable[[list[Question]], Tensor]) -> Callable[[list[Question]], Tensor]:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from benchmarks.interventions import open_model
+from benchmarks.pages import Replication, markdown_table
 from neighborprobe.config import load_config
 from neighborprobe.config.interventions import EffectKey, Interventions
 from neighborprobe.interventions.intervene import Experiment
@@ -28,34 +30,37 @@ def sentences_of(data: Path, task: str) -> Sentences:
     return task_sentences(load_config({"tasks": [task], "datasets": datasets}), task)
 
 
-def report(data: Path, device: str) -> int:
-    """Print both comparisons, and return 1 if a figure or a control is missed."""
+def replicate(data: Path, device: str) -> Replication:
+    """Make both comparisons. A control that fails counts as a miss."""
     models = cache(partial(open_model, device=device))
-    misses = []
-    print("| task | cells of the independent implementation | largest difference |\n|---|--:|--:|")
+    misses: list[str] = []
+    independent, published = [], []
     for task, theirs in pd.read_csv(data / "independent.tsv", sep="\t").groupby("task"):
         _, cells, failed = _run(models("pythia-70m"), sentences_of(data, str(task)), EXACT)
         both = theirs.merge(cells, on=["method", "layer", "position"], how="left")
         largest = (both.effect_x - both.effect_y).abs().max(skipna=False)
-        print(f"| {task} | {len(both)} | {largest:.3f} |", flush=True)
+        independent.append([task, len(both), f"{largest:.3f}"])
         if not largest <= TOLERANCES["whole"]:
             failed.append("a cell")
         misses += [f"{task}: {name}" for name in failed]
-    print(f"\n| model | task | {' | '.join(COLUMNS)} |\n|---|---|{'--:|' * len(COLUMNS)}")
-    for row in pd.read_csv(data / "published.tsv", sep="\t").to_dict("records"):
+    for row in tqdm(pd.read_csv(data / "published.tsv", sep="\t").to_dict("records"), unit="task"):
         model, task = row["model"], row["task"]
         methods = EXACT + TRAINED.get((model, task), [])
         accuracy, cells, failed = _run(models(model), sentences_of(data, task), methods)
         # The paper takes each block's best region, and averages over blocks.
         ours = cells.groupby(["method", "layer"]).effect.max().groupby("method").mean().to_dict()
         ours["accuracy"] = accuracy
-        print(f"| {model} | {task} | {' | '.join(_beside(ours, row, name) for name in COLUMNS)} |", flush=True)
+        published.append([f"{model}, {task}", *(_beside(ours, row, name) for name in COLUMNS)])
         given = [name for name in TOLERANCES if pd.notna(row[name])]
         failed += [name for name in given if not abs(ours[name] - row[name]) <= TOLERANCES[name]]
         misses += [f"{model}, {task}: {name}" for name in failed]
     verdict = f"Missed: {'; '.join(misses)}" if misses else "Accuracy, whole and mean match, and all controls hold."
-    print(f"\nPublished figures are in brackets. {verdict}")
-    return int(bool(misses))
+    parts = [
+        markdown_table(["model, task", *COLUMNS], published),
+        markdown_table(["task", "cells of an independent implementation", "largest difference"], independent),
+        f"Published figures are in brackets. {verdict}\n",
+    ]
+    return Replication("\n".join(parts), misses)
 
 
 def _run(model: LanguageModel, sentences: Sentences, methods: list[str]) -> tuple[float, pd.DataFrame, list[str]]:

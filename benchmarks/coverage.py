@@ -5,7 +5,6 @@ and probes two encoders that have the same signal and share half of their noise.
 false alarm. The truth is the probes' accuracy on further new words, averaged over all studies.
 """
 
-import argparse
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -145,7 +144,7 @@ def judge(studies: Iterator[list[tuple[Sample, float]]]) -> pd.DataFrame:
     )
 
 
-def benchmark_coverage(studies: int, seed: int, designs: Mapping[str, Design] = DESIGNS) -> pd.DataFrame:
+def benchmark_coverage(studies: int = 100, seed: int = 1, designs: Mapping[str, Design] = DESIGNS) -> pd.DataFrame:
     return pd.concat(
         judge(design.studies(aim, max(round(studies * design.share), 2), seed)).assign(design=name, aim=aim)
         for name, design in designs.items()
@@ -175,11 +174,3 @@ def format_report(table: pd.DataFrame) -> str:
         f"Of {len(at_chance):,} cells with no signal, {(at_chance < LEVEL).mean():.1%} are called above chance, and "
         f"{(at_chance < LEVEL / 10).mean():.1%} have a p under {LEVEL / 10}.\n"
     )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=100, help="for each design and signal")
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    print(format_report(benchmark_coverage(options.studies, options.seed)))

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from benchmarks import blimp, causalgym, embedding, interventions, probes, routes, scaling, scoring, sweep, treebanks
+from benchmarks.pages import Replication
 
 PARTS: dict[str, tuple[Callable[[Path, str], Any], Callable[[Any], str]]] = {
     "probes": (probes.benchmark_probes, probes.format_report),
@@ -20,6 +21,12 @@ PARTS: dict[str, tuple[Callable[[Path, str], Any], Callable[[Any], str]]] = {
     "treebanks": (lambda results, device: treebanks.benchmark_treebanks(), treebanks.format_report),
 }
 
+
+def _finish(replication: Replication) -> NoReturn:
+    print(replication.text)
+    sys.exit(1 if replication.misses else 0)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
@@ -31,9 +38,9 @@ if __name__ == "__main__":
     parser.add_argument("--paradigms", nargs="+", help="with --blimp: some of its paradigms")
     options = parser.parse_args()
     if options.causalgym:
-        sys.exit(causalgym.report(options.causalgym, options.device))
+        _finish(causalgym.replicate(options.causalgym, options.device))
     if options.blimp and not options.only:
-        sys.exit(blimp.report(options.blimp, options.device, options.models, options.paradigms))
+        _finish(blimp.replicate(options.blimp, options.device, options.models, options.paradigms))
     PARTS["scoring"] = partial(scoring.benchmark_scoring, blimp=options.blimp), scoring.format_report
     for name in options.only or PARTS:
         measure, format_report = PARTS[name]

@@ -3,8 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 PASSAGE = re.compile(r"^<!-- ([a-z_]+) -->\n.*?^<!-- /\1 -->$", re.MULTILINE | re.DOTALL)
+
+
+class Replication(NamedTuple):
+    """Our figures beside published ones, as Markdown, and those that we miss."""
+
+    text: str
+    misses: list[str]
 
 
 def pages_of(root: Path) -> list[Path]:
@@ -16,11 +24,13 @@ def passages_in(pages: Iterable[Path]) -> list[str]:
 
 
 def rewrite(pages: Sequence[Path], passages: Mapping[str, str]) -> None:
-    """All passages or none, so that no page keeps a figure from another machine."""
-    if unmatched := set(passages_in(pages)) ^ set(passages):
-        raise ValueError(f"These passages lack their text or their place in the docs: {', '.join(sorted(unmatched))}.")
+    """Put each passage in its place, and leave the others as they are."""
+    if unplaced := set(passages) - set(passages_in(pages)):
+        raise ValueError(f"These passages have no place in the docs: {', '.join(sorted(unplaced))}.")
 
     def passage(found: re.Match[str]) -> str:
+        if found[1] not in passages:
+            return found[0]
         return f"<!-- {found[1]} -->\n{passages[found[1]].strip()}\n<!-- /{found[1]} -->"
 
     for page in pages:

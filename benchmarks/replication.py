@@ -1,16 +1,17 @@
-"""The files and tables of docs/replication.md. As a program, it only judges the claims again."""
+"""The files and tables of docs/replication.md."""
 
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import yaml
 
-from benchmarks.pages import PASSAGE, markdown_table, rewrite
-from benchmarks.workflows import run_afresh
+from benchmarks.pages import markdown_table
+from benchmarks.studies import FOLDER, SHOWN, TITLES, run_config
 from neighborprobe.config import load_config
-from neighborprobe.config.release import RESULT_TABLES, release_folder
+from neighborprobe.config.release import RESULT_TABLES
 from neighborprobe.figures.layout import Appearance
 from neighborprobe.figures.replication import plot_comparison
 from neighborprobe.figures.style import save_figure
@@ -19,10 +20,11 @@ from neighborprobe.replication.claim_kinds import ALL, Read
 from neighborprobe.replication.claims import AFTER_SUBJECT, NOUN, OFF_SUBJECT, VERB
 from neighborprobe.replication.comparison import KEY, is_filtered, read_published
 from neighborprobe.replication.verdicts import Reader, judge_claims
-from neighborprobe.storage.files import ROOT, write_json
+from neighborprobe.storage.files import ROOT
 from neighborprobe.storage.tables import read_results, write_table
 
-TITLES, CONTEXTS = {"bert": "BERT", "gpt": "GPT"}, {"bert": "both", "gpt": "left"}
+RUNS_AS_RELEASED = 5
+CONTEXTS = {"bert": "both", "gpt": "left"}
 SOURCES = {"published": "published", "corrected": "corrected", "own sentences": "our sentences"}
 VERDICTS = ["holds", "fails", "undecided", "not testable here", "not run"]
 LATER = "verb det2 object"
@@ -65,53 +67,36 @@ FINDINGS: dict[str, tuple[str, str, Callable[[Read], Bounded]]] = {
 }
 
 
-def replicate(outdir: Path, release: Path | None, as_released: bool) -> pd.DataFrame:
-    """Returns the authors' published accuracies."""
-    settings = yaml.safe_load((ROOT / "configs/replication.yaml").read_text(encoding="utf-8"))
-    settings["release"] = str(release.resolve()) if release else settings["release"]
-    key, value = ("runs", 5) if as_released else ("cells", [])
-    settings["replication"][key] = value
-    write_json(config := outdir.with_suffix(".json"), settings)
-    run_afresh(config, outdir)
-    tables = (release_folder(settings["release"], str(outdir)) / name for name in RESULT_TABLES)
-    return read_published(path for path in tables if path.exists())
+def corrected(release: Path) -> dict[str, str]:
+    return _replicate(release, {"cells": []})
 
 
-def write_files(outdir: Path, published: pd.DataFrame, folder: Path) -> dict[str, pd.DataFrame]:
-    """A protocol that was not run keeps its rows in `folder`. Returns the tables on which claims were judged."""
-    fresh, earlier = (read_results(place / "comparison.tsv") for place in (outdir, folder))
+def as_released(release: Path) -> dict[str, str]:
+    settings = yaml.safe_load((ROOT / "configs/replication.yaml").read_text(encoding="utf-8"))["replication"]
+    passages = _replicate(release, settings | {"runs": RUNS_AS_RELEASED})
+    shutil.copyfile(FOLDER / "replication/ablation.tsv", SHOWN / "ablation.tsv")
+    return passages | {"ablation": format_ablation(read_results(SHOWN / "ablation.tsv"))}
+
+
+def _replicate(release: Path, settings: dict[str, Any]) -> dict[str, str]:
+    """Run the authors' sentences. A protocol that is not run keeps its rows in the docs' table."""
+    outdir = run_config("replication", release=str(release), replication=settings)
+    fresh, earlier = (read_results(folder / "comparison.tsv") for folder in (outdir, SHOWN))
     comparison = pd.concat([fresh, earlier[~earlier.protocol.isin(fresh.protocol)]], ignore_index=True)
-    write_table(comparison, folder / "comparison.tsv")
-    save_figure(plot_comparison(comparison, Appearance(TITLES)), outdir / "published.pdf", folder / "comparison.png")
-    if (fresh.protocol == "as_released").any():
-        shutil.copy(outdir / "ablation.tsv", folder)
-    sources = dict(zip(SOURCES, (published, read_results(outdir / "summary.tsv"), _own_summaries()), strict=True))
-    write_table(judge_claims(sources), folder / "claims.tsv")
-    return sources
+    write_table(comparison, SHOWN / "comparison.tsv")
+    save_figure(plot_comparison(comparison, Appearance(TITLES)), FOLDER / "comparison.pdf", SHOWN / "comparison.png")
+    return {"cells": format_cells(read_results(SHOWN / "comparison.tsv"))}
 
 
-def _own_summaries() -> pd.DataFrame:
-    return pd.concat(read_results(ROOT / path) for path in load_config({}).replication.own_summaries)
-
-
-def rejudge(folder: Path, page: Path) -> None:
-    """Judge the claims again after a change to resources/replication, and rewrite their tables on the page.
-
-    Nothing is run: `folder`'s comparison.tsv has the corrected cells. The verdicts on the published numbers stay,
-    since it has only those published cells that we ran too.
-    """
-    corrected = read_results(folder / "comparison.tsv").query("protocol == 'corrected'").assign(classifier="mlp1024")
-    published = corrected[[*KEY, "classifier"]].assign(accuracy=corrected.published)
-    sources = dict(zip(SOURCES, (published, corrected, _own_summaries()), strict=True))
-    claims, earlier = judge_claims(sources), read_results(folder / "claims.tsv").query("source == 'published'")
-    is_published = claims.source == "published"
-    assert claims.claim[is_published].tolist() == earlier.claim.tolist(), "The claims differ. Run benchmarks/publish."
-    claims.loc[is_published, ["verdict", "figures"]] = earlier[["verdict", "figures"]].to_numpy()
-    claims.loc[is_published & claims.verdict.isin(VERDICTS[:3]), "interval"] = "none"
-    write_table(claims, folder / "claims.tsv")
-    found = PASSAGE.finditer(page.read_text(encoding="utf-8"))
-    passages = {each[1]: "\n".join(each[0].splitlines()[1:-1]) for each in found}
-    rewrite([page], passages | {"findings": format_findings(sources), "claims": format_claims(claims)})
+def claims(release: Path) -> dict[str, str]:
+    """Judge the paper's claims on its own tables and on those that the other steps published."""
+    published = read_published(release / name for name in RESULT_TABLES)
+    ours = read_results(SHOWN / "comparison.tsv").query("protocol == 'corrected'").assign(classifier="mlp1024")
+    own_sentences = pd.concat(read_results(ROOT / path) for path in load_config({}).replication.own_summaries)
+    sources = dict(zip(SOURCES, (published, ours, own_sentences), strict=True))
+    verdicts = judge_claims(sources)
+    write_table(verdicts, SHOWN / "claims.tsv")
+    return {"findings": format_findings(sources), "claims": format_claims(verdicts)}
 
 
 def format_findings(sources: dict[str, pd.DataFrame]) -> str:
@@ -126,8 +111,8 @@ def format_findings(sources: dict[str, pd.DataFrame]) -> str:
 
 
 def format_cells(comparison: pd.DataFrame) -> str:
-    corrected, released = (comparison[comparison.protocol == name] for name in ("corrected", "as_released"))
-    gaps = (corrected.accuracy - corrected.published).dropna()
+    ours, released = (comparison[comparison.protocol == name] for name in ("corrected", "as_released"))
+    gaps = (ours.accuracy - ours.published).dropna()
     rows = (
         [
             f"{TITLES[row.encoder]}, {row.task}, {row.position}",
@@ -135,7 +120,7 @@ def format_cells(comparison: pd.DataFrame) -> str:
             row.dropped if is_filtered(row.task, row.position, CONTEXTS[row.encoder]) else "no filter",
             *(f"{row.unfiltered:.1f}", f"{row.corrected:.1f}"),
         ]
-        for row in released.join(corrected.set_index(KEY).accuracy.rename("corrected"), on=KEY).itertuples()
+        for row in released.join(ours.set_index(KEY).accuracy.rename("corrected"), on=KEY).itertuples()
     )
     return (
         f"Of {len(gaps)} corrected cells, {(gaps.abs() <= 5).sum()} are within 5 points of the published value, "
@@ -150,10 +135,6 @@ def format_ablation(ablation: pd.DataFrame) -> str:
     return markdown_table(["setting", *changes.columns], rows)
 
 
-def format_claims(claims: pd.DataFrame) -> str:
-    counts = pd.crosstab(claims.source, claims.verdict).reindex(columns=VERDICTS, fill_value=0)
+def format_claims(verdicts: pd.DataFrame) -> str:
+    counts = pd.crosstab(verdicts.source, verdicts.verdict).reindex(columns=VERDICTS, fill_value=0)
     return markdown_table(["source", *VERDICTS], ([shown, *counts.loc[name]] for name, shown in SOURCES.items()))
-
-
-if __name__ == "__main__":
-    rejudge(ROOT / "docs/results", ROOT / "docs/replication.md")

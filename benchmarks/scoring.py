@@ -13,7 +13,6 @@ import torch
 
 from benchmarks.blimp import read_blimp, score
 from benchmarks.interventions import agreement_task, open_model
-from benchmarks.measurements import describe_machine
 from benchmarks.pages import markdown_table
 from benchmarks.timing import timed
 from neighborprobe.interventions.language_model import LanguageModel
@@ -41,7 +40,6 @@ class Race(NamedTuple):
 
 class Results(NamedTuple):
     sentences: str
-    machine: str
     races: list[Race]
 
 
@@ -55,8 +53,7 @@ def benchmark_scoring(_: Path, device: str, blimp: Path | None = None) -> Result
     finally:
         torch.set_num_threads(threads)
     paradigms = len(set(sentences.columns["condition"]))
-    machine = describe_machine() if device == "cpu" else torch.cuda.get_device_name()
-    return Results(f"{paradigms} of BLiMP's paradigms" if blimp else "the built-in lexicon", machine, races)
+    return Results(f"{paradigms} of BLiMP's paradigms" if blimp else "the built-in lexicon", races)
 
 
 def own_pairs(count: int) -> Sentences:
@@ -130,4 +127,4 @@ def format_report(results: Results) -> str:
     note = (
         f"Pairs a second, in float32, on sentences from {results.sentences}. The difference is in a sentence's score."
     )
-    return f"{markdown_table(header, rows)}\n{note}\nThe machine has {results.machine}.\n"
+    return f"{markdown_table(header, rows)}\n{note}\n"

@@ -27,18 +27,10 @@ class Timing(NamedTuple):
     peak_bytes: int  # of the stores that are not kept
 
 
-def run_workflow(config: Path, outdir: Path, *arguments: str) -> subprocess.Popen[bytes]:
-    """Paths in the config start from its study's folder or, for the checkout's own, from the checkout."""
-    command = [
-        sys.executable,
-        str(ROOT / "run"),
-        *arguments,
-        "--configfile",
-        str(config),
-        "--config",
-        f"outdir={outdir}",
-    ]
-    return subprocess.Popen(command, cwd=ROOT if config.is_relative_to(ROOT) else config.parent, stdout=sys.stderr)
+def start_workflow(config: Path, outdir: Path, *arguments: str, start: Path = ROOT) -> subprocess.Popen[bytes]:
+    """Paths in the config begin at the folder `start`."""
+    options = ["--configfile", str(config), "--config", f"outdir={outdir}"]
+    return subprocess.Popen([sys.executable, str(ROOT / "run"), *arguments, *options], cwd=start, stdout=sys.stderr)
 
 
 def require_success(process: subprocess.Popen[bytes]) -> None:
@@ -46,21 +38,20 @@ def require_success(process: subprocess.Popen[bytes]) -> None:
         sys.exit(process.returncode)
 
 
-def run_afresh(config: Path, outdir: Path, *targets: str) -> None:
-    shutil.rmtree(outdir, ignore_errors=True)
-    require_success(run_workflow(config, outdir, *targets))
+def run(config: Path, outdir: Path, *arguments: str, start: Path = ROOT) -> None:
+    require_success(start_workflow(config, outdir, *arguments, start=start))
 
 
-def time_workflow(config: Path, outdir: Path) -> Timing:
+def time_workflow(config: Path, outdir: Path, start: Path = ROOT) -> Timing:
     """From an empty `outdir`, with environments built and weights downloaded."""
-    run_afresh(config, outdir, "prepare")
+    run(config, outdir, "prepare", start=start)
     shutil.rmtree(outdir)
-    start, peak = time.perf_counter(), 0
-    process = run_workflow(config, outdir)
+    began, peak = time.perf_counter(), 0
+    process = start_workflow(config, outdir, start=start)
     while process.poll() is None:
         peak = max(peak, _bytes_in(outdir / "temporary"))
         time.sleep(0.2)
-    seconds = time.perf_counter() - start
+    seconds = time.perf_counter() - began
     require_success(process)
     jobs = [
         pd.read_csv(path, sep="\t").assign(stage=name)
@@ -85,7 +76,7 @@ def benchmark_first_runs() -> dict[str, Timing]:
         cli.main(["init", name])
         return {
             "`./run --configfile configs/quick.yaml`": time_workflow(ROOT / "configs/quick.yaml", folder / "quick"),
-            "the starter study of `neighborprobe init`": time_workflow(folder / cli.STUDY, folder / "results"),
+            "the starter study of `neighborprobe init`": time_workflow(folder / cli.STUDY, folder / "results", folder),
         }
 
 
@@ -93,7 +84,7 @@ def benchmark_series() -> dict[int, Timing]:
     """Every checkpoint is the same model, and is computed like any other."""
     weights = snapshot_download("EleutherAI/pythia-70m", allow_patterns=["*.json", "*.safetensors"])
     model = {"kind": "transformers", "layers": "all", "series": {"checkpoints": "training"}}
-    study: dict[str, Any] = {"runs": 2, "sentences": {"train": 192, "test": 48}, "classifiers": ["linear"]}
+    study: dict[str, Any] = {"runs": 5, "sentences": {"train": 192, "test": 48}, "classifiers": ["linear"]}
     study |= {"tasks": ["use_subject_number"], "interventions": {"methods": ["whole"]}, "keep_embeddings": False}
     timings = {}
     for size in SERIES_SIZES:
@@ -102,7 +93,7 @@ def benchmark_series() -> dict[int, Timing]:
                 shutil.copytree(weights, Path(name, f"training/checkpoint-{step}"), copy_function=os.symlink)
             config = Path(name, "study.json")
             write_json(config, study | {"encoders": ["pythia"], "encoder_definitions": {"pythia": model}})
-            timings[size] = time_workflow(config, Path(name, "results"))
+            timings[size] = time_workflow(config, Path(name, "results"), Path(name))
     return timings
 
 

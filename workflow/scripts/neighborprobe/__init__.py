@@ -1,3 +1,3 @@
 """Probe what the contextual embedding of a word knows about the words around it."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -16,7 +16,19 @@ from typing import NamedTuple
 import pandas as pd
 import torch
 
-from benchmarks import blimp, causalgym, coverage, pages, probes, real_size, replication, scoring, studies, workflows
+from benchmarks import (
+    blimp,
+    causalgym,
+    coverage,
+    pages,
+    probes,
+    real_size,
+    replication,
+    route_study,
+    scoring,
+    studies,
+    workflows,
+)
 from benchmarks.measure import PARTS
 from neighborprobe import __version__
 from neighborprobe.scheduling.machine import available_cores
@@ -62,6 +74,7 @@ STEPS = {
     # The claims are judged on the five steps above.
     "claims": Step(replication.claims, "release"),
     "use": Step(studies.use),
+    "routes": Step(route_study.routes),
     "erasure": Step(studies.erasure),
     **{f"example_{name}": Step(partial(studies.example, name)) for name in studies.EXAMPLE_PICTURES},
     "real_text": Step(studies.real_text, "treebanks"),

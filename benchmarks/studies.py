@@ -25,6 +25,7 @@ EXAMPLE_PICTURES = {
     "german_gender": {"noun_gender": "figures/noun_gender"},
     "attractors": {"transfer": "figures/conditions/transfer"},
     "use": {"use_agreement": "figures/use/agreement"},
+    "routes": {"routes_example": "figures/routes/use_attractor"},
 }
 SEEDS = range(5)
 

@@ -53,7 +53,7 @@ def format_neighbors(effects: pd.DataFrame) -> str:
     for encoder, own in effects[effects.task == ANSWER_TASK].groupby("encoder", sort=False):
         joint = own[own.position == "neighbors"].nlargest(1, "share").iloc[0]
         layer = own[own.layer == joint.layer].set_index("position")
-        words = layer.share[joint.together.split()]
+        words = layer.share[joint.together.split(", ")]
         rows.append(
             [
                 f"{TITLES[str(encoder)]}, layer {joint.layer}",

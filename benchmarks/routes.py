@@ -16,7 +16,6 @@ import transformers
 from torch import Tensor
 
 from benchmarks.interventions import open_model
-from benchmarks.measurements import describe_machine
 from benchmarks.memory import peak_megabytes
 from benchmarks.pages import markdown_table
 from benchmarks.scoring import install_peers
@@ -53,7 +52,6 @@ class Race(NamedTuple):
 
 
 class Results(NamedTuple):
-    machine: str
     races: list[Race]
     seconds: dict[int, float]  # by the number of sentences
     megabytes_by_cells: dict[int, float]
@@ -78,8 +76,7 @@ def benchmark_routes(_: Path, device: str) -> Results:
     # A process's peak memory never falls, so each series needs one of its own.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         by_cells, by_tokens = pool.submit(_memory_by_cells).result(), pool.submit(_memory_by_tokens).result()
-    machine = describe_machine() if device == "cpu" else torch.cuda.get_device_name()
-    return Results(machine, races, seconds, by_cells, by_tokens)
+    return Results(races, seconds, by_cells, by_tokens)
 
 
 def agreement(count: int, opening: str = "") -> Task:
@@ -237,6 +234,5 @@ def format_report(results: Results) -> str:
         f"each sentence and cell, so we timed one batch of each size ({sizes}), and scaled the best to the whole map.",
         f"On pythia-70m, the map takes {scaling}. Peak memory is {by_cells}.",
         f"For messages and circuits it is {by_tokens} tokens a sentence.",
-        f"The machine has {results.machine}.",
     ]
     return "\n".join([markdown_table([*header, "against the faster", "largest difference"], rows), *notes, ""])

@@ -294,13 +294,23 @@ def test_sources_have_the_next_label_and_a_sample_has_whole_pairs_of_many_words(
     task = Task(sentences, ["subject"])
     sources, labels = matched_sources(task), task.labels
     assert (labels[sources] == (labels + 1) % 3).all() and (task.pairs[sources] == task.pairs).all()
-    kept = spread_over_words(task, np.ones(len(sentences), dtype=bool), 14)
+    kept = spread_over_words(task, np.ones(len(sentences), dtype=bool), 14, seed=0)
     assert kept.sum() == 15 and (kept[sources] == kept).all() and len(set(task.units[kept])) == 5
     # Each of three words is paired with each of three others, so three pairs can hold them all.
     pairs = table().take(range(18))
     pairs.columns["target_lemma"][:] = itertools.chain(*itertools.product("abc", "xyz"))
-    kept = spread_over_words(Task(pairs, ["subject"]), np.ones(18, dtype=bool), 6)
+    kept = spread_over_words(Task(pairs, ["subject"]), np.ones(18, dtype=bool), 6, seed=0)
     assert sorted(pairs.column("target_lemma")[kept]) == list("abcxyz")
+
+
+def test_a_sample_does_not_follow_the_order_of_the_table():
+    # Each noun's first pair has "saw", and its second "left".
+    sentences = determiners()
+    verbs = np.array([text.split()[3] for text in sentences.texts])
+    for columns in ({}, {"condition": verbs.tolist()}):
+        task = Task(replace(sentences, columns=sentences.columns | columns), ["det"])
+        kept = spread_over_words(task, task.tested, 24, seed=0)
+        assert len(set(task.units[kept])) == 12 and 6 <= (verbs[kept] == "saw").sum() <= 18
 
 
 def test_only_the_files_that_a_change_concerns_are_made_again(hooked, tmp_path):

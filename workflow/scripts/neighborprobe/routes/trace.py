@@ -220,7 +220,7 @@ class RouteExperiment:
         for reason, is_faulty in faults.items():
             notes += note_rows(self.sentences, reason.note(read=read), np.flatnonzero(usable & is_faulty & tested))
             usable = usable & ~is_faulty
-        traced = spread_over_words(self.task, usable & tested, self.settings.sentences)
+        traced = spread_over_words(self.task, usable & tested, self.settings.sentences, self.seed)
         tokens = np.array([ids[place] for ids, place in zip(layout.prompts, places, strict=True)])
         differing = np.flatnonzero(traced & (tokens != tokens[sources]))
         notes += note_rows(self.sentences, Reason.READ_WORD_DIFFERS.note(read=read), differing)
@@ -265,7 +265,7 @@ class RouteExperiment:
         ranking_rows = own.traced
         if sentences.fold_count == 1:
             most = max(int(own.traced.sum()), FEWEST_RANKING_ROWS)
-            ranking_rows = spread_over_words(self.task, own.usable & sentences.training_rows(0), most)
+            ranking_rows = spread_over_words(self.task, own.usable & sentences.training_rows(0), most, self.seed)
         training = [sentences.training_rows(fold) for fold in range(sentences.fold_count)]
         by_fold = [ranking_rows & rows & rows[own.sources] for rows in training]
         choosers = np.array([ranking_rows, *by_fold] if all(rows.any() for rows in by_fold) else [own.traced])

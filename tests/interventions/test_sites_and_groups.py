@@ -15,8 +15,10 @@ from neighborprobe.config import load_config
 from neighborprobe.encoders import hooked_model
 from neighborprobe.errors import InputError
 from neighborprobe.interventions.fast_path import FastRunner
+from neighborprobe.routes.cases import TaskLayout
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.stages import intervene_spec
+from neighborprobe.stimuli.sources import task_sentences
 from neighborprobe.storage.sentences import Sentences
 from tiny_models import save_model
 
@@ -119,6 +121,30 @@ def test_swapping_a_span_that_holds_every_difference_gives_the_sources_answer(ho
     assert np.isnan(later.effect[4:, 0]).all() and any("another number of words" in note for note in later.notes)
     assert not any("is empty" in note or "no contrast" in note for note in later.notes)
     assert not any(each.passed is False for each in run.controls().controls + later.controls)
+
+
+def test_a_filler_of_several_words_is_probed_at_its_last_but_swapped_and_sends_as_a_whole(hooked, tmp_path):
+    nouns = ["man", "dog", "cat", "owl", "judge", "lawyer", "saw", "sleep"]
+    (tmp_path / "nouns.csv").write_text("lemma,one,many\n" + "".join(f"{n},a {n},the {n}\n" for n in nouns))
+    slots = {"noun": {"table": "nouns"}, "prep": {"word": "near"}}
+    task = {"template": "own", "target": "noun", "feature": "number", "by": "form", "labels": ["one", "many"]}
+    settings = {
+        "lexicon": str(tmp_path),
+        "tasks": ["own"],
+        "sentences": {"train": 8, "test": 8},
+        "templates": {"own": {"text": "On {noun} {prep} me ___.", "positions": list(slots), "slots": slots}},
+        "task_definitions": {"own": task | {"predicts": {"one": "is", "many": "are"}}},
+    }
+    sentences = task_sentences(load_config(settings), "own")
+    assert {sentences.probed_words(row)[0] for row in range(16)} == set(nouns)
+    run = experiment(hooked("bert").folder, sentences)
+    log_odds, (embeddings,) = run.behavior().log_odds, run.effects(["whole"], [0])
+    full = log_odds + log_odds[np.arange(16) ^ 1]
+    assert np.abs(full).min() > 1e-3
+    np.testing.assert_allclose(embeddings.effect[:, 0], full, atol=1e-4)
+    assert not any(each.passed is False for each in run.controls().controls + embeddings.controls)
+    senders = TaskLayout(sentences, run.model.encoder).probe_case(0, 1, "prep", 0, 1).own.senders
+    assert senders[:5] == (3, 3, 0, 0, 1)
 
 
 def test_an_erasure_of_a_span_is_that_of_its_words_together(hooked):

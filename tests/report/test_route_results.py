@@ -18,9 +18,11 @@ from neighborprobe.figures.arrows import Route, Word
 from neighborprobe.figures.layout import Appearance
 from neighborprobe.figures.routes import TracedRead, plot_routes
 from neighborprobe.report.latex import write_latex_tables
+from neighborprobe.report.route_findings import RouteFindings
 from neighborprobe.scheduling.plan import Plan
 from neighborprobe.scheduling.stages import job_fingerprint
 from neighborprobe.storage.routes import Message
+from neighborprobe.storage.tables import read_results, write_table
 
 TASK = with_folds(make_task(80, predicts=True), 5)
 HEADS = {(layer, head, "all", "verb"): 40 * ((layer, head) == (5, 3)) - 1 for layer in (5, 6) for head in range(4)}
@@ -122,6 +124,12 @@ def test_the_messages_that_are_shown_are_those_of_the_circuit_whose_share_is_giv
     assert circuit.messages == 3 and messages.share.tolist() == pytest.approx([2, 4, -8], abs=0.01)
 
 
+def test_positions_that_look_like_numbers_stay_names(tmp_path):
+    routes, _ = tables(make_route(TASK, "2", {(1, 0, "01", "2"): 50}, (50,)))
+    write_table(routes, tmp_path / "routes.tsv")
+    assert read_results(tmp_path / "routes.tsv").loc[0, ["read", "from", "to"]].tolist() == ["2", "01", "2"]
+
+
 # The report
 
 
@@ -137,6 +145,13 @@ def test_the_report_says_the_route_and_its_share(study):
     write_latex_tables(Results(study.folder))
     assert r"3: subject to verb & 3.21" in (study.folder / "tables/routes.tex").read_text()
     assert r"5 & 90.0\newline" in (study.folder / "tables/circuits.tex").read_text()
+
+
+def test_the_strongest_message_is_named_even_if_the_gradient_ranked_it_last(tmp_path):
+    record = make_route(TASK, "answer")
+    results = planted(tmp_path, replace(record, circuits=[record.messages[::-1]])).results
+    (text,) = RouteFindings(results).details("t", "bert")
+    assert "that of head 3 in layer 5, from the subject to “trained0”. Alone it has 40%" in text
 
 
 def test_a_failed_control_heads_the_checks_and_follows_the_route(tmp_path):

@@ -99,7 +99,7 @@ def route_spans(sentences: Sentences, row: int, positions: list[str], has_mask: 
 
     A position that the task lacks is the blank. A model that has no mask for it is read at the word before it.
     """
-    written = sentences.take([row])
+    written = sentences.take([row]).with_whole_fillers()
     table = written if has_mask else words_for_blanks(written)
     spans = dict(zip(table.positions, table.probed_spans(0), strict=True))
     before, blank, _ = sentences.texts[row].partition(BLANK)

@@ -1,4 +1,4 @@
-"""Work out which words an intervention changes at once: those of a span, and those of a group of `together`.
+"""Work out which words an intervention changes at once: those of a span, a filler or a group of `together`.
 
 Methods are fitted to single words, and change single words. So each earlier word of a span first becomes a position of
 its own, and a span is then a group like any other.
@@ -36,6 +36,7 @@ class Words:
     """
 
     def __init__(self, sentences: Sentences) -> None:
+        sentences = sentences.with_whole_fillers()
         names, indices, columns = list(sentences.positions), list(sentences.indices.T), dict(sentences.columns)
         self.groups: dict[str, Group] = {}
         for j, position in enumerate(sentences.positions):

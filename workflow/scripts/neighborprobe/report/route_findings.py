@@ -35,8 +35,9 @@ class RouteFindings:
         for read in self._reads(task, encoder):
             if (route := self._route(task, encoder, read)) != headline:
                 yield route
-            messages, circuit = self._shown(task, encoder, read)
-            if len(messages := messages[messages.ci_low > 0]):
+            # The strongest need not be drawn, since the circuits go by the gradient's estimate.
+            rows, (_, circuit) = self._rows("routes", task, encoder, read), self._shown(task, encoder, read)
+            if len(messages := rows[rows["rank"].notna() & rows.share_ci_low.notna() & (rows.ci_low > 0)]):
                 best, name = messages.loc[messages.share.idxmax()], self._namer(task, encoder)
                 text = (
                     f"On the way to {self._end(task, encoder, read)}, the strongest message in "
@@ -88,8 +89,9 @@ class RouteFindings:
     def _namer(self, task: str, encoder: str) -> Callable[[str], str]:
         names = WordNames(self.results, task, encoder)
         is_masked = self.results.contexts[encoder] == "both"
-        others = {REST: "the other tokens", "blank": "the blank" if is_masked else "the word before the blank"}
-        return lambda position: names.listed([position]) or others[position]
+        blank = "the blank" if is_masked else "the word before the blank"
+        # Routes have two senders that may be no positions of the task.
+        return lambda position: names.listed([position]) or ("the other tokens" if position == REST else blank)
 
     def _end(self, task: str, encoder: str, read: str) -> str:
         if read == ANSWER:

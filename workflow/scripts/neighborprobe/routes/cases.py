@@ -85,7 +85,7 @@ class TaskLayout:
         # With this pooling, the aligner gives all of a word's pieces.
         aligner = copy.copy(encoder.aligner)
         aligner.pooling = "mean"
-        tokenized = aligner.tokenize(fill_missing_words(sentences), encoder.context)
+        tokenized = aligner.tokenize(fill_missing_words(sentences.with_whole_fillers()), encoder.context)
         self.sentences, self.prompts = sentences, [each.ids for each in tokenized]
         words = [sentences.probed_words(row) for row in range(len(sentences))]
         self._pieces = {

@@ -18,7 +18,7 @@ from neighborprobe.stimuli.positions import NO_VALUE, LocatedRow, Locator, Named
 from neighborprobe.stimuli.tallies import progress
 from neighborprobe.stimuli.validation import Row
 from neighborprobe.storage.blanks import blank_fault, normalize_blanks
-from neighborprobe.storage.sentences import MISSING, apart_from_folds, span_cell, word_index, words_of
+from neighborprobe.storage.sentences import MISSING, apart_from_folds, filler_column, span_cell, word_index, words_of
 from neighborprobe.storage.spelling import before_cleaning, clean_text, dotless_words, fold_case, name_key, underscored
 
 logger = logging.getLogger(__name__)
@@ -273,7 +273,8 @@ def _free_name(name: str, taken: Collection[str]) -> str:
 
 def _carried_names(columns: Sequence[str], positions: Sequence[str]) -> dict[str, str]:
     """Return each column's name in the sentence table, where some names mean something to later stages."""
-    taken = {*KNOWN.keys() - {"word"}, "shared_context", "verbatim", *positions, *(f"{p}_span" for p in positions)}
+    of_positions = [name for each in positions for name in (each, f"{each}_span", filler_column(each))]
+    taken = {*KNOWN.keys() - {"word"}, "shared_context", "verbatim", *of_positions}
     free = {name: _free_name(name, {*taken, *columns}) if name in taken else name for name in columns}
     return {name: apart_from_folds(ours) for name, ours in free.items()}
 

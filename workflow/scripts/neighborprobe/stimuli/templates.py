@@ -32,7 +32,7 @@ from neighborprobe.stimuli.word_choice import (
 )
 from neighborprobe.storage.blanks import BLANK, blank_fault, normalize_blanks
 from neighborprobe.storage.files import derive_seed
-from neighborprobe.storage.sentences import Sentences
+from neighborprobe.storage.sentences import Sentences, filler_column, span_cell, word_spans
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class _Sentence(NamedTuple):
     target_group: str
     condition: str
     text: str
-    indices: list[int]
+    words: list[range]  # the words of each position, of which the last is probed
     revealing: list[range]  # the words of each slot that may give the label away
 
 
@@ -90,8 +90,16 @@ def generate_sentences(recipe: SentenceRecipe, lexicon: Lexicon) -> Sentences:
             if fault := blank_fault(row.text):
                 raise InputError(f"{recipe.name}: with the lexicon's words in {row.text!r}, {fault}.")
         columns |= _expected_columns(recipe, sets)
-    indices = np.array([row.indices for row in rows], dtype=np.int64)
+    for j, position in enumerate(recipe.positions):
+        if any(len(row.words[j]) > 1 for row in rows):
+            columns[filler_column(position)] = [_characters(row.text, row.words[j]) for row in rows]
+    indices = np.array([[words[-1] for words in row.words] for row in rows], dtype=np.int64)
     return Sentences([row.text for row in rows], recipe.positions, indices, columns, recipe.name)
+
+
+def _characters(text: str, words: range) -> str:
+    spans = word_spans(text)
+    return span_cell((spans[words[0]][0], spans[words[-1]][1]))
 
 
 def _write_split(
@@ -261,11 +269,11 @@ class _SentenceWriter:
         if self.recipe.predicts:
             text = normalize_blanks(text)
         blank = len(text[: text.find(BLANK) + 1].split()) - 1
-        indices = [spans[name][-1] if name in slots else blank for name in fillers.template.positions]
+        probed = [spans[name] if name in slots else range(blank, blank + 1) for name in fillers.template.positions]
         revealing = [span for name, span in spans.items() if name == self.recipe.target or slots[name].reveals_label]
         word, text = targets.words[label], text[0].upper() + text[1:]
         return _Sentence(
-            fold, targets.labels[label], self.lemmas[word], self.groups[word], template, text, indices, revealing
+            fold, targets.labels[label], self.lemmas[word], self.groups[word], template, text, probed, revealing
         )
 
     def _shortage(self, fold: int, written: int, targets: list[TargetSet], template: str) -> str:

@@ -58,6 +58,10 @@ def span_cell(span: Span | None) -> str:
     return f"{span[0]}:{span[1]}" if span else ""
 
 
+def filler_column(position: str) -> str:
+    return f"{position}_filler_characters"
+
+
 def _parse_span(cell: str) -> Span:
     start, end = cell.split(":")
     return int(start), int(end)
@@ -88,6 +92,7 @@ class Sentences:
     `indices` has shape (sentences, positions) and counts space-separated words from zero.
     `columns` holds every other column of the table: split, label, target_lemma and any extras.
     A column `{position}_span` gives a probed word's characters as start:end, and overrides its index.
+    A column `{position}_filler_characters` gives those of a template's filler of several words, whose last is probed.
     A position that a row lacks has the index `MISSING`, the span (0, 0), the word "" and empty cells in the file.
 
     With cross-validation, the column `fold` says in which fold each row is tested, and `split` is test in fold 0.
@@ -178,6 +183,11 @@ class Sentences:
             if f"{position}_span" in columns:
                 columns[f"{position}_span"][row] = ""
         return replace(self, indices=indices, columns=columns)
+
+    def with_whole_fillers(self) -> "Sentences":
+        """Return the same table, in which a filler of several words is a span. Interventions and routes take it so."""
+        as_span = {filler_column(position): f"{position}_span" for position in self.positions}
+        return replace(self, columns={as_span.get(name, name): cells for name, cells in self.columns.items()})
 
     def probed_spans(self, row: int) -> list[Span]:
         """Return the characters of a row's word at each position."""

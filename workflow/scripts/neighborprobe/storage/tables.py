@@ -54,6 +54,8 @@ FURTHER_NAME_COLUMNS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("factor", "first", "second"): ("first", "second"),
     ("encoder", "weights"): ("weights",),
     ("verdict", "same_as"): ("same_as",),
+    ("verdict", "together"): ("together",),
+    ("task", "encoder", "read"): ("read", "from", "to"),
     ("section", "claim"): ("section",),
 }
 

@@ -13,7 +13,7 @@ from neighborprobe.analysis.task import Task
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.report.latex import write_latex_tables
 from neighborprobe.report.methods import describe_methods
-from neighborprobe.report.model_findings import answer_positions
+from neighborprobe.report.model_findings import ModelFindings, answer_positions
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.tasks import examples
 from neighborprobe.report.wording import layers_among, points
@@ -414,5 +414,11 @@ def test_sites_and_groups_are_reported_and_never_counted_as_words(tmp_path):
     page = html.unescape((rich.folder / "report.html").read_text(encoding="utf-8"))
     assert "In the MLP's output, bert uses the subject's label at “tested0”." in page
     assert "Of the 3 vectors (word by layer)" in page
+    # A member counts even if it has another position's token, and a share without an interval is not quoted.
+    effects, models = rich.results.tables["interventions"], ModelFindings(rich.results)
+    effects.loc[effects.position == "verb", ["same_as", "share"]] = "subject", 33
+    assert "the strongest alone has 33%" in models.use("t", "bert")
+    effects.loc[effects.together.notna(), "share_ci_low"] = np.nan
+    assert "together has no known share" in models.use("t", "bert")
     only_mlp = study("mlp", sites=["mlp"])
     assert "use" not in only_mlp.tables and "In the MLP's output, bert uses" in " ".join(found(only_mlp)["findings"])

@@ -90,6 +90,11 @@ def test_what_cannot_be_traced_is_refused_before_any_job(settings, message):
         plan(**{"tasks": ["subject_number"], "routes": {"read": "verb"}} | settings)
 
 
+def test_the_api_does_not_trace_the_few_pairs_that_an_identity_task_has_by_accident():
+    with pytest.raises(InputError, match="matched pairs, which identity_verb lacks"):
+        api.routes("identity_verb", read="subject")
+
+
 def test_a_job_is_redone_only_for_its_own_reads_and_settings():
     def digest(read, **settings):
         own = plan(tasks=["subject_number", "use_attractor"], routes={"read": read}, **settings)

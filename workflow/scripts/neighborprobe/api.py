@@ -253,6 +253,8 @@ def routes(
     config = _configure(encoder, device, settings, task, cross_validate=cross_validate)
     if not config.routes.read or not (isinstance(task, str) or positions):
         raise InputError("Tracing routes needs something to `read` and, for a table, `positions`.")
+    if isinstance(task, str) and not config.may_have_pairs(task):
+        raise InputError(f"Tracing routes needs matched pairs, which {task} lacks. Take a task such as subject_number.")
     own, model = _task_and_model(config, task, positions or {}, target)
     title = task if isinstance(task, str) else "table"
     experiment = RouteExperiment(model, own, title, config.routes, config.probe_settings("linear"), config.seed)

@@ -77,7 +77,8 @@ class Reason(Enum):
     )
     NO_ATTENTION_BELOW = "No route is traced to '{read}', since layer 0 is probed, and no attention comes before it."
     NO_ROW_TO_TRACE = (
-        "No route is traced to '{read}', since no test row has a matched pair that can be swapped with it."
+        "No route is traced to '{read}', since no test row has a matched pair that can be swapped with it. In a "
+        "dataset, a column `pair` says which rows belong together."
     )
     NO_PROBE = "No route is traced to '{read}', since a probe needs training rows that have this word, with two labels."
     PROBE_AT_CHANCE = (
@@ -143,7 +144,7 @@ class Reason(Enum):
     # Use
     NO_DECIDING_METHOD = "A verdict needs one of these methods: {methods}."
     NOT_LOG_ODDS = "A share and a verdict need effects in log-odds, and these are in {score}."
-    NO_FULL_EFFECT = "The share has no interval, since the model's mean log-odds here are not shown to be above zero."
+    NO_FULL_EFFECT = "The share has no interval, since the mean full effect here is not shown to be above zero."
     CONTROL_FAILED = "A control failed: see checks/interventions.tsv."
     ROUTE_CONTROL_FAILED = "A control failed: see checks/routes.tsv."
     NO_MESSAGE = "No message has an effect."

@@ -106,7 +106,7 @@ class ModelFindings:
     def _use_of_sublayer(self, task: str, encoder: str, site: str) -> str:
         """Say at which words and layers the label reaches the answer through what a sublayer adds."""
         all_cells = self._effects_at(task, encoder, site)
-        all_cells = all_cells[all_cells.together.isna()]
+        all_cells = all_cells[all_cells.together.isna() & all_cells.same_as.isna()]
         cells = all_cells[all_cells.verdict != CANNOT_MATTER]
         if cells.empty:
             return ""
@@ -123,7 +123,7 @@ class ModelFindings:
     def _together(self, task: str, encoder: str, site: str) -> Iterator[str]:
         """Yield for each group where its words are used together, and its largest share beside theirs alone."""
         cells = self._effects_at(task, encoder, site)
-        if cells.share.isna().all():
+        if cells.share_ci_low.isna().all():
             # The finding on the single words says why.
             return
         for name, own in cells[cells.together.notna()].groupby("position", sort=False):
@@ -133,10 +133,11 @@ class ModelFindings:
             judged = own[own.verdict != CANNOT_MATTER]
             if judged.empty:
                 yield f"{text} cannot affect the answer."
-            elif judged.share.isna().all():
-                yield f"{text} has no share of a full effect. {self._why_undecided(judged)}"
+            elif judged.share_ci_low.isna().all():
+                # A share of a full effect that may be zero can have any size.
+                yield f"{text} has no known share of a full effect. {self._why_undecided(judged)}"
             else:
-                best = judged.loc[judged.share.idxmax()]
+                best = judged.loc[judged.share[judged.share_ci_low.notna()].idxmax()]
                 share = with_interval(best.share, best.share_ci_low, best.share_ci_high)
                 text += f" has up to {share} of a full effect, in layer {best.layer}"
                 alone = cells.share[cells.position.isin(members) & (cells.layer == best.layer)].dropna()
@@ -254,8 +255,8 @@ class ModelFindings:
         rows = with_sites(self._rows("interventions", task, encoder))
         rows = rows[rows.site == site]
         if rows.empty:
-            return rows.reindex(columns=["verdict", "together", "share"])
-        return rows[(rows.method == deciding_method(rows[rows.together.isna()])) & rows.same_as.isna()]
+            return rows.reindex(columns=["verdict", "together", "same_as", "share_ci_low"])
+        return rows[rows.method == deciding_method(rows[rows.together.isna()])]
 
     def _word_names(self, task: str, encoder: str, cells: pd.DataFrame) -> WordNames:
         names = WordNames(self.results, task, encoder)

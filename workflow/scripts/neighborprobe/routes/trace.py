@@ -12,7 +12,7 @@ import torch
 
 from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.config.fields import unknown_name_message
-from neighborprobe.config.routes import ANSWER, Routes
+from neighborprobe.config.routes import ANSWER, RESERVED_POSITIONS, Routes
 from neighborprobe.encoders.attention import count_heads
 from neighborprobe.encoders.hooked_model import ATTENTION, HookedModel
 from neighborprobe.errors import InputError
@@ -137,9 +137,9 @@ class RouteExperiment:
 
     def _refuse_bad_input(self) -> None:
         sentences = self.sentences
-        if reserved := {REST, ALL}.intersection(sentences.positions):
+        if reserved := set(RESERVED_POSITIONS).intersection(sentences.positions):
             raise InputError(
-                f"{sentences.source}: routes use the name '{min(reserved)}' for other senders. Rename that position."
+                f"{sentences.source}: routes use the name '{min(reserved)}' for something else. Rename that position."
             )
         if "label" not in sentences.columns or not sentences.positions:
             raise InputError(f"{sentences.source}: routes need a task with labels and `positions`.")

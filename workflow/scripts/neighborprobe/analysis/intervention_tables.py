@@ -18,6 +18,7 @@ from neighborprobe.config.interventions import METHODS, RESIDUAL, Interventions,
 from neighborprobe.reasons import Reason
 from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, Values
 from neighborprobe.storage.files import derive_seed
+from neighborprobe.storage.routes import RouteEffects
 from neighborprobe.storage.sentences import Sentences
 
 logger = logging.getLogger(__name__)
@@ -224,7 +225,7 @@ def compare_effects(
     )
 
 
-def tabulate_controls(name: str, encoder: str, records: Iterable[Controls | Effects]) -> pd.DataFrame:
+def tabulate_controls(name: str, encoder: str, records: Iterable[Controls | Effects | RouteEffects]) -> pd.DataFrame:
     """Tabulate the checks that must hold by construction, and warn of each that fails.
 
     `passed` is empty for one that had no row to run on.

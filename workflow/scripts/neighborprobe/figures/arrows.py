@@ -272,14 +272,14 @@ def _draw_trunks(
     axes: Axes, route: Route, arrows: list[Arrow], x: dict[str, float], top: float, colour: Colour
 ) -> None:
     """Shade each word's residual stream from its first arrow to its last, or from the sentence, or up to the reader."""
-    look = {"facecolor": colour._replace(lightness=84, saturation=0.6).rgb, "linewidth": 0, "zorder": 1}
+    look: dict[str, Any] = {"facecolor": colour._replace(lightness=84, saturation=0.6).rgb, "linewidth": 0, "zorder": 1}
     for position, place in x.items():
         heights = [arrow.y for arrow in arrows if position in (arrow.message["from"], arrow.message["to"])]
         if heights and position in _changed(route.words):
             heights.append(0)
         if position == route.end:
             bottom = min(heights, default=top) - BADGE / 3
-            tip = {"head_width": 2.2 * TRUNK, "head_length": 0.11, "length_includes_head": True}
+            tip: dict[str, Any] = {"head_width": 2.2 * TRUNK, "head_length": 0.11, "length_includes_head": True}
             axes.add_patch(FancyArrow(place, bottom, 0, top + SUMMIT - bottom, width=TRUNK, **tip, **look))
         elif heights:
             bottom = min(heights) - BADGE / 3
@@ -290,10 +290,10 @@ def _draw_arrow(axes: Axes, arrow: Arrow, x: dict[str, float], colour: Colour) -
     message, y = arrow.message, arrow.y
     tail, tip = x[message["from"]], x[message["to"]]
     side = 1 if tail <= tip else -1
-    step = (0, UPRIGHT) if _is_within_a_word(arrow) else (tip - tail - side * TRUNK / 2, 0)
+    across, up = (0, UPRIGHT) if _is_within_a_word(arrow) else (tip - tail - side * TRUNK / 2, 0)
     look = arrow_style(colour, message["share"] > 0)
-    size = {"width": arrow.thickness, "head_width": _tip_width(arrow), "head_length": 0.06 + arrow.thickness / 2}
-    axes.add_patch(FancyArrow(tail, y, *step, length_includes_head=True, zorder=2, gid="message", **size, **look))
+    look |= {"width": arrow.thickness, "head_width": _tip_width(arrow), "head_length": 0.06 + arrow.thickness / 2}
+    axes.add_patch(FancyArrow(tail, y, across, up, length_includes_head=True, zorder=2, gid="message", **look))
     axes.plot(tail, y, "o", markersize=72 * BADGE - 0.6, mfc="white", mec=look["edgecolor"], mew=0.6, zorder=3)
     head = f"{message['head']:.0f}"
     own: dict[str, Any] = {"va": "center_baseline", "zorder": 4}

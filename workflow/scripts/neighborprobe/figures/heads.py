@@ -75,7 +75,8 @@ def draw_head_map(
         sides = cell * np.sqrt(own.share.abs() / largest)
         sizes = zip(own["head"], own.layer, sides * count / panel.width, sides * layers / panel.height, strict=True)
         squares = [Rectangle((x - width / 2, y - height / 2), width, height) for x, y, width, height in sizes]
-        look = arrow_style(colour, bool(is_positive)) | {"linewidth": 0 if is_positive else 0.3}
+        look = arrow_style(colour, bool(is_positive))
+        look["linewidth"] = 0 if is_positive else 0.3
         axes.add_collection(PatchCollection(squares, **look))
     axes.set_xticks(_ticks(0, count - 1))
     axes.set_yticks(_ticks(1, layers), None if panel.is_first else [])

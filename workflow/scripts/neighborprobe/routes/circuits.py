@@ -30,6 +30,9 @@ class Measured(NamedTuple):
     # (scores, swaps)
     can_matter: Flags
 
+    def of_scores(self, kept: slice | Flags) -> "Measured":
+        return Measured._make(each[kept] for each in self)
+
 
 def all_messages(swapper: Swapper, positions: int) -> Swaps:
     """List every message, in the order of a flattened array of estimates."""

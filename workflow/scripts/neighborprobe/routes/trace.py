@@ -90,7 +90,8 @@ class RouteExperiment:
         overall, by_fold = self._rank(read, swapper)
         most, traced = self.settings.messages, np.flatnonzero(own.traced)
         sizes = circuit_sizes(min(most, *map(len, by_fold))) if by_fold else []
-        circuits = {row: self._circuits(read, row, by_fold[self.sentences.folds[row]]) for row in traced if sizes}
+        folds = self.sentences.folds
+        circuits = {row: self._circuits(read, row, by_fold[folds[row]]) for row in traced.tolist() if sizes}
         cases, swaps = self._cases(read, traced), overall[:most]
         controls = check_routes(swapper, cases, overall, self._layout.positions, read)
         with progress(f"{self.model.name} {self.name} messages to {read}", len(cases)) as bar:
@@ -130,7 +131,7 @@ class RouteExperiment:
                 measured = measure(swapper, _counted(chunks, bar), len(reads) * rows, swaps)
                 for number, read in enumerate(reads):
                     if (read, layer) in wanted:
-                        own = Measured(*(each[number * rows :][:rows] for each in measured))
+                        own = measured.of_scores(slice(number * rows, (number + 1) * rows))
                         yield (read, layer), self._record(read, swaps, own)
 
     # What can be traced
@@ -290,7 +291,7 @@ class RouteExperiment:
         ]
 
     def _record(self, read: str, swaps: Swaps, measured: Measured) -> RouteEffects:
-        before, full, effect, circuit, random, can_matter = (each[self.sentences.tested] for each in measured)
+        before, full, effect, circuit, random, can_matter = measured.of_scores(self.sentences.tested)
         end = self._layout.blank if read == ANSWER else read
         return replace(
             self._empty(read),

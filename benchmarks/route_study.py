@@ -1,4 +1,4 @@
-"""The pictures and tables that docs/results.md shows of configs/routes.yaml."""
+"""The picture and tables that docs/results.md shows of configs/routes.yaml."""
 
 from itertools import combinations
 
@@ -16,7 +16,7 @@ MESSAGES = 20
 
 def routes() -> dict[str, str]:
     outdir = run_config("routes")
-    show(outdir, {f"routes_{task}": f"figures/routes/{task}" for task in (ANSWER_TASK, "subject_gender")})
+    show(outdir, {"routes": f"figures/routes/{ANSWER_TASK}"})
     return {
         "circuits": format_circuits(read_results(outdir / "circuits.tsv")),
         "shared_heads": format_shared_heads(read_results(outdir / "routes.tsv")),

@@ -43,3 +43,6 @@ task_definitions:
     <<: *attractors
     template: [fronted_same, fronted_other]
     test_template: [same_number, other_number]
+figure_titles:
+  attractors: The subject's number across an attractor
+  transfer: The subject's number, with probes trained on another word order

@@ -203,7 +203,7 @@ def format_headline(table: pd.DataFrame) -> str:
     return (
         f"**On contextual vectors a probe trains {dense.plain:.0f} times as fast as a plain torch loop**, and "
         f"{dense.sklearn:.0f} times as fast as scikit-learn.\n"
-        f"Its accuracy is {dense.distance:.1f} points from the loop's on average."
+        f"On average, its accuracy differs from the loop's by {dense.distance:.1f} points."
     )
 
 

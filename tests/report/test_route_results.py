@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 from studies import MARKUP, ROUTE, Planted, make_route, make_runs, make_task, with_folds
 
 from legibility import faults, texts
@@ -17,6 +18,7 @@ from neighborprobe.errors import InputError
 from neighborprobe.figures.arrows import Route, Word
 from neighborprobe.figures.layout import Appearance
 from neighborprobe.figures.routes import TracedRead, plot_routes
+from neighborprobe.figures.words import example_row, route_example
 from neighborprobe.report.latex import write_latex_tables
 from neighborprobe.report.route_findings import RouteFindings
 from neighborprobe.scheduling.plan import Plan
@@ -40,6 +42,10 @@ def found(study):
 
 def tables(record):
     return tabulate_routes("t", TASK, "m", [record]), tabulate_circuits("t", TASK, "m", [record])
+
+
+def unwrapped(figure):
+    return [text.replace("\n", " ") for text in texts(figure)]
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +173,9 @@ def test_a_failed_control_heads_the_checks_and_follows_the_route(tmp_path):
         "text": "Routes: 1 of 1 controls fail, so do not trust the effects in t.",
     }
     assert content["findings"][1].endswith("do not trust this route.")
-    assert "A control failed: see checks/routes.tsv." in texts(api.figure(tmp_path, "routes/t"))
+    for width in ("one_column", "two_columns"):
+        figure = api.figure(tmp_path, "routes/t", width=width)
+        assert "A control failed: see checks/routes.tsv." in " ".join(unwrapped(figure))
 
 
 def test_no_route_is_claimed_without_messages_or_without_a_full_effect(tmp_path):
@@ -179,7 +187,7 @@ def test_no_route_is_claimed_without_messages_or_without_a_full_effect(tmp_path)
     assert "together carry" not in (page := study.write().read_text(encoding="utf-8")) and MARKUP not in page
     write_latex_tables(Results(tmp_path))
     figure = api.figure(tmp_path, "routes/t")
-    assert not figure.axes and "not shown to be above zero" in " ".join(texts(figure)).replace("\n", " ")
+    assert not figure.axes and "not shown to be above zero" in " ".join(unwrapped(figure))
     assert not api.figure(tmp_path, "heads/t").axes
 
 
@@ -205,7 +213,7 @@ def test_each_arrow_joins_its_words_in_its_layer_and_is_as_wide_as_its_share(stu
         drawn[int(layer), int(head), sender, receiver] = sign * np.hypot(*(tail_top - tail_bottom))
     scale = 40 / max(drawn.values())
     assert {key: scale * width for key, width in drawn.items()} == pytest.approx(dict(list(ROUTE.items())[:5]), abs=0.1)
-    assert "bert: 5 messages carry 90% of the subject's label to the answer" in texts(figure)
+    assert "bert: 5 messages carry 90% of the subject's label to the answer" in unwrapped(figure)
 
 
 def test_a_heads_square_has_the_area_of_its_share(study):
@@ -229,5 +237,59 @@ def test_no_labels_collide_however_the_messages_lie(words, width):
     ]
     route = Route([Word("Long before anything else had happened,"), *sentence], routes, names[0], 40, "$x$ " * 9)
     appearance = Appearance({"m": "Model"}, settings=FigureSettings(width=width))
-    figure = plot_routes([TracedRead("m", "the label to the answer", route, circuits)], appearance)
-    assert len(figure.data) == 20 and faults(figure) == []
+    figure = plot_routes([TracedRead("m", "the label to the answer", "the answer", route, circuits)], appearance)
+    assert len(figure.data) == 10 and faults(figure) == []
+
+
+def plot_words(words, models="a", reads=1, shares=ROUTE, **settings):
+    """Plot the same route for some models and reads, over these words for the determiner, the subject and the verb."""
+    routes, circuits = tables(make_route(TASK, "answer", shares, (10, 20, 30, 40, 60, 90)))
+    sentence = [Word(word, name, name) for word, name in zip(words, ["det", "subject", "verb"], strict=True)]
+    route = Route(sentence, routes, "verb", 12, "probe: singular")
+    traced = [
+        TracedRead(model, f"the subject's number to a probe at word {read}", f"word {read}", route, circuits)
+        for read in range(reads)
+        for model in models
+    ]
+    return plot_routes(traced, Appearance({model: model for model in models}, settings=FigureSettings(**settings)))
+
+
+@pytest.mark.parametrize(("models", "reads", "heads", "tallest"), [("ab", 1, HEADS, 6.3), ("ab", 2, {}, 9)])
+def test_the_routes_of_two_models_fit_a_page(models, reads, heads, tallest):
+    # Each arrow needs a lane of its own.
+    shares = {(1 + n % 9, n, "subject", "verb"): 30 - n for n in range(20)}
+    figure = plot_words(["The", "emperor", "photographed"], models, reads, shares | heads)
+    assert figure.get_figheight() <= tallest and faults(figure) == []
+    arrows = [sum(patch.get_gid() == "message" for patch in axes.patches) for axes in figure.axes]
+    assert arrows[: 2 * reads] == [10] * 2 * reads and len(arrows) == 2 * reads * (3 if heads else 2)
+    assert "b: 10 messages carry 60% of the subject's number to a probe at word 0" in unwrapped(figure)
+
+
+@pytest.mark.parametrize(
+    ("words", "width"),
+    [
+        (["$a_b$", "internationalization", r"\alpha^2"], "two_columns"),
+        (["$5_$", "Donaudampfschifffahrtsgesellschaftskapitän", "ພາສາລາວບໍ່ມີຍະຫວ່າງ"], "one_column"),
+    ],
+)
+def test_the_words_of_users_stay_whole_and_stay_text(words, width):
+    figure = plot_words(words, width=width)
+    written = [text for text in figure.findobj(Text) if any(word in text.get_text() for word in words)]
+    assert len(written) == 3 and not any(text.get_parse_math() for text in written) and faults(figure) == []
+
+
+def test_a_script_without_spaces_is_wrapped_and_loses_nothing():
+    word = "ພາສາລາວບໍ່ມີຍະຫວ່າງ" * 3
+    figure = plot_words(["a", word, "b"])
+    assert word in [text.replace("\n", "") for text in texts(figure) if "\n" in text] and faults(figure) == []
+
+
+def test_the_example_is_the_reports_even_if_the_sample_lacks_it():
+    row = example_row(TASK)
+    is_sampled = (TASK.matched_sets != TASK.matched_sets[row])[TASK.tested]
+    record = make_route(TASK, "answer", full=np.where(is_sampled, 8, np.nan))
+    assert route_example(TASK, [record])[0] == row
+    # An answer that was never traced may be one that the model cannot score.
+    answers = TASK.sentences.column("expected")
+    record = replace(record, full=np.where(answers[TASK.tested] == answers[row], np.nan, 8))
+    assert answers[route_example(TASK, [record])[0]] != answers[row]

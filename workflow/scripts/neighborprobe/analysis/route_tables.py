@@ -29,7 +29,7 @@ CIRCUIT_COLUMNS = [
     *("random_share", "random_ci_low", "random_ci_high", "full_effect", "note"),
 ]
 # The figure and the report show the smallest circuit within these sizes that has this share, or else the largest.
-FEWEST_SHOWN, MOST_SHOWN, ENOUGH_SHARE = 5, 20, 80
+FEWEST_SHOWN, MOST_SHOWN, ENOUGH_SHARE = 5, 10, 80
 
 
 def tabulate_routes(name: str, task: Task, encoder: str, records: Iterable[RouteEffects]) -> pd.DataFrame:
@@ -135,7 +135,7 @@ def shown_route(routes: pd.DataFrame, circuits: pd.DataFrame) -> tuple[pd.DataFr
     messages = routes[routes["rank"].notna() & routes.share_ci_low.notna() & (routes.share != 0)].sort_values("rank")
     circuits = circuits[circuits.ci_low.notna() & (circuits.messages <= MOST_SHOWN)]
     if circuits.empty or messages.empty:
-        return messages.head(MOST_SHOWN // 2), None
+        return messages.head(MOST_SHOWN), None
     enough = circuits[(circuits.messages >= FEWEST_SHOWN) & (circuits.share >= ENOUGH_SHARE)]
     circuit = enough.iloc[0] if len(enough) else circuits.iloc[-1]
     return messages[messages["rank"] <= circuit.messages], circuit

@@ -4,6 +4,7 @@ Each arrow has a lane of its own within its layer, together with its two labels.
 as tall as its lanes need.
 """
 
+import textwrap
 from itertools import groupby, product
 from typing import Any, NamedTuple
 
@@ -13,19 +14,24 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrow
 
 from neighborprobe.figures import style
-from neighborprobe.figures.layout import StackedFigure, annotate, text_height, text_width, wrap
-from neighborprobe.figures.style import FONT_SIZE, INK, PALE_INK, SMALL_TYPE, Colour
+from neighborprobe.figures.layout import StackedFigure, annotate, text_width, wrap
+from neighborprobe.figures.lines import Panel
+from neighborprobe.figures.style import FONT_SIZE, HEADING_SIZE, INK, PALE_INK, SMALL_TYPE, Colour
 from neighborprobe.storage.routes import REST
 
-WORD_TYPE = 9.0
+# The words get the first of these sizes at which they fit.
+WORD_TYPES = (9.0, FONT_SIZE, 7.0, SMALL_TYPE)
 # The size of a head's number, by its digits.
 HEAD_TYPES = {1: 6.0, 2: 5.2}
 THICKEST, THINNEST, TRUNK, BADGE = 0.105, 0.007, 0.075, 0.14
 # An arrow within one word points upward, and has this length.
 UPRIGHT = 0.24
 LANE_GAP, EMPTY_LAYER, LAYER_PADDING, SUMMIT = 0.018, 0.125, 0.02, 0.17
-# A word with arrows needs this width for their labels.
-NARROWEST_WORD, WORD_GAP, LONGEST_WORD, WIDEST_GAP = 0.4, 0.07, 0.95, 0.6
+# A word with arrows needs this width, and this distance from its middle to the panel's edge for their labels.
+NARROWEST_WORD, LABEL_SPACE, WORD_GAP, WIDEST_GAP = 0.28, 0.28, 0.05, 0.6
+# Several words are wrapped at so many characters. One word is broken only if it is wider than so many inches.
+LONGEST_PHRASE, WIDEST_WORD = 12, 2.0
+TEXT_GAP = 2  # in points
 BAND_SHADE = "#f5f5f5"
 ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 
@@ -48,6 +54,11 @@ class Route(NamedTuple):
     layers: int  # the layer at which it is read
     reader: str  # the text above that place
 
+    @property
+    def in_use(self) -> set[str]:
+        """The positions that have arrows."""
+        return {self.end, *self.messages["from"], *self.messages["to"]}
+
 
 class WordLine(NamedTuple):
     """The words as they fit below a panel, and the middle of each."""
@@ -56,6 +67,11 @@ class WordLine(NamedTuple):
     places: list[float]
     size: float
     is_upright: bool = False
+
+    @property
+    def middles(self) -> dict[str, float]:
+        """The place of each position."""
+        return {word.position: place for word, place in zip(self.words, self.places, strict=True) if word.position}
 
 
 class Arrow(NamedTuple):
@@ -86,18 +102,24 @@ def arrow_style(colour: Colour, is_positive: bool) -> dict[str, Any]:
     return {"facecolor": "white", "edgecolor": INK, "linewidth": 0.5}
 
 
-def draw_arrows(figure: StackedFigure, route: Route, left: float, width: float, height: float, colour: Colour) -> None:
-    """Add the panel of one route to the figure's row. It has at least this `height`."""
-    in_use = {route.end, *route.messages["from"], *route.messages["to"]}
-    line = _place_words(route.words, in_use, width)
-    x = {word.position: place for word, place in zip(line.words, line.places, strict=True) if word.position}
-    arrows, bands = _place_arrows(route, x, height - SUMMIT)
+def needed_height(route: Route, width: float) -> float:
+    """Return the least height of a route's panel."""
+    _, bands = _place_arrows(route, _place_words(route.words, route.in_use, width).middles, 0)
+    return bands[-1].top + SUMMIT
+
+
+def draw_arrows(figure: StackedFigure, route: Route, panel: Panel, colour: Colour, heading: str) -> None:
+    """Add the panel of one route to the figure's row. It must have the `needed_height`."""
+    width = panel.width
+    line = _place_words(route.words, route.in_use, width)
+    x = line.middles
+    arrows, bands = _place_arrows(route, x, panel.height - SUMMIT)
     top = bands[-1].top
 
-    axes = figure.add_panel(left, width, top + SUMMIT)
-    axes.set(xlim=(0, width), ylim=(0, top + SUMMIT), xticks=[])
+    axes = figure.add_panel(panel.left, width, panel.height)
+    axes.set(xlim=(0, width), ylim=(0, panel.height), xticks=[])
     axes.set_yticks([(band.bottom + band.top) / 2 for band in bands], [band.label for band in bands])
-    axes.set_ylabel("Layer", labelpad=2)
+    annotate(axes, "Layer", (0, top), (-5, 1), va="bottom", size=SMALL_TYPE)
     axes.tick_params(length=0, pad=2, labelsize=SMALL_TYPE)
     axes.spines[:].set_visible(False)
     for band in bands[::2]:
@@ -107,11 +129,13 @@ def draw_arrows(figure: StackedFigure, route: Route, left: float, width: float, 
     _draw_trunks(axes, route, arrows, x, top, colour)
     for arrow in arrows:
         _draw_arrow(axes, arrow, x, colour)
-    _write_words(axes, line, in_use)
+    _write_words(axes, line, route.in_use)
     reader = wrap(route.reader, width, bold=True)
     half = text_width(reader, bold=True) / 2
-    place = float(np.clip(x[route.end], half, width - half)), top + SUMMIT
-    annotate(axes, reader, place, (0, 1.5), va="bottom", size=FONT_SIZE, weight="bold")
+    place = float(np.clip(x[route.end], half, width - half)), panel.height
+    above = annotate(axes, reader, place, (0, 1.5), va="bottom", size=FONT_SIZE, weight="bold")
+    heading = "\n".join(wrap(part, width, HEADING_SIZE, bold=True) for part in heading.split("\n"))
+    annotate(axes, heading, (width / 2, panel.height), (0, above + 5), va="bottom", size=HEADING_SIZE, weight="bold")
 
 
 # Where the words stand
@@ -122,23 +146,30 @@ def _place_words(words: list[Word], in_use: set[str], width: float) -> WordLine:
 
     One that is too long gets smaller type. Then it loses the text between its positions, and then those without arrows.
     """
-    words = [_wrapped(word) if word.position else word for word in words]
-    positions = {word.position for word in words if word.position}
-    choices = words, _elided(words, positions), _elided(words, in_use | _changed(words))
-    for shown, size in product(choices, (WORD_TYPE, FONT_SIZE)):
+    positions, essential = {word.position for word in words if word.position}, in_use | _changed(words)
+    wrapped = [_wrapped(word) if word.position else word for word in words]
+    for shown, size in product([wrapped, _elided(wrapped, positions), _elided(wrapped, essential)], WORD_TYPES):
+        has_arrows = np.array([word.position in in_use for word in shown])
         widths = np.array([_word_width(word, word.position in in_use, size) for word in shown])
-        if widths.sum() <= width - NARROWEST_WORD / 2:
-            return WordLine(shown, _spread(widths, [word.position in in_use for word in shown], width), size)
-    shown = [word for word in choices[-1] if word.position]
-    margin = 0.8 * NARROWEST_WORD
-    return WordLine(shown, np.linspace(margin, width - margin, len(shown)).tolist(), SMALL_TYPE, is_upright=True)
+        middles, ends = np.cumsum(widths) - widths / 2, widths.sum()
+        before = max(0, LABEL_SPACE - middles[has_arrows][0])
+        after = max(0, LABEL_SPACE - (ends - middles[has_arrows][-1]))
+        if before + ends + after <= width:
+            return WordLine(shown, _spread(widths, has_arrows, before, width - after), size)
+    shown = [word for word in words if word.position in essential]
+    places = np.linspace(LABEL_SPACE, width - LABEL_SPACE, len(shown))
+    return WordLine(shown, places.tolist(), SMALL_TYPE, is_upright=True)
 
 
 def _wrapped(word: Word) -> Word:
+    def in_lines(text: str, size: float) -> str:
+        lines = textwrap.wrap(text, LONGEST_PHRASE, break_long_words=False)
+        return "\n".join(wrap(line, WIDEST_WORD, size, bold=True) for line in lines)
+
     return word._replace(
-        text=wrap(word.text, LONGEST_WORD, WORD_TYPE, bold=True),
-        name=wrap(word.name, LONGEST_WORD, SMALL_TYPE),
-        in_source=wrap(word.in_source, LONGEST_WORD, SMALL_TYPE),
+        text=in_lines(word.text, WORD_TYPES[0]),
+        name=in_lines(word.name, SMALL_TYPE),
+        in_source=in_lines(word.in_source, SMALL_TYPE),
     )
 
 
@@ -167,31 +198,35 @@ def _word_width(word: Word, has_arrows: bool, size: float) -> float:
     return max(max(widths) + WORD_GAP, NARROWEST_WORD if has_arrows else 0)
 
 
-def _spread(widths: np.ndarray, has_arrows: list[bool], width: float) -> list[float]:
+def _spread(widths: np.ndarray, has_arrows: np.ndarray, left: float, right: float) -> list[float]:
     """Return the words' middles. Spare space goes around those with arrows, which makes the arrows longer."""
-    spare = width - NARROWEST_WORD / 2 - widths.sum()
     weights = np.where(has_arrows, 1, 0.3)
-    widths = widths + weights * min(spare / weights.sum(), WIDEST_GAP)
-    return list((width - widths.sum()) / 2 + np.cumsum(widths) - widths / 2)
+    widths = widths + weights * min((right - left - widths.sum()) / weights.sum(), WIDEST_GAP)
+    return list((left + right - widths.sum()) / 2 + np.cumsum(widths) - widths / 2)
 
 
 def _write_words(axes: Axes, line: WordLine, in_use: set[str]) -> None:
     words, places, size, is_upright = line
-    below_words = 4 + 72 * max(text_height(word.text, size) for word in words)
-    below_sources = below_words + 72 * max(
-        (text_height(word.in_source, SMALL_TYPE) for word in words if word.in_source), default=0
-    )
+
+    def write(text: str, x: float, drop: float, **look: Any) -> float:
+        """Return how many points the text ends below the panel. That is measured, since some scripts are tall."""
+        annotate(axes, text, (x, 0), (0, -drop), **look)
+        style.make_legible(written := axes.texts[-1])
+        return drop + 72 * written.get_window_extent().height / style.DPI + TEXT_GAP
+
+    below_words = 0.0
     for word, x in zip(words, places, strict=True):
         has_arrows = word.position in in_use
         look: dict[str, Any] = {"weight": "bold"} if has_arrows and word.position != REST else {"color": PALE_INK}
-        if is_upright:
-            text = " ".join(f"{word.name}: {word.text} {_source_label(word)}".split())
-            annotate(axes, text, (x, 0), (0, -4), size=size, rotation=90, **look)
-            continue
-        annotate(axes, word.text, (x, 0), (0, -4), size=size, **look)
-        annotate(axes, _source_label(word), (x, 0), (0, -below_words), size=SMALL_TYPE)
-        drop = below_sources if word.in_source else below_words
-        annotate(axes, word.name, (x, 0), (0, -drop), size=SMALL_TYPE, color=PALE_INK, style="italic")
+        text = " ".join(f"{word.name}: {word.text} {_source_label(word)}".split()) if is_upright else word.text
+        below_words = max(
+            below_words, write(text, x, 2 * TEXT_GAP, size=size, rotation=90 if is_upright else 0, **look)
+        )
+    if is_upright:
+        return
+    for word, x in zip(words, places, strict=True):
+        drop = write(_source_label(word), x, below_words, size=SMALL_TYPE) if word.in_source else below_words
+        write(word.name, x, drop, size=SMALL_TYPE, color=PALE_INK, style="italic")
 
 
 # Where the arrows lie

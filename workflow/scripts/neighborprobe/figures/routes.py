@@ -1,5 +1,6 @@
 """The route of a label through a model: its strongest messages over a sentence, and how much they carry together."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from neighborprobe.analysis.route_tables import shown_route, why_no_route
 from neighborprobe.config.drawings import Drawing
 from neighborprobe.config.routes import ANSWER
 from neighborprobe.figures import content, lines, style
-from neighborprobe.figures.arrows import Route, Word, arrow_style, draw_arrows, share_label
+from neighborprobe.figures.arrows import Route, Word, arrow_style, draw_arrows, needed_height, share_label
 from neighborprobe.figures.heads import draw_head_map
-from neighborprobe.figures.layout import Appearance, Legend, StackedFigure, annotate, wrap
+from neighborprobe.figures.layout import Appearance, Item, Legend, StackedFigure, annotate, even_parts, wrap
 from neighborprobe.figures.lines import Axis, Line, LineStyle, Panel
 from neighborprobe.figures.style import MARGIN, PALE_INK, SMALL_TYPE, Colour
 from neighborprobe.figures.words import has_vector_for_blank, route_example, route_spans
@@ -21,8 +22,11 @@ from neighborprobe.reasons import Reason
 from neighborprobe.storage.routes import ALL, REST, RouteEffects
 from neighborprobe.storage.sentences import Sentences
 
-# In inches. The curve and the head map stand beside the arrows if those still get their narrowest width.
-LEFT, NARROWEST_ARROWS, LOWEST_ARROWS = 0.48, 3.2, 1.5
+# In inches. A route's cell holds its arrows and, to their left, the numbers of the layers.
+NARROWEST_ROUTE, LAYER_LABELS, LOWEST_ARROWS = 3.0, 0.33, 1.5
+# The cell of a curve or a map of heads holds its panel, and the labels of its y axis.
+NARROWEST_SMALL, SMALL_LABELS, SMALL_WIDTH, SMALL_HEIGHT = 1.4, 0.42, 1.6, 0.7
+# A single route has these panels beside it, one below the other, if there is space.
 SIDE_GAP, SIDE_WIDTH, SIDE_HEIGHT, BETWEEN_SIDES = 0.52, 1.25, 0.95, 0.62
 ARROW_KEY = [(-10, 2), (3, 2), (3, 5), (10, 0), (3, -5), (3, -2), (-10, -2), (-10, 2)]
 
@@ -32,8 +36,21 @@ class TracedRead(NamedTuple):
 
     encoder: str
     carried: str  # what the messages carry, such as "the subject's number to the answer"
+    place: str  # where they carry it, in short, such as "the verb"
     route: Route  # its `messages` are all of its rows of routes.tsv
     circuits: pd.DataFrame
+
+
+class ShownRoute(NamedTuple):
+    """What the figure shows of a `TracedRead`."""
+
+    name: str  # what tells its small panels from those of other routes
+    heading: str
+    colour: Colour
+    route: Route  # its `messages` are those that are drawn
+    circuits: pd.DataFrame
+    circuit: "pd.Series | None"  # the row of `circuits` for those messages
+    heads: pd.DataFrame  # the rows of routes.tsv for whole heads at the place that is read
 
 
 def draw_routes(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
@@ -56,12 +73,14 @@ def draw_routes(results: Results, drawing: Drawing, appearance: Appearance) -> S
             if read == ANSWER:
                 expected, foil = (task.sentences.columns[column][row].strip() for column in ("expected", "foil"))
                 reader, end = f"\N{LEFT DOUBLE QUOTATION MARK}{expected}\N{RIGHT DOUBLE QUOTATION MARK}", "the answer"
+                place = end
                 reader += f", not \N{LEFT DOUBLE QUOTATION MARK}{foil}\N{RIGHT DOUBLE QUOTATION MARK}"
             else:
                 reader = f"probe: {task.sentences.columns['label'][row]}"
-                end = f"a probe at the {appearance.position_name(read)}"
+                place = f"the {appearance.position_name(read)}"
+                end = f"a probe at {place}"
             route = Route(words, own, record.end, record.layers, reader)
-            traced.append(TracedRead(encoder, f"{label} to {end}", route, own_circuits))
+            traced.append(TracedRead(encoder, f"{label} to {end}", place, route, own_circuits))
     return plot_routes(traced, appearance)
 
 
@@ -86,62 +105,93 @@ def _words(
 
 @style.drawing_style()
 def plot_routes(traced: list[TracedRead], appearance: Appearance) -> StackedFigure:
-    """Plot the routes one below the other, each under a heading that says how much its arrows carry."""
-    figure, shown = StackedFigure(appearance), [shown_route(each.route.messages, each.circuits) for each in traced]
-    drawn = pd.concat(messages for messages, _ in shown)
-    if len(drawn):
-        figure.add_legend(_keys(drawn, appearance.colours[drawn.encoder.iloc[0]]))
-    for each, (messages, circuit) in zip(traced, shown, strict=True):
-        model, colour = appearance.encoder_names[each.encoder], appearance.colours[each.encoder]
-        if messages.empty:
-            figure.add_text(f"{model}: no route of {each.carried}", style.HEADING_SIZE, weight="bold")
-            figure.add_text(why_no_route(each.route.messages), SMALL_TYPE)
-            continue
-        heading = f"{model}: the strongest messages, in tracing {each.carried}"
-        if circuit is not None and circuit.ci_low > 0:
-            subject = "1 message carries" if circuit.messages == 1 else f"{circuit.messages:.0f} messages carry"
-            heading = f"{model}: {subject} {share_label(circuit.share)} of {each.carried}"
-        figure.add_text(heading, style.HEADING_SIZE, weight="bold")
-        if messages.note.map(Reason.ROUTE_CONTROL_FAILED.is_in).any():
-            figure.add_text(Reason.ROUTE_CONTROL_FAILED.note(), weight="bold")
-        _draw_route(figure, each, messages, circuit, colour, appearance)
+    """Plot the routes side by side, in as many rows as they need, and then their curves and maps of heads."""
+    figure, routes = StackedFigure(appearance), [_shown(each, traced, appearance) for each in traced]
+    drawn = pd.concat(each.route.messages for each in routes)
+    shown = [each for each in routes if len(each.route.messages)]
+    if shown:
+        figure.add_legend(_keys(drawn, shown[0].colour))
+    small = [draw for each in shown for draw in _small_panels(figure, each, appearance)]
+    beside_arrows = figure.width - MARGIN - SIDE_WIDTH - SIDE_GAP
+    if len(shown) == 1 and small and beside_arrows >= NARROWEST_ROUTE:
+        left, drops = beside_arrows + SIDE_GAP - MARGIN, (SIDE_HEIGHT + BETWEEN_SIDES) * np.arange(len(small))
+        for draw, drop in zip(small, drops, strict=True):
+            draw(Panel(left, SIDE_WIDTH, SIDE_HEIGHT, True, drop))
+        # Its heading has the whole width.
+        figure.add_text(shown[0].heading, style.HEADING_SIZE, weight="bold")
+        cell = shown[0]._replace(heading=""), MARGIN, beside_arrows - MARGIN
+        _draw_row(figure, [cell], drops[-1] + SIDE_HEIGHT)
+    else:
+        for row in _grid(figure, shown, NARROWEST_ROUTE):
+            _draw_row(figure, row)
+        for cells in _grid(figure, small, NARROWEST_SMALL):
+            for draw, left, space in cells:
+                width = min(SMALL_WIDTH, space - SMALL_LABELS - MARGIN)
+                draw(Panel(left + (space + SMALL_LABELS - MARGIN - width) / 2, width, SMALL_HEIGHT, True))
+            figure.end_row()
+    for each, whole in zip(routes, traced, strict=True):
+        if each.route.messages.empty:
+            figure.add_text(each.heading, style.HEADING_SIZE, weight="bold")
+            figure.add_text(why_no_route(whole.route.messages), SMALL_TYPE)
     return figure.finish(drawn, _caption(traced, drawn))
 
 
-def _draw_route(
-    figure: StackedFigure,
-    traced: TracedRead,
-    messages: pd.DataFrame,
-    circuit: "pd.Series | None",
-    colour: Colour,
-    appearance: Appearance,
-) -> None:
-    """Draw the arrows, with the circuit's curve and the map of heads beside them or, in a narrow figure, below."""
-    rows, words = traced.route.messages, traced.route.words
-    heads = rows[rows["from"].eq(ALL) & rows.to.eq(traced.route.end) & rows.share.fillna(0).ne(0)]
+def _shown(traced: TracedRead, among: list[TracedRead], appearance: Appearance) -> ShownRoute:
+    """Choose a route's arrows, and write the heading that says how much they carry."""
+    rows, words, model = traced.route.messages, traced.route.words, appearance.encoder_names[traced.encoder]
+    messages, circuit = shown_route(rows, traced.circuits)
+    if messages.empty:
+        heading = f"{model}: no route of {traced.carried}"
+    elif circuit is not None and circuit.ci_low > 0:
+        subject = "1 message carries" if circuit.messages == 1 else f"{circuit.messages:.0f} messages carry"
+        heading = f"{model}: {subject} {share_label(circuit.share)} of {traced.carried}"
+    else:
+        heading = f"{model}: the strongest messages, in tracing {traced.carried}"
+    if any(map(Reason.ROUTE_CONTROL_FAILED.is_in, messages.note)):
+        heading += f"\n{Reason.ROUTE_CONTROL_FAILED.note()}"
     if messages["from"].eq(REST).any():
         words = [*words, Word("[others]", REST, REST)]
+    name = model if len(among) > 1 else ""
+    if any(other.place != traced.place for other in among):
+        name += f", to {traced.place}"
+    heads = rows[rows["from"].eq(ALL) & rows.to.eq(traced.route.end) & rows.share.fillna(0).ne(0)]
     route = traced.route._replace(words=words, messages=messages)
-    count, usable = (circuit is not None) + (len(heads) > 0), figure.width - LEFT - MARGIN
+    return ShownRoute(name, heading, appearance.colours[traced.encoder], route, traced.circuits, circuit, heads)
 
-    if count and usable - SIDE_GAP - SIDE_WIDTH >= NARROWEST_ARROWS:
-        left = figure.width - MARGIN - SIDE_WIDTH - 0.04
-        sides = [Panel(left, SIDE_WIDTH, SIDE_HEIGHT, True, i * (SIDE_HEIGHT + BETWEEN_SIDES)) for i in range(count)]
-        height = max(LOWEST_ARROWS, sides[-1].drop + SIDE_HEIGHT)
-        draw_arrows(figure, route, LEFT, left - SIDE_GAP - LEFT, height, colour)
-    else:
-        draw_arrows(figure, route, LEFT, usable, LOWEST_ARROWS, colour)
-        figure.end_row()
-        width = min(SIDE_WIDTH, (usable - SIDE_GAP) / max(count, 1))
-        left = LEFT + (usable + SIDE_GAP - count * (width + SIDE_GAP)) / 2
-        sides = [Panel(left + i * (width + SIDE_GAP), width, SIDE_HEIGHT, True) for i in range(count)]
-    if circuit is not None:
-        _draw_curve(figure, sides[0], traced.circuits, circuit, colour)
-    if len(heads):
-        panel, largest = sides[-1], heads.share.abs().max()
-        title = f"Whole heads at the {appearance.position_name(route.end)}, up to {share_label(largest)}"
-        draw_head_map(figure, panel, heads, largest, colour, title)
+
+def _grid(figure: StackedFigure, items: list[Item], narrowest: float) -> Iterator[list[tuple[Item, float, float]]]:
+    """Yield rows of equal cells that fill the figure's width, each as its item, its left edge and its width."""
+    usable = figure.width - 2 * MARGIN
+    rows = even_parts(items, int(usable / narrowest)) if items else []
+    for row in rows:
+        width = usable / len(rows[0])
+        yield [(item, MARGIN + i * width, width) for i, item in enumerate(row)]
+
+
+def _draw_row(figure: StackedFigure, cells: list[tuple[ShownRoute, float, float]], least_height: float = 0) -> None:
+    """Draw routes side by side, all as tall as the tallest."""
+    needed = (needed_height(shown.route, width - LAYER_LABELS) for shown, _, width in cells)
+    height = max(LOWEST_ARROWS, least_height, *needed)
+    for shown, left, width in cells:
+        panel = Panel(left + LAYER_LABELS, width - LAYER_LABELS, height, True)
+        draw_arrows(figure, shown.route, panel, shown.colour, shown.heading)
     figure.end_row(gap=2 * MARGIN)
+
+
+def _small_panels(
+    figure: StackedFigure, shown: ShownRoute, appearance: Appearance
+) -> Iterator[Callable[[Panel], None]]:
+    """Yield what draws a route's curve, and its map of heads, once each has a place. A route may lack either."""
+
+    def title(text: str) -> str:
+        return f"{shown.name}: {text}" if shown.name else text[0].upper() + text[1:]
+
+    if (circuit := shown.circuit) is not None:
+        yield lambda panel: _draw_curve(figure, panel, shown.circuits, circuit, shown.colour, title("swapped together"))
+    if len(shown.heads):
+        largest = shown.heads.share.abs().max()
+        text = title(f"whole heads at the {appearance.position_name(shown.route.end)}, up to {share_label(largest)}")
+        yield lambda panel: draw_head_map(figure, panel, shown.heads, largest, shown.colour, text)
 
 
 def _curve_styles(colour: Colour) -> tuple[LineStyle, LineStyle]:
@@ -149,7 +199,9 @@ def _curve_styles(colour: Colour) -> tuple[LineStyle, LineStyle]:
     return LineStyle(arrow_style(colour, True)["facecolor"]), LineStyle(PALE_INK, "s", (0, (2, 1.2)))
 
 
-def _draw_curve(figure: StackedFigure, panel: Panel, circuits: pd.DataFrame, shown: pd.Series, colour: Colour) -> None:
+def _draw_curve(
+    figure: StackedFigure, panel: Panel, circuits: pd.DataFrame, shown: pd.Series, colour: Colour, title: str
+) -> None:
     """Draw the share of the strongest messages and of random ones by their number, and ring the `shown` circuit."""
     sizes = circuits.messages.to_numpy(float)
     rows, (strongest, at_random) = circuits.assign(x=np.log10(sizes)), _curve_styles(colour)
@@ -170,7 +222,7 @@ def _draw_curve(figure: StackedFigure, panel: Panel, circuits: pd.DataFrame, sho
     axes.plot(
         np.log10(shown.messages), shown.share, "o", markersize=7, mfc="none", mec=style.INK, mew=0.7, clip_on=False
     )
-    title = wrap("Swapped together", panel.width, SMALL_TYPE)
+    title = wrap(title, panel.width, SMALL_TYPE)
     annotate(axes, title, (0.5, 1), (0, 3), "axes fraction", size=SMALL_TYPE, va="bottom")
     above_random = rows.x.iloc[-1], rows[["random_share", "random_ci_high"]].tail(3).max(axis=None)
     annotate(axes, "random", above_random, (0, 2), size=SMALL_TYPE, ha="right", va="bottom", color=PALE_INK)
@@ -199,6 +251,7 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         "An arrow is a message: what one attention head, whose number is in the circle, adds to one word from another.",
         "Its width and its percentage give the effect of swapping it alone for that of the paired sentence, as a share",
         f"of a full effect, over {content.count_range(drawn.sentences, 'sentence')}. These shares need not add up.",
+        "The widths of each panel have their own scale." if drawn.groupby(["encoder", "read"]).ngroups > 1 else "",
         "A hollow arrow has a negative effect: that message works against the label."
         if (drawn.share < 0).any()
         else "",
@@ -207,9 +260,9 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         if REST in set(drawn["from"])
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
-        "A curve gives the share of the strongest messages swapped together, on words that did not choose them, with "
-        "its 95% interval over words, beside as many random ones. Its ring marks the number that is drawn. Each "
-        "fold chooses its own messages, and the arrows are those that the folds rank highest."
+        "A curve gives the share of the strongest messages swapped together, with its 95% interval over words, beside "
+        "as many random ones. Its ring marks the number that is drawn. Each fold's messages are chosen on the other "
+        "folds, and the arrows are those that the folds rank highest."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

@@ -12,7 +12,7 @@ from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.config.design import Design
 from neighborprobe.encoders.base import Context
 from neighborprobe.encoders.prompts import words_for_blanks
-from neighborprobe.routes.pairs import matched_sources
+from neighborprobe.routes.pairs import NO_SOURCE, matched_sources
 from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.routes import RouteEffects
 from neighborprobe.storage.sentences import Scored, Sentences, Span, word_spans
@@ -85,13 +85,20 @@ def words_before_blanks(sentences: Sentences, row: int) -> dict[str, str]:
 
 
 def route_example(task: Task, records: Iterable[RouteEffects]) -> tuple[int, int]:
-    """Return a row that the most records have traced, and its source. Without a source, that is the row itself."""
-    traced = np.zeros(len(task.sentences), dtype=int)
+    """Return the row that stands for a task's routes, and its source. Without a source, that is the row itself.
+
+    It need not be in the sample that was traced, so that it can be the report's example too. But it has a pair, and an
+    answer that the most records have traced, since a model may be unable to score some words.
+    """
+    sources, traced = matched_sources(task), np.zeros(len(task.sentences), dtype=int)
     for record in records:
         traced[task.tested] += ~np.isnan(record.full)
-    row = example_row(task, task.tested & (traced == traced.max()))
-    source = int(matched_sources(task)[row])
-    return row, source if source >= 0 else row
+    among = task.tested & (sources != NO_SOURCE)
+    if "expected" in task.sentences.columns:
+        answers = task.sentences.column("expected")
+        among &= np.isin(answers, answers[traced == traced.max()])
+    row = example_row(task, among if among.any() else None)
+    return row, row if sources[row] == NO_SOURCE else int(sources[row])
 
 
 def route_spans(sentences: Sentences, row: int, positions: list[str], has_mask: bool) -> dict[str, Span]:

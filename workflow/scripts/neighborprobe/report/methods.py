@@ -406,6 +406,6 @@ def _routes(results: Results) -> Iterator[str]:
     if settings.heads:
         yield "We also swapped the whole output of every head at every position."
     yield (
-        "For circuits, the strongest messages were chosen without the words on which they were measured, and swapped "
+        "For circuits, the strongest messages were chosen for each fold on the other folds, and swapped "
         "together, beside as many random ones."
     )

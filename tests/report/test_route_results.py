@@ -17,7 +17,7 @@ from neighborprobe.config.study import FigureSettings
 from neighborprobe.errors import InputError
 from neighborprobe.figures.arrows import Route, Word
 from neighborprobe.figures.layout import Appearance
-from neighborprobe.figures.routes import TracedRead, plot_routes
+from neighborprobe.figures.routes import TracedRead, _words, plot_routes
 from neighborprobe.figures.words import example_row, route_example
 from neighborprobe.report.latex import write_latex_tables
 from neighborprobe.report.route_findings import RouteFindings
@@ -214,6 +214,15 @@ def test_each_arrow_joins_its_words_in_its_layer_and_is_as_wide_as_its_share(stu
     scale = 40 / max(drawn.values())
     assert {key: scale * width for key, width in drawn.items()} == pytest.approx(dict(list(ROUTE.items())[:5]), abs=0.1)
     assert "bert: 5 messages carry 90% of the subject's label to the answer" in unwrapped(figure)
+
+
+@pytest.mark.parametrize(("has_mask", "shown"), [(True, ("___", "verb")), (False, ("really", "predicts"))])
+def test_the_word_before_a_blank_is_not_named_as_the_blank(has_mask, shown):
+    sentences = replace(TASK.sentences.take([0]), texts=["The noun0 really ___ here."])
+    record = make_route(TASK, "answer", positions=["det", "subject", "blank"], end="blank")
+    appearance = Appearance({}, settings=FigureSettings(position_names={"blank": "verb"}))
+    words = _words(sentences, 0, 0, record, has_mask, appearance)
+    assert [(word.text, word.name) for word in words if word.position] == [("The", "det"), ("noun0", "subject"), shown]
 
 
 def test_a_heads_square_has_the_area_of_its_share(study):

@@ -18,6 +18,7 @@ from neighborprobe.figures.style import SMALL_TYPE, Colour
 from neighborprobe.storage.routes import ALL
 
 LEFT, NARROWEST_MAP, WIDEST_MAP, HEIGHT = 0.42, 0.85, 1.4, 1.1
+NUMBERING = "Heads count from 0. Layer 0 is the input, and has none."
 
 
 def draw_heads(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:
@@ -53,8 +54,9 @@ def plot_heads(routes: pd.DataFrame, task: TaskDisplay, appearance: Appearance) 
                 figure.end_row()
     caption = content.paragraph(
         f"Which attention heads write the {task.predicted} into each word. One head's output at one word is swapped",
-        "for that of the paired sentence. A square's area is the effect, in percent of a full one, and a hollow square",
-        "is a negative effect. Layers count from 1, and heads from 0.",
+        "for that of the paired sentence. A square's area is the effect, where 100% is the change from reading the",
+        "paired sentence instead. A hollow square is a negative effect.",
+        NUMBERING,
         content.describe_words([task], appearance.encoder_names),
     )
     return figure.finish(heads, caption)

@@ -13,7 +13,7 @@ from neighborprobe.config.drawings import Drawing
 from neighborprobe.config.routes import ANSWER
 from neighborprobe.figures import content, lines, style
 from neighborprobe.figures.arrows import Route, Word, arrow_style, draw_arrows, needed_height, share_label
-from neighborprobe.figures.heads import draw_head_map
+from neighborprobe.figures.heads import NUMBERING, draw_head_map
 from neighborprobe.figures.layout import Appearance, Item, Legend, StackedFigure, annotate, even_parts, wrap
 from neighborprobe.figures.lines import Axis, Line, LineStyle, Panel
 from neighborprobe.figures.style import MARGIN, PALE_INK, SMALL_TYPE, Colour
@@ -28,6 +28,8 @@ NARROWEST_ROUTE, LAYER_LABELS, LOWEST_ARROWS = 3.0, 0.33, 1.5
 NARROWEST_SMALL, SMALL_LABELS, SMALL_WIDTH, SMALL_HEIGHT = 1.4, 0.42, 1.6, 0.7
 # A single route has these panels beside it, one below the other, if there is space.
 SIDE_GAP, SIDE_WIDTH, SIDE_HEIGHT, BETWEEN_SIDES = 0.52, 1.25, 0.95, 0.62
+# What stands below the word at which a model without a mask is read for the blank.
+PREDICTS = "predicts"
 ARROW_KEY = [(-10, 2), (3, 2), (3, 5), (10, 0), (3, -5), (3, -2), (-10, -2), (-10, 2)]
 
 
@@ -72,9 +74,8 @@ def draw_routes(results: Results, drawing: Drawing, appearance: Appearance) -> S
             words = _words(task.sentences, row, source, record, has_mask, appearance)
             if read == ANSWER:
                 expected, foil = (task.sentences.columns[column][row].strip() for column in ("expected", "foil"))
-                reader, end = f"\N{LEFT DOUBLE QUOTATION MARK}{expected}\N{RIGHT DOUBLE QUOTATION MARK}", "the answer"
-                place = end
-                reader += f", not \N{LEFT DOUBLE QUOTATION MARK}{foil}\N{RIGHT DOUBLE QUOTATION MARK}"
+                reader = f"{_quoted(expected)}, not {_quoted(foil)}"
+                place = end = "the answer"
             else:
                 reader = f"probe: {task.sentences.columns['label'][row]}"
                 place = f"the {appearance.position_name(read)}"
@@ -84,18 +85,24 @@ def draw_routes(results: Results, drawing: Drawing, appearance: Appearance) -> S
     return plot_routes(traced, appearance)
 
 
+def _quoted(text: str) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{text}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
 def _words(
     sentences: Sentences, row: int, source: int, record: RouteEffects, has_mask: bool, appearance: Appearance
 ) -> list[Word]:
     """Cut a row's sentence into its positions' words and the text between them."""
     text, paired_text = sentences.texts[row], sentences.texts[source]
     spans, paired = (route_spans(sentences, each, record.positions, has_mask) for each in (row, source))
+    as_written = route_spans(sentences, row, record.positions, has_mask=True)
     words, done = [], 0
     for position, (start, end) in sorted(spans.items(), key=lambda each: each[1]):
         if between := text[done:start].strip():
             words.append(Word(between))
         word, other = text[start:end].strip(), paired_text[slice(*paired.get(position, (0, 0)))].strip()
-        words.append(Word(word, position, appearance.position_name(position), "" if other == word else other))
+        name = appearance.position_name(position) if as_written.get(position) == (start, end) else PREDICTS
+        words.append(Word(word, position, name, "" if other == word else other))
         done = max(done, end)
     if any(character.isalnum() or character == "_" for character in text[done:]):
         words.append(Word(text[done:].strip()))
@@ -111,7 +118,7 @@ def plot_routes(traced: list[TracedRead], appearance: Appearance) -> StackedFigu
     shown = [each for each in routes if len(each.route.messages)]
     if shown:
         figure.add_legend(_keys(drawn, shown[0].colour))
-    small = [draw for each in shown for draw in _small_panels(figure, each, appearance)]
+    small = [draw for each in shown for draw in _small_panels(figure, each)]
     beside_arrows = figure.width - MARGIN - SIDE_WIDTH - SIDE_GAP
     if len(shown) == 1 and small and beside_arrows >= NARROWEST_ROUTE:
         left, drops = beside_arrows + SIDE_GAP - MARGIN, (SIDE_HEIGHT + BETWEEN_SIDES) * np.arange(len(small))
@@ -178,9 +185,7 @@ def _draw_row(figure: StackedFigure, cells: list[tuple[ShownRoute, float, float]
     figure.end_row(gap=2 * MARGIN)
 
 
-def _small_panels(
-    figure: StackedFigure, shown: ShownRoute, appearance: Appearance
-) -> Iterator[Callable[[Panel], None]]:
+def _small_panels(figure: StackedFigure, shown: ShownRoute) -> Iterator[Callable[[Panel], None]]:
     """Yield what draws a route's curve, and its map of heads, once each has a place. A route may lack either."""
 
     def title(text: str) -> str:
@@ -190,7 +195,8 @@ def _small_panels(
         yield lambda panel: _draw_curve(figure, panel, shown.circuits, circuit, shown.colour, title("swapped together"))
     if len(shown.heads):
         largest = shown.heads.share.abs().max()
-        text = title(f"whole heads at the {appearance.position_name(shown.route.end)}, up to {share_label(largest)}")
+        word = next(word for word in shown.route.words if word.position == shown.route.end)
+        text = title(f"each head at {_quoted(word.text or word.name)} (largest: {share_label(largest)})")
         yield lambda panel: draw_head_map(figure, panel, shown.heads, largest, shown.colour, text)
 
 
@@ -235,7 +241,7 @@ def _keys(drawn: pd.DataFrame, colour: Colour) -> Legend:
     dark = arrow_style(colour, True)["facecolor"]
     keys = [
         (key("o", 8, "white", dark), "number of the head"),
-        (key(ARROW_KEY, 14, dark, dark), "its message, and share of a full effect"),
+        (key(ARROW_KEY, 14, dark, dark), "its message, and what it carries alone"),
     ]
     if (drawn.share < 0).any():
         keys.append((key(ARROW_KEY, 14, "white", style.INK), "works against the label"))
@@ -249,24 +255,27 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
     return content.paragraph(
         opening,
         "An arrow is a message: what one attention head, whose number is in the circle, adds to one word from another.",
-        "Its width and its percentage give the effect of swapping it alone for that of the paired sentence, as a share",
-        f"of a full effect, over {content.count_range(drawn.sentences, 'sentence')}. These shares need not add up.",
+        "Its width and its percentage give the effect of swapping it alone for that of the paired sentence, over",
+        f"{content.count_range(drawn.sentences, 'sentence')}. 100% is the change from reading the paired sentence",
+        "instead. These shares need not add up.",
         "The widths of each panel have their own scale." if drawn.groupby(["encoder", "read"]).ngroups > 1 else "",
         "A hollow arrow has a negative effect: that message works against the label."
         if (drawn.share < 0).any()
         else "",
         "An upward arrow is a message from a word to itself." if (drawn["from"] == drawn.to).any() else "",
-        "The tokens of no position, special ones included, send together as [others]."
-        if REST in set(drawn["from"])
+        "[others] pools the unnamed tokens, such as [CLS]." if REST in set(drawn["from"]) else "",
+        f"A left-to-right model fills the blank from the word that is marked {_quoted(PREDICTS)}."
+        if any(word.name == PREDICTS for each in traced for word in each.route.words)
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
         "A curve gives the share of the strongest messages swapped together, with its 95% interval over words, beside "
-        "as many random ones. Its ring marks the number that is drawn. Each fold's messages are chosen on the other "
-        "folds, and the arrows are those that the folds rank highest."
+        "as many random ones. Its ring marks the number that is drawn. Each fold of words is held out in turn: its "
+        "messages are chosen on the other folds. The arrows are those that the folds rank highest."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."
         if any(each.route.messages["from"].eq(ALL).any() for each in traced)
         else "",
-        "Layers count from 1, and heads from 0. The words are those of one example, with its pair's in brackets.",
+        NUMBERING,
+        "The words are those of one example, with its pair's in brackets.",
     )

@@ -13,7 +13,8 @@ from neighborprobe.analysis.task import Task
 from neighborprobe.config.interventions import Interventions
 from neighborprobe.report.latex import write_latex_tables
 from neighborprobe.report.methods import describe_methods
-from neighborprobe.report.model_findings import ModelFindings, answer_positions
+from neighborprobe.report.model_findings import ModelFindings
+from neighborprobe.report.names import WordNames, answer_positions, task_titles
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.tasks import examples
 from neighborprobe.report.wording import layers_among, points
@@ -43,25 +44,31 @@ def test_a_claim_goes_by_the_summarys_verdict_alone(tmp_path):
     # All runs score 65% at the verb, so the interval over runs is above chance.
     study = one_task(tmp_path, (3, 0, 7), analysis={"chance_test": True})
     assert found(study)["findings"] == [
-        "In bert, a probe reads the subject's label at “The” and the subject, with 85 to 100% accuracy "
-        "(chance is 50%). That is not shown at “tested0”."
+        "In bert, a probe predicts the subject's label above chance at the determiner and the subject, with 85 to 100% "
+        "accuracy (chance is 50%). That is not shown at the verb."
     ]
     study.tables["summary"]["above_chance"] = [False, False, True]
-    assert "reads the subject's label at “tested0”, with 65% accuracy" in found(study)["findings"][0]
+    assert "above chance at the verb, with 65% accuracy" in found(study)["findings"][0]
     study.tables["summary"]["above_chance"] = None
     assert "not judged against chance" in found(study)["findings"][0]
 
 
 def test_the_file_of_findings_has_a_version_and_the_checks(tmp_path):
     content = found(one_task(tmp_path, (None, 0, None), "glove"))
-    assert content["format_version"] == 1 and "95% intervals over words" in content["note"]
-    assert content["checks"][0] == {"state": "passed", "text": "Sanity check: all 2 control cells are at chance."}
-    assert "Other words cannot see the subject" in content["findings"][0]
+    assert content["format_version"] == 1 and content["note"] == (
+        "Claims rest on 95% confidence intervals from resampling the target words. "
+        "The intervals are not corrected for multiple comparisons."
+    )
+    assert content["checks"][0] == {
+        "state": "passed",
+        "text": "Sanity check: probes are at chance in both cases where the vector cannot have seen the target word.",
+    }
+    assert "other words cannot see the subject" in content["findings"][0]
 
 
 def test_the_checks_say_why_there_is_no_sanity_check(tmp_path):
     (_, sanity) = found(one_task(tmp_path, (0, 0, 0)))["checks"]
-    assert sanity["text"].startswith("Sanity check: not run, because every encoder sees the whole sentence")
+    assert sanity["text"].startswith("Sanity check: not run. It needs a probed vector that cannot know the label")
 
 
 def test_a_failed_check_travels_with_the_finding(tmp_path):
@@ -74,7 +81,7 @@ def test_findings_give_the_layers_at_each_word(tmp_path):
     task, wrong_words = make_task(80), [(9, 0, 9), (9, 0, 0), (2, 0, 0), (9, 0, 0)]
     runs = [run for layer, own in enumerate(wrong_words) for run in make_runs("t", task, "bert", own, layer)]
     (finding,) = found(Planted(tmp_path, {"t": task}, runs))["findings"]
-    assert "at “The” in layer 2, at the subject in every layer, and at “tested0” from layer 1 on, with 90" in finding
+    assert "at the determiner in layer 2, at the subject in every layer, and at the verb from layer 1 on," in finding
 
 
 @pytest.mark.parametrize(
@@ -98,8 +105,8 @@ def test_real_text_goes_by_the_gain(tmp_path):
         "findings"
     ]
     assert contextual == (
-        "In bert, context helps a probe read the subject's label at the verb. It adds 50 points to the accuracy on "
-        "the word alone. No gain is shown at the det or the subject."
+        "In bert, context helps a probe predict the subject's label at the verb. It adds 50 points to the accuracy on "
+        "the word alone. No gain is shown at the determiner or the subject."
     )
     assert "own forms may give that much away" in static
 
@@ -111,8 +118,8 @@ def test_many_tasks_are_summed_up_without_those_that_failed(tmp_path):
     study = Planted(tmp_path, dict.fromkeys(names, task), runs, figure_titles={"t1": "A leaky task"})
     _, summed, left_out = found(study)["findings"]
     assert summed == (
-        "Across 5 tasks, a probe on gpt reads the feature at 4 of 5 other words that can see the target, with 85 to "
-        "95% accuracy (chance is 50%). At the rest, that is not shown."
+        "Across 5 tasks in which other positions can see the target word, a probe on gpt predicts the label above "
+        "chance at 4 of 5 such positions, with 85 to 95% accuracy (chance is 50%)."
     )
     assert left_out.endswith("failed a check: “A leaky task”.")
 
@@ -120,8 +127,8 @@ def test_many_tasks_are_summed_up_without_those_that_failed(tmp_path):
 @pytest.mark.parametrize(
     ("p_holm", "said"),
     [
-        (0.01, "Probe accuracy is lower for the word “verb” than for the word “det”."),
-        (0.06, "No difference in probe accuracy is shown between the word “verb” and the word “det”."),
+        (0.01, "Probe accuracy is lower for the verb than for the determiner."),
+        (0.06, "No difference in probe accuracy is shown between the verb and the determiner."),
     ],
 )
 def test_a_comparison_goes_by_the_corrected_p(tmp_path, p_holm, said):
@@ -136,26 +143,27 @@ def with_use(folder, encoder="bert", wrong_words=(0, 0, 0), task=None, **setting
 
 
 @pytest.mark.parametrize(
-    ("verdicts", "said", "counted"),
+    ("verdicts", "rest"),
     [
         (
             ["unused", "used", "undecided"],
-            "bert uses the subject's label at the subject. It does not use it at “The”, although a probe reads it "
-            "there. At “tested0”, use is undecided in at least one layer.",
-            "Of the 3 vectors (word by layer) that can affect the answer, 1 is used, 1 is unused and 1 is undecided",
+            " At the determiner, the effect of any one vector is under 10%, although a probe finds the label there. "
+            "At the verb, use is undecided in at least one layer.",
         ),
-        (
-            ["cannot_matter", "used", "cannot_matter"],
-            "bert uses the subject's label at the subject.",
-            "Of the 1 vector (word by layer) that can affect the answer, 1 is used, none is unused",
-        ),
+        (["cannot_matter", "used", "cannot_matter"], ""),
     ],
 )
-def test_use_is_worded_by_its_verdicts(tmp_path, verdicts, said, counted):
+def test_use_is_worded_by_its_verdicts(tmp_path, verdicts, rest):
     study = with_use(tmp_path)
-    study.tables["use"]["verdict"] = verdicts
-    assert found(study)["findings"][1] == f"To choose between “is” and “are”, {said}"
-    assert counted in page(study)
+    study.tables["use"] = study.tables["use"].assign(verdict=verdicts, share=[1, 36, 9])
+    content = found(study)
+    assert content["findings"][1] == (
+        "To choose between “is” and “are”, bert uses the subject's label at the subject. Patching one of these "
+        f"vectors moves the model 36% of the way to the paired sentence's answer.{rest}"
+    )
+    assert ("“undecided”" in content["note"]) == bool(rest) and "minimal pair" in content["note"]
+    study.tables["use"]["method"] = "erase"
+    assert "from one of these vectors removes 36% of the model's preference" in found(study)["findings"][1]
 
 
 def test_a_failed_control_leaves_use_undecided(tmp_path):
@@ -183,9 +191,9 @@ def test_the_report_says_which_controls_did_not_run_and_how_many_pairs_are_left_
     study.tables["intervention_controls"] = pd.concat([controls, controls, skipped])
     study.tables["use"]["unaligned"] = [0, 0, 14]
     checks = [check["text"] for check in found(study)["checks"]]
-    assert "Interventions: all 2 controls that ran hold." in checks
+    assert any(text.startswith("Interventions: all 2 controls that ran hold. A control tests") for text in checks)
     assert "Interventions: the control before_target did not run for bert in t. No pair has such a word." in checks
-    assert "a swap leaves out up to 7 pairs" in page(study)
+    assert "patching leaves out up to 7 pairs" in page(study)
 
 
 def test_a_blank_that_is_read_at_the_target_is_no_other_word(tmp_path):
@@ -193,7 +201,7 @@ def test_a_blank_that_is_read_at_the_target_is_no_other_word(tmp_path):
     task.sentences.texts[:] = [f"The {text.split()[1]} ___ {text.split()[2]}." for text in task.sentences.texts]
     for encoder, words in {"gpt": "the subject", "bert": "the subject and the blank"}.items():
         study = one_task(tmp_path / encoder, (None, 0, 0), encoder, task)
-        assert f"reads the subject's label at {words}, with" in page(study)
+        assert f"the subject's label above chance at {words}, with" in page(study)
 
 
 @pytest.mark.parametrize("runs", [4, 3])
@@ -206,9 +214,9 @@ def test_cross_validation_is_described_and_every_tested_word_counts(tmp_path, ru
     text, tested = page(study), {4: 40, 3: 30}[runs]
     assert "160 sentences in 4 folds" in text and "into 4 folds," in text and f"on {tested} target words" in text
     assert ("did not test every word" in text) == ("never tested by a probe" in text) == (runs < 4)
-    assert ("of that is added" in text) == (runs < 4)
+    assert ("increase in variance was scaled" in text) == (runs < 4)
     # This lemma is in the second fold.
-    assert "It misses the label singular of “noun2” in 4 of 12 answers" in text
+    assert "For “noun2” (singular), it is wrong in 4 of 12 predictions" in text
 
 
 def test_methods_name_each_tasks_folds_and_guess_no_cause(tmp_path):
@@ -224,7 +232,7 @@ def test_an_eraser_is_said_to_lack_the_test_words_only_if_it_does(tmp_path, shar
     if shares_words:
         task.sentences.columns["target_lemma"][0] = task.sentences.columns["target_lemma"][80]
     study = one_task(tmp_path, (0, 0, 0), task=task, interventions={"methods": ["whole", "erase"]})
-    assert f"fitted without the {unseen} on which" in methods(study)
+    assert f"the erasers on training data, and measured their effects on held-out {unseen}." in methods(study)
 
 
 def test_another_score_goes_by_its_own_name_and_gives_no_share_or_verdict(tmp_path, monkeypatch):
@@ -257,14 +265,41 @@ def with_series(folder, encoders, wrong_words=None):
     return with_models(folder, ["t"], encoders, wrong_words, encoder_definitions={"m": series})
 
 
-def test_behavior_and_use_of_many_tasks_are_summed_up(tmp_path):
+def test_behavior_of_many_tasks_is_summed_up_and_use_is_given_for_the_first(tmp_path):
     study = with_models(tmp_path, ["a", "b", "c", "d", "broken"], ["bert"])
     study.tables["behavior"].loc[1, "does_task"] = False
-    study.tables["use"]["verdict"] = ["cannot_matter", "used", "unused"] * 3 + ["used", "used", "undecided"] * 2
-    *_, behavior, use = found(study)["findings"]
-    assert behavior.startswith("bert is shown to do 4 of 5 tasks.") and behavior.endswith("label (b)”.")
-    assert use.startswith("Across 4 tasks that bert does, a probe reads the label in 6 vectors")
-    assert use.endswith("Of these, 2 are used, 2 are unused and 2 are undecided.")
+    *_, behavior, second, _, _, rest = found(study)["findings"]
+    assert behavior.startswith("Across 5 tasks, bert itself answers with 90% accuracy.")
+    assert behavior.endswith("beat guessing in 4 of 5 tasks, but not in “The subject's label (b)”.")
+    assert second.startswith("The subject's label (b): To choose") and rest.endswith("for 1 more task.")
+
+
+def test_a_sum_over_one_task_is_that_tasks_finding(tmp_path):
+    tasks = dict.fromkeys("abcd", make_task(80)) | {"e": make_task(80, predicts=True)}
+    runs = [run for name, task in tasks.items() for run in make_runs(name, task, "bert", (0, 0, 0))]
+    study = Planted(tmp_path, tasks, runs, figure_titles={"e": "Agreement"})
+    assert found(study)["findings"][-1].startswith("Agreement: bert chooses correctly between “is” and “are” in 90%")
+
+
+def test_a_title_takes_from_its_figure_only_what_sets_it_apart(tmp_path):
+    task = make_task(80)
+    runs = [run for name in "ab" for run in make_runs(name, task, "bert", (0, 0, 0))]
+    datasets = {name: dataset(task, feature="dynamic", figure=f"of_{name}") for name in "ab"}
+    titles = {"of_a": "Nouns", "of_b": "Nouns, far away"}
+    study = Planted(tmp_path, dict.fromkeys("ab", task), runs, datasets=datasets, figure_titles=titles)
+    assert list(task_titles(study.results).values()) == [
+        "The subject's lexical aspect",
+        "The subject's lexical aspect (far away)",
+    ]
+
+
+def test_a_word_without_a_known_role_is_named_as_a_place(tmp_path, monkeypatch):
+    monkeypatch.setattr("neighborprobe.report.names.ROLES", {})
+    task = make_task(80, predicts=True)
+    task.sentences.texts[:] = [text.replace("today", "___") for text in task.sentences.texts]
+    for encoder, last in {"bert": "the position of “tested0”", "gpt": "the word before the blank"}.items():
+        names = WordNames(one_task(tmp_path / encoder, (None, 0, 0), encoder, task).results, "t", encoder)
+        assert names.listed(["det", "verb"]) == f"the position of “The” and {last}"
 
 
 @pytest.mark.parametrize(
@@ -281,7 +316,7 @@ def test_behavior_and_use_of_many_tasks_are_summed_up(tmp_path):
 def test_where_the_answer_is_read(context, text, last, answering):
     columns = {"split": ["train", "test"], "label": ["a"] * 2, "target_lemma": ["x", "y"], "expected": ["is"] * 2}
     task = Task(Sentences([text] * 2, ["subject", "last"], np.array([[1, last]] * 2), columns), ["subject"])
-    assert answer_positions(task, context) == answering
+    assert answer_positions(task, context, 1) == answering
 
 
 def test_a_series_opens_with_its_two_ends(tmp_path):
@@ -410,15 +445,14 @@ def test_sites_and_groups_are_reported_and_never_counted_as_words(tmp_path):
     for name in ("use.tsv", "tables/use.tex", "intervention_comparisons.tsv"):
         assert (rich.folder / name).read_text() == (plain.folder / name).read_text()
     assert len(rich.tables["interventions"]) == 8
-    assert re.search(r"Changing “The” and “tested0” together has up to 50% \(.*alone has \d%. Together", findings)
+    assert re.search(r"at once \(the determiner and the verb\) moves the model up to 50% \(.*alone gives \d%", findings)
     page = html.unescape((rich.folder / "report.html").read_text(encoding="utf-8"))
-    assert "In the MLP's output, bert uses the subject's label at “tested0”." in page
-    assert "Of the 3 vectors (word by layer)" in page
+    assert "bert uses the subject's label in the MLP's output at the verb." in page
     # A member counts even if it has another position's token, and a share without an interval is not quoted.
     effects, models = rich.results.tables["interventions"], ModelFindings(rich.results)
     effects.loc[effects.position == "verb", ["same_as", "share"]] = "subject", 33
-    assert "the strongest alone has 33%" in models.use("t", "bert")
+    assert "the strongest of them alone gives 33%" in models.use("t", "bert")
     effects.loc[effects.together.notna(), "share_ci_low"] = np.nan
-    assert "together has no known share" in models.use("t", "bert")
+    assert "and the verb) is undecided" in models.use("t", "bert")
     only_mlp = study("mlp", sites=["mlp"])
-    assert "use" not in only_mlp.tables and "In the MLP's output, bert uses" in " ".join(found(only_mlp)["findings"])
+    assert "use" not in only_mlp.tables and "label in the MLP's output at" in " ".join(found(only_mlp)["findings"])

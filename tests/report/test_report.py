@@ -75,10 +75,10 @@ def test_it_opens_with_the_question_the_findings_and_the_checks(browser, page):
     assert browser.each("#checks p", "e.getBoundingClientRect().top")[0] < 2 * 844, "within the first two screens"
     findings = browser.text("#more-findings")
     assert "within 5 points of the published one in 85 of 130 cells" in findings
-    assert "context helps a probe that was trained on “The subject's number” read" in findings
-    assert browser.each("#checks p")[0].startswith("Sanity check failed: 1 of 2 control cells")
+    assert "context helps a probe that was trained on “The subject's number” predict" in findings
+    assert browser.each("#checks p")[0].startswith("Sanity check failed: probes are not at chance in 1 of 2 cases")
     assert [(row["position"], row["at chance"]) for row in browser.rows("failed-controls")] == [("det", "no")]
-    assert "the linear probe reads the subject's number" in browser.text("#task-1 .findings")
+    assert "the linear probe predicts the subject's number" in browser.text("#task-1 .findings")
     assert "147 were kept and 1,113 dropped: 1,100 because the labels are balanced; 13" in browser.text("#task-3")
     requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
@@ -104,7 +104,7 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, study, pa
     # The word is in 4 test sentences, and both runs miss it at 2 of 3 positions.
     assert browser.each("#task-1-errors .sentence", marks)[0] == [["det", "The", ""], ["subject", "noun20", "target"]]
     assert browser.each("#task-1-errors .hint")[0] == (
-        "BERT fails here at det. It misses the label singular of “noun20” in 16 of 24 answers."
+        "The probe on BERT fails here at the determiner. For “noun20” (singular), it is wrong in 16 of 24 predictions."
     )
     assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
 
@@ -179,7 +179,7 @@ def test_users_text_stays_text(browser, page):
     assert browser.value("[document.title, document.scripts.length, document.querySelectorAll('b').length]") == [
         *("neighborprobe report", 1, 0)
     ]
-    for place in ("#asked", "#more-findings", "#checks", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
+    for place in ("nav", "#more-findings", "#checks", "#task-2 .sentence", "#task-2 .examples .hint", "#methods"):
         assert MARKUP in "".join(browser.each(place, "e.textContent")), place
     browser.choose(task="markup", condition=MARKUP)
     assert {(row["task"], row["condition"]) for row in browser.rows("conditions")} == {("markup", MARKUP)}

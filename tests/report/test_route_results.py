@@ -146,12 +146,13 @@ def test_positions_that_look_like_numbers_stay_names(tmp_path):
 
 def test_the_report_says_the_route_and_its_share(study):
     assert found(study)["findings"][1] == (
-        "In bert, 5 attention messages together carry 90% (89 to 91) of the subject's label to its choice between "
-        "“is” and “are”: the strongest go from the subject to “The” (layer 2), from the subject to “trained0” "
-        "(layer 5) and from “The” to “trained0” (layer 6)."
+        "In bert, attention carries the subject's label to the answer. The strongest paths, in order, go from the "
+        "subject to the verb (layer 5), from the subject to the determiner (layer 2) and from the determiner to the "
+        "verb (layer 6). Patching the top 5 messages moves the model 90% (89 to 91) of the way to the paired "
+        "sentence's answer, against 1% for as many random ones."
     )
     page = (study.folder / "report.html").read_text(encoding="utf-8")
-    assert "carry 40% (39 to 41) of the subject&#39;s label to a probe at “trained0”" in page
+    assert "to a probe at the verb." in page and "moves the probe 40% (39 to 41) of the way" in page
     assert "Routes: all 2 controls hold." in page and "A message is what one attention head adds" in page
     write_latex_tables(Results(study.folder))
     assert r"3: subject to verb & 3.21" in (study.folder / "tables/routes.tex").read_text()
@@ -162,16 +163,14 @@ def test_the_strongest_message_is_named_even_if_the_gradient_ranked_it_last(tmp_
     record = make_route(TASK, "answer")
     results = planted(tmp_path, replace(record, circuits=[record.messages[::-1]])).results
     (text,) = RouteFindings(results).details("t", "bert")
-    assert "that of head 3 in layer 5, from the subject to “trained0”. Alone it has 40%" in text
+    assert "that of head 3 in layer 5, from the subject to the verb, with an effect of 40%" in text
 
 
 def test_a_failed_control_heads_the_checks_and_follows_the_route(tmp_path):
     study = planted(tmp_path, make_route(TASK, "answer", control_holds=False))
     content = found(study)
-    assert content["checks"][0] == {
-        "state": "failed",
-        "text": "Routes: 1 of 1 controls fail, so do not trust the effects in t.",
-    }
+    assert content["checks"][0]["state"] == "failed"
+    assert content["checks"][0]["text"].startswith("Routes: 1 of 1 controls fail, so do not trust the effects in t.")
     assert content["findings"][1].endswith("do not trust this route.")
     for width in ("one_column", "two_columns"):
         figure = api.figure(tmp_path, "routes/t", width=width)
@@ -183,8 +182,8 @@ def test_no_route_is_claimed_without_messages_or_without_a_full_effect(tmp_path)
     # The model moves its odds the right way for half of the words.
     undecided = make_route(TASK, "answer", full=np.where(np.arange(160) % 4 < 2, 4.1, -4).astype(np.float32))
     study = planted(tmp_path, untraced, undecided)
-    assert found(study)["findings"][1].endswith(f"to a probe at “trained0” could be traced. {untraced.notes[0]}")
-    assert "together carry" not in (page := study.write().read_text(encoding="utf-8")) and MARKUP not in page
+    assert found(study)["findings"][1].endswith(f"to a probe at the verb could be traced. {untraced.notes[0]}")
+    assert "attention carries" not in (page := study.write().read_text(encoding="utf-8")) and MARKUP not in page
     write_latex_tables(Results(tmp_path))
     figure = api.figure(tmp_path, "routes/t")
     assert not figure.axes and "not shown to be above zero" in " ".join(unwrapped(figure))

@@ -15,9 +15,11 @@ from neighborprobe.errors import InputError
 from neighborprobe.figures.layout import Appearance, text_width
 from neighborprobe.figures.style import legible
 from neighborprobe.figures.words import (
+    FEATURE_NOUNS,
     count_tested_words,
     example_row,
     has_vector_for_blank,
+    probe_name,
     words_before_blanks,
 )
 
@@ -265,13 +267,13 @@ def target_mark(tasks: Sequence[TaskDisplay], position: str) -> str:
     return f"target for {', '.join(features)}" if features else ""
 
 
-def describe_probes(tasks: Sequence[TaskDisplay]) -> str:
-    """Return a phrase such as "probes that predict the number of the target word (subject) from each word's vector"."""
+def describe_probes(tasks: Sequence[TaskDisplay], probes: str = "probes") -> str:
+    """Return a phrase such as "probes that predict the number of the target word (subject) from ..."."""
     wholes = [task.condition_of or task for task in tasks]
-    features = join_distinct(task.predicted for task in wholes)
+    features = join_distinct(FEATURE_NOUNS.get(task.predicted, task.predicted) for task in wholes)
     targets = [task.target for task in wholes if task.target]
     owner = f"the target word ({join_distinct(targets)})" if targets else "the sentence"
-    return f"probes that predict the {features} of {owner} from each word's vector"
+    return f"{probes} that predict the {features} of {owner} from each word's vector"
 
 
 def what_is_covered(interval: str, rows: pd.DataFrame, has_folds: bool = False) -> str:
@@ -293,7 +295,8 @@ def describe_accuracies(rows: pd.DataFrame, tasks: Sequence[TaskDisplay], encode
     for encoder, own in rows.groupby("encoder", sort=False):
         name, deepest = encoder_names[str(encoder)], own.layer.max()
         encoders.append(f"{name} (layer {deepest})" if deepest and own.layer.nunique() == 1 else name)
-    text = f"Accuracy of {rows.classifier.iloc[0]} {describe_probes(tasks)} in {join_distinct(encoders)}"
+    probes = describe_probes(tasks, probe_name(rows.classifier.iloc[0], "probes"))
+    text = f"Accuracy of {probes} in {join_distinct(encoders)}"
     if tasks[0].condition_of:
         noun = "conditions" if len(tasks) > 1 else "condition"
         text += f", for the {noun} {join_distinct(task.feature for task in tasks)}"

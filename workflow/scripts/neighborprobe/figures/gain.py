@@ -14,6 +14,7 @@ from neighborprobe.figures.content import TaskDisplay, describe_tasks
 from neighborprobe.figures.layout import Appearance, StackedFigure, annotate, even_parts, text_width, wrap
 from neighborprobe.figures.lines import Axis, Line, LineStyle, Panel, draw_panel, signed_axis
 from neighborprobe.figures.style import SMALL_TYPE, WORD_GAP
+from neighborprobe.figures.words import FEATURE_NOUNS, probe_name
 
 COLUMNS = [
     *("task", "encoder", "layer", "classifier", "position", "distance", "runs", "sentences"),
@@ -80,7 +81,8 @@ def plot_gains(summary: pd.DataFrame, task: TaskDisplay, offsets: Places, appear
     encoders = content.join_distinct(appearance.encoder_names.values())
     caption = content.paragraph(
         f"What the layers of {encoders} add to each word's vector: the accuracy of",
-        f"{rows.classifier.iloc[0]} probes that predict the {task.predicted} of the {task.target or 'sentence'},",
+        probe_name(rows.classifier.iloc[0], "probes"),
+        f"that predict the {FEATURE_NOUNS.get(task.predicted, task.predicted)} of the {task.target or 'sentence'},",
         "less that of the same probes on the model's context-free vector of the same word, in points.",
         "At the blank, that is the vector of the word before it." if task.before_blank else "",
         "Where a word's own form shows the label, a gain need not come from other words.",

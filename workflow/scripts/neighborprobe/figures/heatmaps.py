@@ -46,6 +46,15 @@ VERDICTS: dict[str, tuple[str, dict[str, Any]]] = {
     "unused": ("not used", {}),
     "cannot_matter": ("cannot matter", {"facecolor": "white", "hatch": "//////", "hatchcolor": "0.7", "linewidth": 0}),
 }
+METHOD_MEANINGS = {
+    "whole": "the vector is patched in from the paired sentence, the other of a minimal pair",
+    "mean": "only its component along the difference of the class means is patched from the paired sentence",
+    "probe": "only its component along a linear probe's weights is patched from the paired sentence",
+    "das": "only a direction found by distributed alignment search is patched from the paired sentence",
+    "erase": "LEACE removes what a linear probe could read of the label",
+}
+FULL_SWAP = "A swap with a full effect moves the model all the way to the paired sentence's answer."
+FULL_ERASURE = "An erasure with a full effect leaves the model with no preference."
 EXPLAINED_VERDICTS = (
     f"Used (solid box): the effect's 95% interval over words is above zero, and it is at least {SMALLEST_SHARE:.0%} of "
     f"a full effect. Not used (no box): the whole interval is within {SMALLEST_SHARE:.0%} of a full effect. Undecided "
@@ -180,14 +189,28 @@ def plot_use_maps(
         ABOVE_CHANCE,
         f"Effect: the {score_name} that the expected word loses against its foil when that vector is changed"
         + (f", over {content.count_range(measured, 'sentence')}." if len(measured) else "."),
+        *(_explain_method(method) for method in methods),
         together,
         "A sublayer's output is changed before it joins the residual stream." if set(sites) - {RESIDUAL} else "",
+        _explain_full_effect(methods) if has_verdicts else "",
         EXPLAINED_VERDICTS if has_verdicts else "",
         "Only the layers that have an accuracy were probed." if set(cells.layer) - set(known.layer) else "",
         "n/a marks an effect that is not defined." if cells.value.isna().any() else "",
         content.describe_words([task], appearance.encoder_names),
     )
     return figure.finish(cells.reindex(columns=USE_COLUMNS), caption)
+
+
+def _explain_method(method: str) -> str:
+    """Say what a panel's short heading stands for. An extension's method is described in the report's methods."""
+    if method not in METHOD_MEANINGS:
+        return ""
+    heading = f"\N{LEFT DOUBLE QUOTATION MARK}{content.method_name(method)}\N{RIGHT DOUBLE QUOTATION MARK}"
+    return f"Under {heading}, {METHOD_MEANINGS[method]}."
+
+
+def _explain_full_effect(methods: list[str]) -> str:
+    return " ".join(dict.fromkeys(FULL_SWAP if METHODS[method].swaps else FULL_ERASURE for method in methods))
 
 
 def _with_groups(task: TaskDisplay, groups: pd.DataFrame) -> TaskDisplay:

@@ -10,6 +10,7 @@ import numpy as np
 
 from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.config.design import Design
+from neighborprobe.config.study import CLASSIFIERS
 from neighborprobe.encoders.base import Context
 from neighborprobe.encoders.prompts import words_for_blanks
 from neighborprobe.routes.pairs import NO_SOURCE, matched_sources
@@ -39,6 +40,17 @@ TERMS: dict[Scored | None, Terms] = {
         chance=": how often the prediction holds for random surprisals",
     ),
 }
+
+
+# Two built-in features go by adjectives in the figures' legends. A sentence needs a noun.
+FEATURE_NOUNS = {"dynamic": "lexical aspect", "causative": "causative alternation"}
+
+
+def probe_name(classifier: str, noun: str = "probe") -> str:
+    """Name a kind of probe, as in "linear probe" or "MLP probes (1 hidden layer of 1,024 units)"."""
+    if not (hidden := CLASSIFIERS.get(classifier)):
+        return f"{classifier} {noun}"
+    return f"MLP {noun} ({len(hidden)} hidden {'layers' if len(hidden) > 1 else 'layer'} of {hidden[0]:,} units)"
 
 
 def terms_of(task: Task) -> Terms:

@@ -5,11 +5,20 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from neighborprobe.analysis.probe_tables import why_no_controls
 from neighborprobe.analysis.results import Results
 from neighborprobe.report.names import encoder_name
 from neighborprobe.report.tables import failed_rows
-from neighborprobe.report.wording import counted, distinct, listed, one_line
+from neighborprobe.report.wording import counted, distinct, listed, one_line, part_of
+
+BLIND = "where the vector cannot have seen the target word"
+# For each table of controls, the stage that it checks and what a control is.
+CONTROLS = {
+    "intervention_controls": (
+        "Interventions",
+        "A control tests the code on a change whose result is known in advance.",
+    ),
+    "route_controls": ("Routes", "A control tests the code, for example that a head's messages add up to its output."),
+}
 
 
 class Check(NamedTuple):
@@ -26,8 +35,8 @@ def describe_checks(results: Results) -> list[Check]:
         checks = [*_sanity_check(results), _audit(results)]
     else:
         checks = [Check("note", "No word is probed, so the sanity check and the audit do not apply.")]
-    checks += _controls(results, "intervention_controls", "Interventions")
-    checks += [*_controls(results, "route_controls", "Routes"), *_notes(results), *_notes_on_routes(results)]
+    checks += _controls(results, "intervention_controls")
+    checks += [*_controls(results, "route_controls"), *_notes(results), *_notes_on_routes(results)]
     checks.sort(key=lambda check: ("failed", "passed", "note").index(check.state))
     return [check._replace(text=one_line(check.text)) for check in checks]
 
@@ -55,25 +64,29 @@ def _sanity_check(results: Results) -> Iterator[Check]:
     judged, failed = results.tables["controls"].dropna(subset="at_chance"), failed_rows(results, "controls")
     if len(failed):
         text = (
-            f"Sanity check failed: {len(failed):,} of {counted(len(judged), 'control cell')} "
-            f"{'is' if len(failed) == 1 else 'are'} not at chance. Other words give the label away in {_tasks(failed)}."
+            f"Sanity check failed: probes are not at chance in {len(failed):,} of {counted(len(judged), 'case')} "
+            f"{BLIND}. Other words give the label away in {_tasks(failed)}."
         )
         yield Check("failed", text, "controls")
     elif len(judged):
-        cells = f"all {len(judged):,} control cells are" if len(judged) > 1 else "the one control cell is"
-        yield Check("passed", f"Sanity check: {cells} at chance.")
+        yield Check(
+            "passed", f"Sanity check: probes are at chance in {part_of(len(judged), len(judged), 'case')} {BLIND}."
+        )
         if unchecked := [name for name in matched if name not in set(judged.task)]:
-            yield Check("note", f"Sanity check: there is no control cell in {listed(unchecked, at_most=5)}.")
+            yield Check("note", f"Sanity check: there is no such case in {listed(unchecked, at_most=5)}.")
     elif matched:
-        reason = why_no_controls(matched.values(), results.contexts.values())
-        yield Check("note", f"Sanity check: not run, because {reason}.")
+        yield Check(
+            "note",
+            "Sanity check: not run. It needs a probed vector that cannot know the label, such as one before the target "
+            "word in a left-to-right model, or beside it in an encoder without context. This study has none.",
+        )
 
     if real_text := [name for name in tasks if name not in matched]:
         summary = results.tables["summary"]
         has_gains = "gain" in summary and summary.gain.notna().any()
         yield Check(
             "note",
-            f"There are no matched pairs in {listed(real_text, at_most=5)}, so the sanity check does not apply. "
+            f"There are no minimal pairs in {listed(real_text, at_most=5)}, so the sanity check does not apply. "
             "A word can give its neighbor's label away by its own form, so an accuracy above chance is no evidence of "
             f"context there. {'Go by the gain.' if has_gains else 'No encoder sees context, so there is no gain.'}",
         )
@@ -82,25 +95,27 @@ def _sanity_check(results: Results) -> Iterator[Check]:
 def _audit(results: Results) -> Check:
     serious = failed_rows(results, "audit")
     if serious.empty:
-        return Check("passed", "Dataset audit: no serious finding.")
+        faults = "unbalanced labels, overlap of training and test data, and other words that give the label away"
+        return Check("passed", f"Dataset audit: no serious finding in a search for {faults}.")
     text = f"Dataset audit: {counted(len(serious), 'serious finding')}, in {_tasks(serious)}."
     return Check("failed", text, "audit")
 
 
-def _controls(results: Results, name: str, stage: str) -> Iterator[Check]:
+def _controls(results: Results, name: str) -> Iterator[Check]:
     """Describe a table of controls that hold by construction, if the study has it."""
     if name not in results.tables:
         return
+    stage, meaning = CONTROLS[name]
     table, failed = results.tables[name], failed_rows(results, name)
     count, skipped = table.passed.notna().sum(), table[table.passed.isna()]
     controls = "controls that ran" if len(skipped) else "controls"
     if len(failed):
         text = f"{stage}: {len(failed)} of {count} {controls} fail, so do not trust the effects in "
-        yield Check("failed", f"{text}{_tasks(failed)}.", name)
+        yield Check("failed", f"{text}{_tasks(failed)}. {meaning}", name)
     elif count > 1:
-        yield Check("passed", f"{stage}: all {count} {controls} hold.")
+        yield Check("passed", f"{stage}: all {count} {controls} hold. {meaning}")
     elif count == 1:
-        yield Check("passed", f"{stage}: the one control that ran holds.")
+        yield Check("passed", f"{stage}: the one control that ran holds. {meaning}")
     else:
         yield Check("note", f"{stage}: no control could be run.")
     for (control, note), rows in skipped.groupby(["control", "note"], sort=False):
@@ -114,7 +129,7 @@ def _notes_on_routes(results: Results) -> Iterator[Check]:
     if not design.route_receipts:
         return
     if tasks := [task for task in config.tasks if task not in design.route_reads]:
-        lack = "for want of matched pairs or of anything under `routes.read`"
+        lack = "for want of minimal pairs or of anything under `routes.read`"
         yield Check("note", f"Routes: none are traced in {listed(tasks, at_most=5)}, {lack}.")
     if others := [encoder_name(results, name) for name in config.encoders if name not in design.language_models]:
         yield Check("note", f"Routes: none are traced in {listed(others, at_most=5)}, for want of attention heads.")

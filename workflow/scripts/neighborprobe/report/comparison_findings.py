@@ -8,7 +8,7 @@ import pandas as pd
 from neighborprobe.analysis.intervals import LEVEL
 from neighborprobe.analysis.results import Results
 from neighborprobe.report.model_findings import EFFECT_CAUTION
-from neighborprobe.report.names import condition_name, encoder_name, task_titles
+from neighborprobe.report.names import condition_name, encoder_name, position_name, task_titles
 from neighborprobe.report.tables import failed_rows
 from neighborprobe.report.wording import capitalized, counted, distinct, listed, part_of, quoted, with_interval
 
@@ -53,13 +53,13 @@ def _side_name(results: Results, factor: str, value: str) -> str:
         case "condition":
             return condition_name(results, value)
         case "position":
-            return f"the word {quoted(results.config.figure_settings.position_names.get(value, value))}"
+            return position_name(results, value)
     return f"{factor} {value}"
 
 
 def _outcome(rows: pd.DataFrame, measure: str, first: str, second: str) -> str:
     differences = rows.difference[rows.p_holm < LEVEL]
-    corrected = ", after correction for their number" if len(rows) > 1 else ""
+    corrected = ", after Holm's correction" if len(rows) > 1 else ""
     if differences.empty:
         where = f" in any of {len(rows):,} comparisons" if len(rows) > 1 else ""
         return f"No difference in {measure} is shown between {first} and {second}{where}{corrected}."
@@ -87,7 +87,7 @@ def _cautions(results: Results, name: str, rows: pd.DataFrame, failed_tasks: Col
         if failed := [task for task in failed_tasks if task in tasks]:
             yield f"Caution: {counted(len(failed), 'task')} among these failed a check."
         if any(results.task(task).real_text for task in tasks):
-            yield "Where a task has no matched pairs, this compares accuracies and not gains."
+            yield "Where a task has no minimal pairs, this compares accuracies and not gains."
     elif name == "behavior_comparisons" and (unscored := rows.unscored[rows.difference.notna()]).any():
         most = counted(int(unscored.max()), "unscored row")
         yield f"Each leaves out up to {most}." if len(unscored) > 1 else f"It leaves out {most}."

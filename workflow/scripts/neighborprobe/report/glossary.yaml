@@ -112,7 +112,7 @@ tables:
       chance: [chance, percent, "What guessing gives. In a suite, how often the predictions hold for random surprisals."]
       does_task: [does the task, flag, "The model is shown to do better than guessing. If not, the note says why."]
       pairs: [pairs, count, "Matched pairs with both sentences scored."]
-      pair_accuracy: [pairs right, percent, "Percent of pairs whose two sentences move the odds the right way. Guessing gives 50."]
+      pair_accuracy: [pairs in order, percent, "Percent of pairs in which a word has better odds in the sentence where it is right. One of the two may still be wrong. Guessing gives 50."]
       pair_ci: [pairs' interval, percent, "The 95% interval over test words."]
       label_accuracies: [by label, text, "The accuracy on each label's sentences."]
   behavior_conditions:
@@ -279,7 +279,7 @@ tables:
     columns:
       sentence: [sentence, text, "A test sentence."]
       expected: [expected, name, "The word that belongs in its blank, or next."]
-      foil: [foil, name, "The word that the model prefers."]
+      foil: [foil, name, "The wrong word that it is compared with."]
       sentence_good: [good, text, "The pair's acceptable sentence."]
-      sentence_bad: [bad, text, "The one that the model prefers."]
+      sentence_bad: [bad, text, "The unacceptable one."]
       log_odds: [log-odds, number, "The right one's log-probability less the wrong one's."]

@@ -21,7 +21,7 @@ from neighborprobe.storage.sentences import Scored
 
 SCHEDULES = {
     "adaptive": (
-        "with minibatch Adam until the training loss neared its floor or the steps ran out, "
+        "with minibatch Adam until the training loss was near its minimum or a step limit was reached, "
         "on inputs that were centred and partly whitened"
     ),
     "minibatch": "with Adam (learning rate 0.001) for 10 epochs in batches of 200",
@@ -89,8 +89,8 @@ def _sentences(results: Results) -> Iterator[str]:
         yield f"For {tasks} there were {text}."
     if _tasks_that_score(results, "answers"):
         yield (
-            f"A blank ({BLANK}) stands for the word that the model is to predict, which is otherwise the next one. "
-            "A masked model has its mask there, and a left-to-right model reads only the words before it."
+            f"The model predicted the word at the blank ({BLANK}) or, in a sentence without one, the next word. "
+            "A masked model saw its mask token there, and a left-to-right model only the words before it."
         )
     if any(not task.sentences.present.all() for task in results.tasks(config.probed_tasks).values()):
         yield "Each position was trained and tested on the sentences that have a word there."
@@ -133,7 +133,7 @@ def _splits(results: Results) -> Iterator[str]:
         yield (
             f"Probes were cross-validated{among(folded)}: the sentences were divided into {folds}, and each "
             "run was tested on one fold, in turn, and trained on the others. A sentence's accuracy is the mean over "
-            "the runs that tested it, and a cell's is the mean over those sentences."
+            "the runs that tested it, and we report the mean over sentences."
         )
         if any(tasks[name].has_targets and tasks[name].is_identity for name in folded):
             yield "Where the label is the word's identity, the folds share their target words."
@@ -198,7 +198,7 @@ def _training(runs: list[dict[str, Any]], seed: int) -> Iterator[str]:
         for run in runs
         for position, strength in run.get("whitening", {}).items()
     ):
-        yield "Some cells had inputs only centred, which did clearly better on a held-out fifth of the training data."
+        yield "Whitening was left out where that did clearly better on a held-out fifth of the training data."
     yield f"All runs are reported, and their seeds derive from seed {seed}."
 
 
@@ -207,7 +207,7 @@ def _architecture(hidden: list[int]) -> str:
 
 
 def _intervals(results: Results) -> Iterator[str]:
-    yield "Chance is the share of the commonest test label. Intervals over runs are 95% percentile bootstraps."
+    yield "Chance is the share of the commonest test label. Intervals over runs are 95% percentile bootstrap intervals."
     lacking = results.selected_probes.tasks_without_intervals()
     tasks = [name for name in results.config.probed_tasks if name not in lacking]
     if tasks:
@@ -218,17 +218,24 @@ def _intervals(results: Results) -> Iterator[str]:
         elif identity:
             units += " (contexts in an identity task)"
         yield (
-            f"Intervals over words are 95% Bayesian bootstraps over runs and {units}, "
-            "with one more unit that is wholly right or wholly wrong."
+            f"Confidence intervals over words (95%) come from a Bayesian bootstrap over runs and {units}. So that a "
+            "perfect score on few words still has an interval, the bootstrap adds one pseudo-observation, which is "
+            "wrong for the lower limit and right for the upper."
         )
         if (folds := max(results.task(name).fold_count for name in tasks)) > 1:
             yield (
-                "Because folds share training data, the variance is doubled. For the lower limit of an accuracy p "
-                "above 50%, the factor is 1 + 4p(1 \N{MINUS SIGN} p)."
+                "Because folds share training data, we multiplied the bootstrap variance by 2 or, for the lower limit "
+                "of an accuracy p above 0.5, by 1 + 4p(1 \N{MINUS SIGN} p)."
             )
             if results.config.runs < folds:
-                yield "With r runs and k > r folds, only (r \N{MINUS SIGN} 1)/(k \N{MINUS SIGN} 1) of that is added."
-        yield "An accuracy is above chance if its whole interval over words is."
+                yield (
+                    "With r runs and k > r folds, this increase in variance was scaled by "
+                    "(r \N{MINUS SIGN} 1)/(k \N{MINUS SIGN} 1)."
+                )
+        yield (
+            "We call an accuracy above chance if its whole interval over words is, with no correction for multiple "
+            "comparisons."
+        )
     yield "Each figure names the interval that it shows."
 
 
@@ -285,15 +292,15 @@ def _behavior(results: Results) -> Iterator[str]:
     if table.unscored[table.encoder.isin(design.language_models)].any():
         yield "Rows that a model could not score were left out, and are counted beside its numbers."
     yield (
-        "Intervals of behavior are 95% Bayesian bootstraps over the groups of test words that pairs join or, where "
-        "a task names no target word, over pairs or items. A model is shown to do a task if the whole interval of its "
-        "accuracy lies above chance."
+        "Confidence intervals of behavior (95%) come from a Bayesian bootstrap over target words, in which words that "
+        "share a minimal pair are resampled together, or over pairs or items in a task without target words. We say "
+        "that a model does a task if the whole interval of its accuracy lies above chance."
     )
     if _tasks_that_score(results, "answers"):
         yield (
-            "At a blank, the same must hold of its mean accuracy over the labels. With matched pairs, that mean must "
-            "be above 50%, and so must the whole interval of how often a pair's two sentences move the log-odds the "
-            "right way."
+            "At a blank, the same must hold of its balanced accuracy (the mean over labels). With minimal pairs, we "
+            "required instead a balanced accuracy above 50%, and an interval above 50% for the share of pairs in "
+            "which a word has higher log-odds in the sentence where it is right than in the other."
         )
     if "behavior_comparisons" in results.tables and not results.config.probed_tasks:
         yield (
@@ -309,9 +316,9 @@ def _scores(results: Results) -> Iterator[str]:
     if tasks := _tasks_that_score(results, "answers"):
         yield (
             f"In {listed(tasks)}, a model is right if the log-odds of the expected word against its foil are positive. "
-            "Each answer was written into the text, which was tokenized whole. If either has several pieces, their "
-            "log-probabilities were summed and, for a left-to-right model in a text with spaces, that of the word "
-            "ending there was added."
+            "The foil is the wrong word that it is compared with. Each of the two was tokenized within its sentence. "
+            "If either has several tokens, we summed their log-probabilities and, for a left-to-right model and a "
+            "text with spaces, added the log-probability that a word boundary follows."
         )
     if tasks := _tasks_that_score(results, "sentences"):
         yield (
@@ -352,31 +359,39 @@ def _interventions(results: Results) -> Iterator[str]:
         change = METHODS[method].description.format(**dict(settings))
         changes.append(f"{change} ({method})")
     yield f"At one layer and position at a time, the vector of the word's last piece was {'; or '.join(changes)}."
+    has_swaps = any(METHODS[method].swaps for method in methods)
+    if has_swaps:
+        yield "A swap is activation patching, and the paired sentence is the other one of a minimal pair."
     if settings.sites != [RESIDUAL]:
         yield f"That was done in {listed(SITE_NAMES[site] for site in settings.sites)}."
     for name, positions in settings.together.items():
         yield f"For {quoted(name)}, the vectors of {listed(positions)} were changed at once."
-    if any(METHODS[method].needs == "training" for method in methods):
+    trained = [METHODS[method] for method in methods if METHODS[method].needs == "training"]
+    if fitted := distinct("directions" if method.swaps else "erasers" for method in trained):
         tasks = results.tasks(results.design.intervened_tasks).values()
         # A split that the user gave may have a word on both sides.
         unseen = "target words" if all(map(_tests_unseen_lemmas, tasks)) else "rows"
         yield (
-            f"Directions and erasers were fitted without the {unseen} on which they were measured. Their intervals "
-            "hold for those that were fitted, and not for ones fitted anew."
+            f"We fitted the {listed(fitted)} on training data, and measured their effects on held-out {unseen}. "
+            "The confidence intervals treat the fits as fixed."
         )
         if any(task.fold_count > 1 for task in tasks):
-            yield "Because folds share training data, the variance of their effects is doubled."
+            yield "Because folds share training data, we doubled the variance of these effects."
     yield (
-        f"An effect is the mean fall in {settings.score_name} on the test sentences, with an interval over the same "
-        "units."
+        f"An effect is the mean fall in {settings.score_name} on the test sentences, with a confidence interval "
+        "computed as for behavior."
     )
     if (deciding := deciding_methods(methods)) and settings.is_in_log_odds:
+        if has_swaps:
+            yield "A swap has a full effect if it reverses the model's mean log-odds."
+        if not all(METHODS[method].swaps for method in methods):
+            yield "An erasure has a full effect if it brings the model's mean log-odds to zero."
         yield (
-            "A full effect reverses the model's mean log-odds or, for an erasure, removes them. A vector counts as "
-            f"used if its effect's interval lies above zero and the effect is at least {SMALLEST_SHARE:.0%} of a full "
-            "one, and as unused if the whole interval is within that share, either way. Otherwise its use "
-            "is undecided, as it is if the model is not shown to do the task or a control failed. Vectors whose effect "
-            "is zero by construction are not counted."
+            "A vector counts as used if its effect's interval lies above zero and the effect is at least "
+            f"{SMALLEST_SHARE:.0%} of a full one, and as unused if the whole interval lies within "
+            f"\N{PLUS-MINUS SIGN}{SMALLEST_SHARE:.0%} of a full effect. Otherwise its use is undecided, as it is if "
+            "the model is not shown to do the task or a control failed. Vectors whose effect is zero by construction "
+            "are not counted."
         )
         if len(deciding) > 1:
             yield f"Of {listed(deciding)}, the first that is defined for a task gave the verdict."
@@ -386,8 +401,8 @@ def _routes(results: Results) -> Iterator[str]:
     settings = results.config.routes
     yield (
         "A message is what one attention head adds to one word from another: the attention weight times the value, "
-        "summed over the sender's pieces, at the receiver's last piece. To swap one, we put in its place that of the "
-        "paired sentence, and computed all that follows."
+        "summed over the sender's pieces, at the receiver's last piece. To patch one, we replaced it with its value in "
+        "the paired sentence, and recomputed the rest of the forward pass."
     )
     readers = ["the model's own log-odds of the expected word against its foil"] if ANSWER in settings.read else []
     if positions := [read for read in settings.read if read != ANSWER]:
@@ -396,16 +411,16 @@ def _routes(results: Results) -> Iterator[str]:
             f"{listed(positions, last='or')} in the deepest probed layer, trained without the sentence's fold"
         )
     yield f"An effect is the mean fall in {', or in '.join(readers)}."
-    yield "A full effect is that of reading the paired sentence instead, and a share is in percent of it."
+    yield "We give it in percent of a full effect, which is the fall when the model reads the paired sentence instead."
     yield (
-        f"A gradient chose up to {counted(settings.messages, 'message')}, whose effects were then computed exactly. "
-        "Their intervals over words do not allow for that choice."
+        f"We chose up to {counted(settings.messages, 'message')} by a gradient estimate of their effects, and then "
+        "patched each to get its exact effect. Their confidence intervals are not corrected for that selection."
     )
     if settings.sentences:
         yield f"About {counted(settings.sentences, 'sentence')} of each larger task were traced, in whole pairs."
     if settings.heads:
-        yield "We also swapped the whole output of every head at every position."
+        yield "We also patched the whole output of every head at every position."
     yield (
-        "For circuits, the strongest messages were chosen for each fold on the other folds, and swapped "
-        "together, beside as many random ones."
+        "For circuits, the strongest messages were chosen for each fold on the other folds, and patched "
+        "together. As many random messages served as a baseline."
     )

@@ -3,31 +3,57 @@
 import pandas as pd
 
 from neighborprobe.analysis.results import Results
-from neighborprobe.figures.words import example_row, has_vector_for_blank, words_before_blanks
+from neighborprobe.analysis.task import Task
+from neighborprobe.config.interventions import METHODS
+from neighborprobe.encoders.base import Context
+from neighborprobe.figures.words import FEATURE_NOUNS, example_row, has_vector_for_blank, words_before_blanks
 from neighborprobe.report.wording import capitalized, layers_among, listed, quoted
+from neighborprobe.storage.blanks import BLANK
 
 # How many groups of words a sentence names with their own layers.
 MOST_PATTERNS = 3
+# The names of positions that say what their word is in every sentence.
+ROLES = {
+    **{name: name for name in ("subject", "verb", "object", "noun", "pronoun", "adjective", "adverb", "attractor")},
+    **dict.fromkeys(("det", "determiner"), "determiner"),
+    **dict.fromkeys(("prep", "preposition"), "preposition"),
+    "det1": "first determiner",
+    "det2": "second determiner",
+}
+
+
+def role_name(results: Results, position: str) -> str | None:
+    """Name a position as in "the verb", if the config or its own name says what it is."""
+    role = results.config.figure_settings.position_names.get(position) or ROLES.get(position)
+    return f"the {role}" if role else None
+
+
+def position_name(results: Results, position: str) -> str:
+    """Name a position apart from any one sentence or encoder."""
+    return role_name(results, position) or f"the position {quoted(position)}"
 
 
 def label_name(results: Results, task: str) -> str:
     """Name what a task's probes predict, as in "the subject's number"."""
     config = results.config
     feature, target = config.feature(task), config.target(task)
-    owner = config.figure_settings.position_names.get(target, target) if target else "sentence"
-    return f"the {owner}'s {'label' if feature == task else feature}"
+    owner = (role_name(results, target) or f"the {target}") if target else "the sentence"
+    return f"{owner}'s {'label' if feature == task else FEATURE_NOUNS.get(feature, feature)}"
 
 
 def task_titles(results: Results) -> dict[str, str]:
     """Give each task a title that no other has: its own, or else its label's name, with what sets it apart."""
     config = results.config
     titles: dict[str, str] = {}
+    first_figures: dict[str, str] = {}
     for task in config.tasks:
         title = config.figure_titles.get(task)
         if not title:
             title = capitalized(label_name(results, task)) if task in config.probed_tasks else task
-        figure = config.figure_titles.get(results.design.figure_of.get(task, task))
-        choices = [title, *([f"{title} ({figure})"] if figure and figure != title else [])]
+        figure = config.figure_titles.get(results.design.figure_of.get(task, task), "")
+        # Of "The subject, with distance", only the end sets a task apart from one in the figure "The subject".
+        difference = figure.removeprefix(f"{first_figures.setdefault(title, figure)}, ")
+        choices = [title, *([f"{title} ({difference})"] if figure and figure != title else [])]
         titles[task] = next((each for each in choices if each not in titles.values()), f"{title} ({task})")
     return titles
 
@@ -54,10 +80,34 @@ def choice_name(results: Results, task: str) -> str:
     return f"between {words}" if len(set(sentences.columns["expected"])) <= 2 else f"between words such as {words}"
 
 
+def definitions(results: Results) -> list[str]:
+    """Explain the terms that a study's findings on patching use."""
+    is_traced, sentences = bool(results.design.route_receipts), []
+    if is_traced or any(METHODS[method].swaps for method in results.config.interventions.methods):
+        sentences.append(
+            "Patching replaces an activation with its value in the paired sentence, the other of a minimal pair."
+        )
+    if is_traced:
+        sentences.append("A message is what one attention head passes from one word to another.")
+    return sentences
+
+
+def answer_positions(task: Task, context: Context, row: int) -> set[str]:
+    """Return where a row's answer is read: at the blank, and for a left-to-right model at the word before it."""
+    sentences, positions = task.sentences, set()
+    before_blank = sentences.texts[row].partition(BLANK)[0]
+    for position, (start, end) in zip(sentences.positions, sentences.probed_spans(row), strict=True):
+        is_blank = start <= len(before_blank) < end
+        is_word_before = start < end == len(before_blank.rstrip())
+        if is_blank or (context == "left" and is_word_before):
+            positions.add(position)
+    return positions
+
+
 class WordNames:
     """Names the words that an encoder reads in a task.
 
-    The target goes by its role, as in "the subject". So do the words of real text, and others by the example sentence.
+    A word goes by its role where that is known, as in "the subject", and else by its place in the example sentence.
 
     Attributes:
         positions: The task's positions, less those that are another's word for this encoder.
@@ -66,23 +116,29 @@ class WordNames:
 
     def __init__(self, results: Results, task: str, encoder: str) -> None:
         config, own = results.config, results.task(task)
-        row, given_names = scored_example(results, task), config.figure_settings.position_names
-        has_blank_vector = has_vector_for_blank(results.design, encoder, results.contexts[encoder])
+        row, context = scored_example(results, task), results.contexts[encoder]
+        has_blank_vector = has_vector_for_blank(results.design, encoder, context)
         words = dict(zip(own.sentences.positions, own.sentences.probed_words(row), strict=True))
         blanks, repeated = words_before_blanks(own.sentences, row), results.same_as(task, encoder)
         self.positions = [position for position in words if position not in repeated]
         self.masks = list(blanks) if has_blank_vector else []
         self._target, self._offsets = config.target(task), config.offsets(task)
+        # A left-to-right model predicts at the word before the blank, which says more of that word than its role does.
+        predicting = answer_positions(own, context, row) - {*blanks, self._target} if own.sentences.scored else set()
+        for each in own.tested.nonzero()[0].tolist() if predicting else []:
+            predicting &= answer_positions(own, context, each)
         self._names: dict[str, str] = {}
         for position, word in words.items():
-            if position in blanks:
+            if position in blanks or position in predicting:
                 self._names[position] = "the blank" if has_blank_vector else "the word before the blank"
-            elif position in given_names or position == self._target or own.real_text:
-                self._names[position] = f"the {given_names.get(position, position)}"
-            elif list(words.values()).count(word) > 1:
-                self._names[position] = f"{quoted(word)} ({position})"
+            elif role := role_name(results, position):
+                self._names[position] = role
+            elif position == self._target or own.real_text:
+                self._names[position] = f"the {position}"
+            elif [each.casefold() for each in words.values()].count(word.casefold()) > 1:
+                self._names[position] = f"the position of {quoted(word)} ({position})"
             else:
-                self._names[position] = quoted(word)
+                self._names[position] = f"the position of {quoted(word)}"
 
     def listed(self, positions: list[str], last: str = "and") -> str:
         """List some words. Neighbors by distance are put together, as in "1 to 3 words after the subject"."""
@@ -100,7 +156,7 @@ class WordNames:
         return listed(parts, at_most=6, last=last)
 
     def pattern(self, cells: pd.DataFrame, among: pd.DataFrame) -> str:
-        """Say where some cells lie, as in "at the subject up to layer 5, and at “near” in layers 3 and 4".
+        """Say where some cells lie, as in "at the subject up to layer 5, and at the verb in layers 3 and 4".
 
         `among` has all cells that were measured. Words with the same layers are named together.
         """

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from neighborprobe.analysis.results import CELL, Results
-from neighborprobe.report.names import WordNames, condition_name, encoder_name, label_name, task_titles
+from neighborprobe.figures.words import probe_name
+from neighborprobe.report.names import WordNames, encoder_name, label_name, task_titles
 from neighborprobe.report.tables import with_sizes
-from neighborprobe.report.wording import counted, distinct, layers, listed, part_of, quoted, span, with_interval
+from neighborprobe.report.wording import distinct, layers, quoted, span
 
 # The columns that the findings read. A table that lacks one gets it empty.
-COLUMNS = [*CELL, "accuracy", "word_ci_low", "word_ci_high", "above_chance", "gain", "has_gain", "trained_on"]
+COLUMNS = [*CELL, "accuracy", "above_chance", "gain", "has_gain", "trained_on"]
 
 
 class ProbeFindings:
@@ -21,7 +22,7 @@ class ProbeFindings:
 
     def __init__(self, results: Results) -> None:
         self.results, self.config = results, results.config
-        self.tables = {name: self._read(name) for name in ("summary", "conditions", "transfer")}
+        self.tables = {name: self._read(name) for name in ("summary", "transfer")}
 
     def headline(self, task: str, encoder: str) -> str:
         """Say at which words and layers a probe reads a task's label. It is empty if the task is not probed."""
@@ -36,8 +37,7 @@ class ProbeFindings:
         for classifier in self.config.classifiers:
             own = self._cells("summary", task, encoder, classifier)
             if len(own) and classifier != self.config.main_classifier:
-                yield self._describe(own, f"the {classifier} probe")
-        yield from self._conditions(self._cells("conditions", task, encoder))
+                yield self._describe(own, f"the {probe_name(classifier)}")
 
     def transfers(self, task: str, encoder: str) -> Iterator[str]:
         """Say how the probes of other tasks do on this one."""
@@ -47,43 +47,36 @@ class ProbeFindings:
                 text += f" Against its own task, its accuracy changes by {span(-drops, ' points')}."
             yield text
 
-    def overview(self, encoder: str, tasks: Collection[str]) -> Iterator[str]:
-        """Sum up some tasks at the words that can owe the label to nothing but context, in the deepest layer."""
-        parts = [cells for task in tasks if len(cells := self._other_words(self._cells("summary", task, encoder)))]
-        by_kind: dict[str, list[pd.DataFrame]] = {}
-        for cells in parts:
-            task = self.results.task(cells.task.iloc[0])
-            kind = "identity" if task.has_targets and task.is_identity else "label"
-            by_kind.setdefault("gain" if task.real_text else kind, []).append(cells[cells.layer == cells.layer.max()])
-        for kind, own in by_kind.items():
-            yield self._sum_of_gains(pd.concat(own)) if kind == "gain" else self._sum_of_accuracies(pd.concat(own))
+    def alike(self, encoder: str, tasks: Collection[str]) -> list[list[str]]:
+        """Group the tasks that one sentence can sum up: those of real text, of identity, and the others."""
+        groups: dict[tuple[bool, bool], list[str]] = {}
+        for name in tasks:
+            if len(self._other_words(self._cells("summary", name, encoder))):
+                task = self.results.task(name)
+                is_identity = task.has_targets and task.is_identity and not task.real_text
+                groups.setdefault((task.real_text, is_identity), []).append(name)
+        return list(groups.values())
 
-    def _sum_of_accuracies(self, cells: pd.DataFrame) -> str:
-        shown, opening = cells[cells.above_chance.eq(True)], f"{self._scope(cells)}, a probe on {self._place(cells)}"
-        task = self.results.task(cells.task.iloc[0])
-        label = "the target's identity" if task.has_targets and task.is_identity else "the feature"
+    def sum_up(self, encoder: str, tasks: list[str]) -> str:
+        """Sum up a group of tasks at the words that can owe the label to nothing but context, in the deepest layer."""
+        parts = [self._other_words(self._cells("summary", task, encoder)) for task in tasks]
+        cells, first = pd.concat(own[own.layer == own.layer.max()] for own in parts), self.results.task(tasks[0])
+        shown = cells[(cells.has_gain if first.real_text else cells.above_chance).eq(True)]
+        probe, is_all = f"a probe on {self._place(cells)}", len(shown) == len(cells)
+        amount, noun = ("every", "position") if is_all else (f"{len(shown):,} of {len(cells):,}", "positions")
+        if first.real_text:
+            opening = f"Across {len(tasks)} tasks without minimal pairs, context"
+            if shown.empty:
+                return f"{opening} is not shown to help {probe} at any position besides the target."
+            return f"{opening} helps {probe} at {amount} {noun} besides the target, by {span(shown.gain, ' points')}."
+        opening = f"Across {len(tasks)} tasks in which other positions can see the target word, {probe}"
+        label = "the target's identity" if first.has_targets and first.is_identity else "the label"
         if shown.empty:
-            return f"{opening} is not shown to read {label} at any other word that can see the target."
+            return f"{opening} is not shown to predict {label} above chance at any of them."
         return (
-            f"{opening} reads {label} at {part_of(len(shown), len(cells), 'other word')} that can see the target, "
-            f"with {span(shown.accuracy)} accuracy (chance is {span(shown.chance)}).{_rest(shown, cells)}"
+            f"{opening} predicts {label} above chance at {amount} such {noun}, with {span(shown.accuracy)} "
+            f"accuracy (chance is {span(shown.chance)})."
         )
-
-    def _sum_of_gains(self, cells: pd.DataFrame) -> str:
-        shown, probe = cells[cells.has_gain.eq(True)], f"a probe on {self._place(cells)}"
-        opening = f"{self._scope(cells)}, without matched pairs, context"
-        if shown.empty:
-            return f"{opening} is not shown to help {probe} at any word besides the target."
-        return (
-            f"{opening} helps {probe} at {part_of(len(shown), len(cells), 'word')} besides the target, "
-            f"by {span(shown.gain, ' points')}.{_rest(shown, cells)}"
-        )
-
-    def _scope(self, cells: pd.DataFrame) -> str:
-        """Open a sum with the number of its tasks, or with the title of its only one."""
-        if cells.task.nunique() > 1:
-            return f"Across {counted(cells.task.nunique(), 'task')}"
-        return f"In {quoted(task_titles(self.results)[cells.task.iloc[0]])}"
 
     def _describe(self, cells: pd.DataFrame, probe: str) -> str:
         """Describe the cells of one task, encoder and kind of probe."""
@@ -93,8 +86,8 @@ class ProbeFindings:
         if cells.gain.notna().any():
             return self._gain(cells, probe)
         return (
-            f"In {encoder_name(self.results, encoder)}, {probe} tells {label_name(self.results, task)} with "
-            f"{span(cells.accuracy)} accuracy. Without matched pairs, the words' own forms may give that much away."
+            f"In {encoder_name(self.results, encoder)}, {probe} predicts {label_name(self.results, task)} with "
+            f"{span(cells.accuracy)} accuracy. Without minimal pairs, the words' own forms may give that much away."
         )
 
     def _accuracy(self, cells: pd.DataFrame, probe: str) -> str:
@@ -104,22 +97,24 @@ class ProbeFindings:
         chance = f"chance is {span(cells.chance)}"
         if cells.above_chance.isna().all():
             return (
-                f"{opening} tells {label} with {span(cells.accuracy)} accuracy ({chance}). Without an interval over "
-                "words, that is not judged against chance."
+                f"{opening} predicts {label} with {span(cells.accuracy)} accuracy ({chance}). Without a confidence "
+                "interval, that is not judged against chance."
             )
         if shown.empty:
             return (
-                f"{opening} is not shown to read {label} at any word: accuracy is {span(cells.accuracy)}, and {chance}."
+                f"{opening} is not shown to predict {label} above chance at any word: accuracy is "
+                f"{span(cells.accuracy)}, and {chance}."
             )
         text = (
-            f"{opening} reads {label} {names.pattern(shown, cells)}, with {span(shown.accuracy)} accuracy ({chance})."
+            f"{opening} predicts {label} above chance {names.pattern(shown, cells)}, with {span(shown.accuracy)} "
+            f"accuracy ({chance})."
         )
         rest = [position for position in distinct(cells.position) if position not in set(shown.position)]
         blind = self.results.blind_positions(task, encoder)
         if unshown := [position for position in rest if position not in blind]:
             text += f" That is not shown at {names.listed(unshown, 'or')}."
         if len(unshown) < len(rest):
-            unseeing = "Other" if self.results.contexts[encoder] == "none" else "Earlier"
+            unseeing = "Without context, other" if self.results.contexts[encoder] == "none" else "Earlier"
             text += f" {unseeing} words cannot see {names.listed([str(self.config.target(task))])}."
         revealing = self.results.task(task).revealing_positions[1:]
         if revealing := [position for position in revealing if position in set(shown.position)]:
@@ -129,7 +124,7 @@ class ProbeFindings:
     def _gain(self, cells: pd.DataFrame, probe: str = "a probe") -> str:
         task, encoder = cells.task.iloc[0], cells.encoder.iloc[0]
         names, shown = WordNames(self.results, task, encoder), cells[cells.has_gain.eq(True)]
-        what = f"{probe} read {label_name(self.results, task)}"
+        what = f"{probe} predict {label_name(self.results, task)}"
         at_mask = " At the blank, the word before it stands for the word alone." if names.masks else ""
         if shown.empty:
             return (
@@ -146,26 +141,6 @@ class ProbeFindings:
         if rest := [position for position in distinct(cells.position) if position not in set(shown.position)]:
             text += f" No gain is shown at {names.listed(rest, 'or')}."
         return text + at_mask
-
-    def _conditions(self, cells: pd.DataFrame) -> Iterator[str]:
-        """Name the word at which the conditions' accuracies are furthest apart, in the deepest layer."""
-        cells = self._other_words(cells[cells.layer == cells.layer.max()])
-        if not (by_word := [own for _, own in cells.groupby("position", sort=False) if len(own) > 1]):
-            return
-        widest = max(by_word, key=lambda own: own.accuracy.max() - own.accuracy.min()).sort_values("accuracy")
-        if widest.accuracy.nunique() == 1:
-            yield f"In {self._place(widest)}, the conditions have the same accuracy at the other words."
-            return
-        ends = [
-            f"{with_interval(row.accuracy, row.word_ci_low, row.word_ci_high)} for "
-            f"{condition_name(self.results, row.condition)}"
-            for row in widest.iloc[[0, -1]].itertuples()
-        ]
-        word = WordNames(self.results, *widest[["task", "encoder"]].iloc[0]).listed([widest.position.iloc[0]])
-        yield (
-            f"In {self._place(widest)}, the conditions are furthest apart at {word}: {listed(ends)}. "
-            "Only a comparison can show that they differ."
-        )
 
     def _place(self, cells: pd.DataFrame) -> str:
         """Name the cells' encoder, with their layer if they have only one and it is not the embedding layer."""
@@ -191,7 +166,3 @@ class ProbeFindings:
     def _read(self, name: str) -> pd.DataFrame:
         table = self.results.tables.get(name, pd.DataFrame())
         return with_sizes(self.results, table.reindex(columns=distinct([*table, *COLUMNS])).dropna(subset="accuracy"))
-
-
-def _rest(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
-    return " At the rest, that is not shown." if len(shown) < len(cells) else ""

@@ -10,8 +10,8 @@ from neighborprobe.analysis.audit import revealing_words
 from neighborprobe.analysis.results import Cell, Results
 from neighborprobe.analysis.suites import item_rows, predicted_regions, suites_of
 from neighborprobe.analysis.task import Mask, Task
-from neighborprobe.figures.words import count_tested_words, rank_examples
-from neighborprobe.report.names import choice_name, encoder_name, label_name, scored_example
+from neighborprobe.figures.words import count_tested_words, probe_name, rank_examples
+from neighborprobe.report.names import choice_name, definitions, encoder_name, label_name, position_name, scored_example
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
 from neighborprobe.stimuli.sources import task_source
@@ -83,7 +83,7 @@ def study_question(results: Results, lead_task: str) -> str:
     if lead_task in config.probed_tasks:
         parts.append(
             f"Which words of a sentence carry {describe_label(results, lead_task)}? A probe, a small classifier, "
-            "gets a model's vector of one underlined word, and must tell it from that alone."
+            "is trained to predict it from a model's vector of just one underlined word."
         )
     scored = results.task(lead_task).sentences.scored
     if scored == "sentences":
@@ -99,15 +99,16 @@ def study_question(results: Results, lead_task: str) -> str:
     elif (lead_task, next(iter(results.design.language_models), "")) in results.design.behavior_receipts:
         choice = choice_name(results, lead_task)
         if "use" in results.tables and lead_task in config.probed_tasks:
-            parts.append(f"And which of those vectors does the model use when it chooses {choice}?")
+            parts.append(f"Which of those vectors does the model use when it chooses {choice}?")
         else:
             parts.append(f"Does the model choose correctly {choice}?")
     if lead_task in results.design.route_reads:
-        parts.append("Which attention heads carry it from word to word?")
+        parts.append("Which attention heads carry the label from word to word?")
+    parts += definitions(results)
+    if static := [encoder_name(results, name) for name in config.encoders if results.contexts.get(name) == "none"]:
+        parts.append(f"In {listed(static, at_most=3)}, a word has the same vector in every context.")
     if others := config.tasks[1:]:
-        labels = distinct(label_name(results, name) for name in others if name in config.probed_tasks)
-        about = f", on {listed(labels, at_most=3)}" if labels else ""
-        parts.append(f"The study has {counted(len(others), 'more task')}{about}.")
+        parts.append(f"The sections below cover this task and {len(others):,} more.")
     return " ".join(parts)
 
 
@@ -253,10 +254,12 @@ def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]
     if not scopes:
         return "No probed word can see the target, so no errors are listed.", []
     text = (
-        f"The {'target words' if results.task(name).has_targets else 'sentences'} that the {classifier} probe gets "
-        f"wrong most often, in {listed(scopes, at_most=4)}, at the words that can see the target."
+        f"These are the {'target words' if results.task(name).has_targets else 'sentences'} that the "
+        f"{probe_name(classifier)} gets wrong most often, in {listed(scopes, at_most=4)}."
     )
-    return f"{text} Each is shown where it is missed most." if errors else f"{text} There are none.", errors
+    if not errors:
+        return f"{text} There are none.", []
+    return f"{text} Each run makes one prediction for each sentence and each word that can see the target.", errors
 
 
 def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentence]:
@@ -280,9 +283,11 @@ def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentenc
     for word in words[words.wrong > 0].nlargest(HARDEST, ["error", "wrong"]).itertuples():
         position = cells[word.cell].position
         parts = _parts(sentences, word.row, [position, results.config.target(cells[0].task)])
+        missed = quoted(word.word) if task.has_targets else "this sentence"
         about = (
-            f"{encoder_name(results, encoder)} fails here at {position}. It misses the label {word.label}"
-            f"{f' of {quoted(word.word)}' if task.has_targets else ''} in {word.wrong:,} of {word.answers:,} answers."
+            f"The probe on {encoder_name(results, encoder)} fails here at {position_name(results, position)}. "
+            f"For {missed}{'' if word.label == word.word else f' ({word.label})'}, it is wrong in {word.wrong:,} of "
+            f"{counted(word.answers, 'prediction')}."
         )
         yield ShownSentence(list(parts), about)
 

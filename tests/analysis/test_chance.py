@@ -3,9 +3,8 @@ import pytest
 from scipy import stats
 
 from neighborprobe.analysis.chance import chance_range
-from neighborprobe.analysis.probe_tables import check_controls, tabulate_baselines, tabulate_chance, why_no_controls
+from neighborprobe.analysis.probe_tables import check_controls, tabulate_baselines, tabulate_chance
 from neighborprobe.analysis.results import ProbeResults
-from neighborprobe.analysis.task import Task
 from neighborprobe.figures.content import describe_task
 from planted import folded_task, make_runs, make_task, matched_task, with_folds
 
@@ -60,19 +59,6 @@ def test_chance_is_one_number_with_unequal_labels():
     assert "scores 40.0" in baselines.note.item()
     assert controls.at_chance.tolist() == [True, False] and tested.above_chance.tolist() == [False, False, True, True]
     assert tested.p["enc"].min() > 0.5
-
-
-@pytest.mark.parametrize(
-    ("revealing", "contexts", "reason"),
-    [
-        ([], {"left"}, "no task names a target"),
-        (["noun"], {"both"}, "every encoder sees the whole sentence"),
-        (["noun"], {"both", "left"}, "no probed word comes before it"),
-        (["noun", "other"], {"none"}, "every probed word may give the label away"),
-    ],
-)
-def test_the_reason_why_the_sanity_check_did_not_run(revealing, contexts, reason):
-    assert reason in why_no_controls([Task(matched_task().sentences, revealing)], contexts)
 
 
 @pytest.mark.parametrize("counts", [(1, 1), (7, 3), (500, 500), (700, 200, 100)])

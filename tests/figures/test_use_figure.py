@@ -83,7 +83,8 @@ def test_effects_are_shown_in_layers_that_were_not_probed():
     known, used = figure.axes[:2]
     assert {row for _, row in numbers(known)} == {0} and known.get_ylim() == used.get_ylim() == (2, 0)
     shown = " ".join(" ".join(texts(figure)).split())
-    assert "54% of sentences and 93% of pairs; not shown to do the task" in shown and "up to 2 sentences" in shown
+    assert "54% of sentences; shifts the right way in 93% of pairs; not shown to do the task" in shown
+    assert "up to 2 sentences" in shown
 
 
 @pytest.mark.parametrize(("unmasked", "word"), [((), "___"), (("m",), "near")])

@@ -161,7 +161,7 @@ def test_use_is_worded_by_its_verdicts(tmp_path, verdicts, rest):
         "To choose between “is” and “are”, bert uses the subject's label at the subject. Patching one of these "
         f"vectors moves the model 36% of the way to the paired sentence's answer.{rest}"
     )
-    assert ("“undecided”" in content["note"]) == bool(rest) and "minimal pair" in content["note"]
+    assert ("“undecided”" in content["note"]) == bool(rest) and "paired sentence" in content["note"]
     study.tables["use"]["method"] = "erase"
     assert "from one of these vectors removes 36% of the model's preference" in found(study)["findings"][1]
 
@@ -451,7 +451,7 @@ def test_sites_and_groups_are_reported_and_never_counted_as_words(tmp_path):
     # A member counts even if it has another position's token, and a share without an interval is not quoted.
     effects, models = rich.results.tables["interventions"], ModelFindings(rich.results)
     effects.loc[effects.position == "verb", ["same_as", "share"]] = "subject", 33
-    assert "the strongest of them alone gives 33%" in models.use("t", "bert")
+    assert "the best single one gives 33%" in models.use("t", "bert")
     effects.loc[effects.together.notna(), "share_ci_low"] = np.nan
     assert "and the verb) is undecided" in models.use("t", "bert")
     only_mlp = study("mlp", sites=["mlp"])

@@ -1,7 +1,7 @@
 """The tables that come from probes' saved answers: the summary, the sanity check, chance, conditions and baselines."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from neighborprobe.analysis.comparisons import contrast
 from neighborprobe.analysis.intervals import Sample, estimate
 from neighborprobe.analysis.results import CELL, Baselines, Cell, ProbeResults, baseline_encoders, blind_positions
 from neighborprobe.analysis.task import Task
-from neighborprobe.encoders.base import Context
 from neighborprobe.reasons import Reason
 
 logger = logging.getLogger(__name__)
@@ -123,19 +122,6 @@ def _warn_of_failed_controls(task: str, encoder: str, failed: pd.DataFrame) -> N
         f"{', and '.join(findings)}. Other words give the label away, so this task's accuracies are no evidence of "
         "contextual information."
     )
-
-
-def why_no_controls(tasks: Collection[Task], contexts: Collection[Context]) -> str:
-    """Say why a study of these tasks, with encoders that see these contexts, has no control cell."""
-    if not any(task.revealing_positions for task in tasks):
-        return "no task names a target word"
-    reasons = {
-        "none": "a context-free encoder is checked off the target, but every probed word may give the label away",
-        "left": "a left-to-right encoder is checked before the target, but no probed word comes before it, "
-        "and before any other word that may give the label away, in every sentence",
-    }
-    found = "; ".join(reason for context, reason in reasons.items() if context in contexts)
-    return found or "every encoder sees the whole sentence. Add a context-free or a left-to-right one"
 
 
 # The test against chance

@@ -18,7 +18,7 @@ from neighborprobe.figures.style import SMALL_TYPE, Colour
 from neighborprobe.storage.routes import ALL
 
 LEFT, NARROWEST_MAP, WIDEST_MAP, HEIGHT = 0.42, 0.85, 1.4, 1.1
-NUMBERING = "Heads count from 0. Layer 0 is the input, and has none."
+NUMBERING = "Heads count from 0. Those of layer n read the vectors of layer n - 1, and layer 0 is the input."
 
 
 def draw_heads(results: Results, drawing: Drawing, appearance: Appearance) -> StackedFigure:

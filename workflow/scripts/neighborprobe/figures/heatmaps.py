@@ -258,7 +258,7 @@ def _describe_behavior(row: pd.Series) -> str:
         return "no sentence can be scored"
     text = f"right in {row.accuracy:.0f}% of sentences"
     if pd.notna(row.get("pair_accuracy")):
-        text += f" and {row.pair_accuracy:.0f}% of pairs"
+        text += f"; shifts the right way in {row.pair_accuracy:.0f}% of pairs"
     if unscored := row.get("unscored"):
         text += f", leaving out {content.count_range([unscored], 'unscored sentence')}"
     # Tables of version 0.2.0 have no `does_task`.

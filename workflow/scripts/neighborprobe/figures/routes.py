@@ -240,8 +240,8 @@ def _keys(drawn: pd.DataFrame, colour: Colour) -> Legend:
 
     dark = arrow_style(colour, True)["facecolor"]
     keys = [
-        (key("o", 8, "white", dark), "number of the head"),
-        (key(ARROW_KEY, 14, dark, dark), "its message, and what it carries alone"),
+        (key("o", 8, "white", dark), "attention head"),
+        (key(ARROW_KEY, 14, dark, dark), "effect of swapping its message alone"),
     ]
     if (drawn.share < 0).any():
         keys.append((key(ARROW_KEY, 14, "white", style.INK), "works against the label"))
@@ -269,8 +269,8 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
         "A curve gives the share of the strongest messages swapped together, with its 95% interval over words, beside "
-        "as many random ones. Its ring marks the number that is drawn. Each fold of words is held out in turn: its "
-        "messages are chosen on the other folds. The arrows are those that the folds rank highest."
+        "as many random ones. Its ring marks as many messages as there are arrows. The curve is measured on held-out "
+        "words, for which the messages are chosen on the other folds."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

@@ -383,7 +383,7 @@ def _interventions(results: Results) -> Iterator[str]:
     )
     if (deciding := deciding_methods(methods)) and settings.is_in_log_odds:
         if has_swaps:
-            yield "A swap has a full effect if it reverses the model's mean log-odds."
+            yield "A swap has a full effect if it turns the model's mean log-odds from +x into -x."
         if not all(METHODS[method].swaps for method in methods):
             yield "An erasure has a full effect if it brings the model's mean log-odds to zero."
         yield (

@@ -71,10 +71,7 @@ class ModelFindings:
         if pd.notna(row.pair_accuracy):
             share = with_interval(row.pair_accuracy, row.pair_ci_low, row.pair_ci_high)
             pairs = counted(int(row.pairs), "minimal pair")
-            text += (
-                f" In {share} of {pairs}, it gives a word better odds in the sentence where that word is right, "
-                "though it may still get one of the two wrong."
-            )
+            text += f" In {share} of {pairs}, changing the sentence shifts its odds toward the new right answer."
         if row.unscored:
             text += f" That leaves out {counted(int(row.unscored), f'unscored {terms.trial}')}."
         if not _does_task(rows):
@@ -137,9 +134,7 @@ class ModelFindings:
                 share = with_interval(best.share, best.share_ci_low, best.share_ci_high)
                 text = f"{_effect(best.method, words, f'up to {share}')}, in layer {best.layer}"
                 alone = cells.share[cells.position.isin(members) & (cells.layer == best.layer)].dropna()
-                yield text + (
-                    f", where the strongest of them alone gives {span([alone.max()])}." if len(alone) else "."
-                )
+                yield text + (f". There, the best single one gives {span([alone.max()])}." if len(alone) else ".")
 
     def details(self, task: str, encoder: str) -> Iterator[str]:
         """Yield the findings for a task's own section, after those on behavior and use."""

@@ -85,7 +85,7 @@ def definitions(results: Results) -> list[str]:
     is_traced, sentences = bool(results.design.route_receipts), []
     if is_traced or any(METHODS[method].swaps for method in results.config.interventions.methods):
         sentences.append(
-            "Patching replaces an activation with its value in the paired sentence, the other of a minimal pair."
+            "To patch, or swap, is to copy in an activation from the paired sentence, which has another label."
         )
     if is_traced:
         sentences.append("A message is what one attention head passes from one word to another.")

@@ -445,7 +445,9 @@ def test_sites_and_groups_are_reported_and_never_counted_as_words(tmp_path):
     for name in ("use.tsv", "tables/use.tex", "intervention_comparisons.tsv"):
         assert (rich.folder / name).read_text() == (plain.folder / name).read_text()
     assert len(rich.tables["interventions"]) == 8
-    assert re.search(r"at once \(the determiner and the verb\) moves the model up to 50% \(.*alone gives \d%", findings)
+    assert re.search(
+        r"at once \(the determiner and the verb\) moves the model up to 50% \(.*single one gives \d%", findings
+    )
     page = html.unescape((rich.folder / "report.html").read_text(encoding="utf-8"))
     assert "bert uses the subject's label in the MLP's output at the verb." in page
     # A member counts even if it has another position's token, and a share without an interval is not quoted.

@@ -1,12 +1,10 @@
 """Measure one language model on one task, and keep the files of its behavior, controls and effects up to date."""
 
 import itertools
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +13,6 @@ from torch import Tensor
 from tqdm import tqdm
 
 from neighborprobe.config.interventions import METHODS, EffectKey, Interventions, with_controls
-from neighborprobe.encoders.embed import INCIDENTAL
 from neighborprobe.encoders.hooked_model import RESIDUAL
 from neighborprobe.errors import InputError
 from neighborprobe.interventions.controls import check_swaps, compare, read_checked_pair
@@ -23,20 +20,15 @@ from neighborprobe.interventions.fast_path import FastRunner
 from neighborprobe.interventions.groups import Group, Words
 from neighborprobe.interventions.language_model import LanguageModel
 from neighborprobe.interventions.methods import Intervention, LayerVectors, TrainingData
+from neighborprobe.interventions.model_on_task import ModelOnTask
 from neighborprobe.interventions.patching import Change, Chunk, DiskList, Scorer, in_any
 from neighborprobe.interventions.questions import NONE, SCORES, Questions, TokenizedTask
 from neighborprobe.interventions.whole_texts import score_pairs, score_regions, unscored_behavior
 from neighborprobe.reasons import Reason
 from neighborprobe.registry import load
 from neighborprobe.storage.effects import Behavior, Control, Controls, Effects, Flags, write_record
-from neighborprobe.storage.files import file_digest, fingerprint, loaded_versions
 from neighborprobe.storage.manifest import Manifest
 from neighborprobe.storage.sentences import Sentences, read_sentences
-
-logger = logging.getLogger(__name__)
-
-# The keys of a definition on which neither behavior nor effects depend.
-UNUSED_KEYS = (*INCIDENTAL, "precision", "pooling")
 
 
 @dataclass
@@ -307,35 +299,16 @@ def _worst_of_folds(by_fold: list[Intervention]) -> list[Control]:
 
 
 @dataclass(frozen=True)
-class Intervener:
-    """Keeps the files of one encoder's behavior and effects on one task up to date, by running an `Experiment`.
+class Intervener(ModelOnTask):
+    """Keeps the files of one encoder's behavior and effects on one task up to date, by running an `Experiment`."""
 
-    The model's weights are loaded once, and only if a file must be made.
-    """
-
-    name: str
-    definition: dict[str, Any]
-    weights: dict[str, Any]  # the record of the encoder's download
-    device: str
-    code: str  # a digest of the code that does the work
-    table: Path  # the task's sentence table
     settings: Interventions = field(default_factory=Interventions)
     seed: int = 0
 
     @cached_property
-    def table_digest(self) -> str:
-        return file_digest(self.table)
-
-    @cached_property
-    def model(self) -> LanguageModel:
-        return LanguageModel(self.definition | self.weights["paths"], self.device, self.name)
-
-    @cached_property
     def experiment(self) -> Experiment:
         experiment = Experiment(self.model, read_sentences(self.table), self.settings, self.seed)
-        # What will be missing is said before the work, and again with the tables.
-        for note in experiment.check():
-            logger.warning(f"{self.table.stem}, {self.name}: {note}")
+        self.warn(experiment.check())
         return experiment
 
     def update_behavior(self, manifest: Manifest, folder: Path) -> list[Path]:
@@ -351,7 +324,7 @@ class Intervener:
         for key in sorted(keys, key=lambda key: (settings.sites.index(key.site), methods.index(key.method))):
             members = None if key.group is None else settings.together[key.group]
             cells[folder / key.path] = key
-            digests[folder / key.path] = self._fingerprint(key, members, settings.settings_of(key.method), self.seed)
+            digests[folder / key.path] = self.fingerprint(key, members, settings.settings_of(key.method), self.seed)
         controls = self._update_one(manifest, folder, "controls", Experiment.controls)
 
         def intervene(stale: list[Path]) -> None:
@@ -365,23 +338,14 @@ class Intervener:
     def _update_one(
         self, manifest: Manifest, folder: Path, name: str, measure: Callable[[Experiment], Behavior | Controls]
     ) -> list[Path]:
-        path, digest = folder / f"{name}.npz", self._fingerprint(name)
+        path, digest = folder / f"{name}.npz", self.fingerprint(name)
         return manifest.refresh({path: digest}, lambda _: self._write(path, measure(self.experiment), digest))
-
-    def _fingerprint(self, *parts: Any) -> str:
-        definition = {key: value for key, value in self.definition.items() if key not in UNUSED_KEYS}
-        return fingerprint(definition, self.weights["revision"], self.code, self.table_digest, parts)
 
     def _write(self, path: Path, record: Behavior | Effects | Controls, digest: str) -> None:
         has_head = not self.model.why_no_behavior
         site = record.site if isinstance(record, Effects) else RESIDUAL
-        about = {
-            "encoder": self.name,
-            "model": self.weights["model"],
-            "revision": self.weights["revision"],
+        about = self.about() | {
             "head": self.model.head if has_head else None,
             "fast_path": has_head and isinstance(self.model.runner(site), FastRunner),
-            "versions": loaded_versions(),
-            "sentences_sha256": self.table_digest,
         }
         write_record(path, replace(record, about=about), digest)

@@ -1,6 +1,5 @@
 """Trace the routes of one model on one task, and keep their files up to date."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,8 +15,8 @@ from neighborprobe.config.routes import ANSWER, RESERVED_POSITIONS, Routes
 from neighborprobe.encoders.attention import count_heads
 from neighborprobe.encoders.hooked_model import ATTENTION, HookedModel
 from neighborprobe.errors import InputError
-from neighborprobe.interventions.intervene import UNUSED_KEYS
 from neighborprobe.interventions.language_model import LanguageModel
+from neighborprobe.interventions.model_on_task import ModelOnTask
 from neighborprobe.interventions.notes import note_rows
 from neighborprobe.interventions.patching import DiskList
 from neighborprobe.interventions.questions import NONE, RowIndices, TokenizedTask
@@ -30,12 +29,10 @@ from neighborprobe.routes.probes import FoldProbes, train_probes
 from neighborprobe.routes.readers import AnswerReader, ProbeReader
 from neighborprobe.routes.swaps import Chunk, Swapper
 from neighborprobe.storage.effects import write_record
-from neighborprobe.storage.files import derive_seed, file_digest, fingerprint, loaded_versions
+from neighborprobe.storage.files import derive_seed
 from neighborprobe.storage.manifest import Manifest
 from neighborprobe.storage.routes import ALL, REST, Message, RouteEffects, join_routes
 from neighborprobe.storage.sentences import read_sentences
-
-logger = logging.getLogger(__name__)
 
 # With a single split, as many training rows rank the messages as there are rows to measure them, or at least these.
 FEWEST_RANKING_ROWS = 200
@@ -347,38 +344,19 @@ def head_layers(model: LanguageModel, reads: Iterable[str]) -> list[ReadAndLayer
 
 
 @dataclass(frozen=True)
-class Tracer:
-    """Keeps the files of one encoder's routes on one task up to date, by running a `RouteExperiment`.
+class Tracer(ModelOnTask):
+    """Keeps the files of one encoder's routes on one task up to date, by running a `RouteExperiment`."""
 
-    The model's weights are loaded only if a file must be made.
-    """
-
-    name: str
-    definition: dict[str, Any]
-    weights: dict[str, Any]  # the record of the encoder's download
-    device: str
-    code: str  # a digest of the code that does the work
-    table: Path  # the task's sentence table
     revealing_positions: list[str]
     settings: Routes
     training: dict[str, Any]  # from `Config.probe_settings`, for the classifier `linear`
     seed: int = 0
 
     @cached_property
-    def table_digest(self) -> str:
-        return file_digest(self.table)
-
-    @cached_property
-    def model(self) -> LanguageModel:
-        return LanguageModel(self.definition | self.weights["paths"], self.device, self.name)
-
-    @cached_property
     def experiment(self) -> RouteExperiment:
         task = Task(read_sentences(self.table), self.revealing_positions)
         experiment = RouteExperiment(self.model, task, self.table.stem, self.settings, self.training, self.seed)
-        # What will be missing is said before the work, and again with the tables.
-        for note in experiment.check():
-            logger.warning(f"{self.table.stem}, {self.name}: {note}")
+        self.warn(experiment.check())
         return experiment
 
     def update(self, manifest: Manifest, folder: Path) -> list[Path]:
@@ -405,17 +383,8 @@ class Tracer:
         return paths + manifest.refresh(digests, trace_heads)
 
     def _fingerprint(self, read: str, *parts: Any) -> str:
-        definition = {key: value for key, value in self.definition.items() if key not in UNUSED_KEYS}
         probes = None if read == ANSWER else (self.model.probed_layer, self.training)
-        rows = self.table_digest, self.revealing_positions, self.settings.sentences
-        return fingerprint(definition, self.weights["revision"], self.code, rows, read, probes, self.seed, parts)
+        return self.fingerprint(self.revealing_positions, self.settings.sentences, read, probes, self.seed, parts)
 
     def _write(self, path: Path, record: RouteEffects, digest: str) -> None:
-        about = {
-            "encoder": self.name,
-            "model": self.weights["model"],
-            "revision": self.weights["revision"],
-            "versions": loaded_versions(),
-            "sentences_sha256": self.table_digest,
-        }
-        write_record(path, replace(record, about=about), digest)
+        write_record(path, replace(record, about=self.about()), digest)

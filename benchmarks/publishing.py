@@ -53,11 +53,11 @@ class Step(NamedTuple):
 
 def _time_part(name: str) -> dict[str, str]:
     measure, format_report = PARTS[name]
-    return {name: format_report(measure(studies.benchmark_embeddings(), "cpu"))}
+    return {name: format_report(measure(studies.benchmark_inputs("prepare"), "cpu"))}
 
 
 def _time_probes() -> dict[str, str]:
-    table = probes.benchmark_probes(studies.benchmark_embeddings(), "cpu")
+    table = probes.benchmark_probes(studies.benchmark_inputs("embed_sentences"), "cpu")
     return {"probes": probes.format_report(table), "headline": probes.format_headline(table)}
 
 

@@ -54,9 +54,10 @@ def show(outdir: Path, pictures: Mapping[str, str]) -> None:
         shutil.copyfile(outdir / f"{source}.png", SHOWN / f"{shown}.png")
 
 
-def benchmark_embeddings() -> Path:
+def benchmark_inputs(rule: str) -> Path:
+    """Run the benchmarks' own config up to a rule, and return its results."""
     outdir = FOLDER / "benchmark"
-    workflows.run(ROOT / "benchmarks/config.yaml", outdir, "--until", "embed_sentences")
+    workflows.run(ROOT / "benchmarks/config.yaml", outdir, "--until", rule)
     return outdir
 
 

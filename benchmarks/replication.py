@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from benchmarks.pages import markdown_table
-from benchmarks.studies import FOLDER, SHOWN, TITLES, run_config
+from benchmarks.studies import FOLDER, SHOWN, TITLES, run_config, settings_of
 from neighborprobe.config import load_config
 from neighborprobe.config.release import RESULT_TABLES
 from neighborprobe.figures.layout import Appearance
@@ -72,7 +71,7 @@ def corrected(release: Path) -> dict[str, str]:
 
 
 def as_released(release: Path) -> dict[str, str]:
-    settings = yaml.safe_load((ROOT / "configs/replication.yaml").read_text(encoding="utf-8"))["replication"]
+    settings = settings_of("replication")["replication"]
     passages = _replicate(release, settings | {"runs": RUNS_AS_RELEASED})
     shutil.copyfile(FOLDER / "replication/ablation.tsv", SHOWN / "ablation.tsv")
     return passages | {"ablation": format_ablation(read_results(SHOWN / "ablation.tsv"))}

@@ -6,6 +6,7 @@ A study that was interrupted is taken up again, since its results stay in result
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -30,11 +31,16 @@ EXAMPLE_PICTURES = {
 SEEDS = range(5)
 
 
+def settings_of(config: str) -> dict[str, Any]:
+    """Read one of configs/, by its name."""
+    settings: dict[str, Any] = yaml.safe_load((ROOT / f"configs/{config}.yaml").read_text(encoding="utf-8"))
+    return settings
+
+
 def run_config(config: str, folder: str | None = None, **changes: object) -> Path:
     """Run one of configs/, with some of its keys replaced, and return its results."""
-    settings = yaml.safe_load((ROOT / f"configs/{config}.yaml").read_text(encoding="utf-8"))
     outdir = FOLDER / (folder or config)
-    write_json(outdir.with_suffix(".json"), settings | changes)
+    write_json(outdir.with_suffix(".json"), settings_of(config) | changes)
     workflows.run(outdir.with_suffix(".json"), outdir)
     return outdir
 
@@ -131,8 +137,7 @@ def _with_gain(cell: pd.Series | pd.DataFrame) -> str:
 
 
 def seeds() -> dict[str, str]:
-    tasks = yaml.safe_load((ROOT / "configs/quick.yaml").read_text(encoding="utf-8"))["tasks"]
-    short = [task for task in tasks if not task.startswith("distance")]
+    short = [task for task in settings_of("quick")["tasks"] if not task.startswith("distance")]
     outdirs = (run_config("quick", f"seed{seed}", seed=seed, tasks=short, encoders=["bert"]) for seed in SEEDS)
     cells = pd.concat((read_results(outdir / "summary.tsv") for outdir in outdirs), ignore_index=True)
     total = cells.groupby(["task", "position"]).accuracy.transform("sum")

@@ -110,7 +110,7 @@ FIGURE_KINDS = {
     "routes": FigureKind(
         "figures.routes:draw_routes",
         "the attention messages that carry the label from word to word, by layer, for {}.",
-        is_wanted=lambda design, task: "routes" in design.tables and task in design.route_reads,
+        is_wanted=lambda design, task: design.has_routes(task),
         tables=("routes", "circuits"),
         encoders=lambda design: design.language_model_titles,
         by_classifier=False,
@@ -118,9 +118,7 @@ FIGURE_KINDS = {
     "heads": FigureKind(
         "figures.heads:draw_heads",
         "the effect of each attention head at each word, for {}.",
-        is_wanted=lambda design, task: (
-            "routes" in design.tables and task in design.route_reads and design.config.routes.heads
-        ),
+        is_wanted=lambda design, task: design.has_routes(task) and design.config.routes.heads,
         tables=("routes",),
         encoders=lambda design: design.language_model_titles,
         by_classifier=False,

@@ -108,6 +108,10 @@ class Design:
             left_out |= set(members) - kept
         return {name: title for name, title in titles.items() if self.base_encoder(name) not in left_out} or titles
 
+    def has_routes(self, task: str) -> bool:
+        """Whether the routes of a task are traced in any model."""
+        return "routes" in self.tables and task in self.route_reads
+
     @property
     def language_model_titles(self) -> dict[str, str]:
         """The language models that a figure shows side by side, with their titles."""

@@ -1,4 +1,4 @@
-"""What the jobs for behavior, effects and routes share: a language model, a task, and the marks on their files."""
+"""What the jobs for behavior, effects and routes share: loading the model, and noting what made each file."""
 
 import logging
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Find the tokens that send and receive messages, and set each question beside its twin in the source's sentence."""
+"""Find the tokens that send and receive messages, in a sentence and in its paired sentence (its source)."""
 
 import copy
 from collections.abc import Iterator

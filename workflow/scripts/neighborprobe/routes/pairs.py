@@ -1,4 +1,7 @@
-"""Which rows are traced, and against which. This module needs no torch."""
+"""Choose the sentences that are traced, and find the paired sentence from which each takes its messages.
+
+The figures use this module too, so it must not import torch.
+"""
 
 import heapq
 from collections import Counter, defaultdict
@@ -15,7 +18,7 @@ NO_SOURCE = -1
 
 
 def matched_sources(task: Task) -> NDArray[np.int64]:
-    """Return for each row the one of its matched pair that has the next label, or `NO_SOURCE`."""
+    """Return each row's source: the other row of its pair, or `NO_SOURCE`. With more labels, each takes the next."""
     members = defaultdict(list)
     for row in np.argsort(task.labels, kind="stable").tolist():
         members[task.matched_sets[row]].append(row)

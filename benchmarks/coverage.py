@@ -165,12 +165,12 @@ def format_report(table: pd.DataFrame) -> str:
         ]
 
     rows = [row(str(name), own) for name, own in table.groupby("design", sort=False)]
-    rows += [row(f"all at about {own.truth.mean():.0f}%", own) for _, own in table.groupby("aim")]
     header = ["", "intervals", "coverage", "if folds were independent", "width (oracle's)", "false differences"]
     at_chance = table.p_chance[table.aim == 50]
-    lowest = table.groupby(["design", "aim"]).is_covered.agg(["mean", "size"]).sort_values("mean").iloc[0]
+    at_one_signal = table.groupby(["design", "aim"])
+    most_false = at_one_signal.p.apply(lambda p: (p < LEVEL).mean()).max()
     return markdown_table([*header, "their width (oracle's)"], rows) + (
-        f"\nThe lowest coverage of a design at one signal is {lowest['mean']:.1%}, of {lowest['size']:.0f} intervals. "
-        f"Of {len(at_chance):,} cells with no signal, {(at_chance < LEVEL).mean():.1%} are called above chance, and "
-        f"{(at_chance < LEVEL / 10).mean():.1%} have a p under {LEVEL / 10}.\n"
+        f"\nEach row pools {len(AIMS)} strengths of signal. At any one, the lowest coverage is "
+        f"{at_one_signal.is_covered.mean().min():.0%}, and the highest share of false differences {most_false:.0%}. "
+        f"Of {len(at_chance):,} cells without a signal, {(at_chance < LEVEL).mean():.1%} are called above chance.\n"
     )

@@ -81,13 +81,11 @@ STEPS = {
     "causalgym": Step(lambda folder: {"causalgym": causalgym.replicate(folder, "cpu").text}, "causalgym"),
     "blimp": Step(lambda folder: {"blimp": blimp.replicate(folder, "cpu", ["bert-base-cased"], None).text}, "blimp"),
     "coverage": Step(lambda: {"coverage": coverage.format_report(coverage.benchmark_coverage())}),
-    "seeds": Step(studies.seeds),
     "speed_runs": Step(lambda: {"runs": workflows.format_runs(workflows.benchmark_first_runs())}),
     **{f"speed_{name}": Step(partial(_time_part, name)) for name in PARTS},
     "speed_probes": Step(_time_probes),
     "speed_scoring": Step(_time_scoring, "blimp"),
     "speed_real_size": Step(lambda: {"real_size": real_size.format_report(real_size.benchmark_real_size())}),
-    "speed_series": Step(lambda: {"series": workflows.format_series(workflows.benchmark_series())}),
 }
 
 

@@ -67,21 +67,24 @@ FINDINGS: dict[str, tuple[str, str, Callable[[Read], Bounded]]] = {
 
 
 def corrected(release: Path) -> dict[str, str]:
-    return _replicate(release, {"cells": []})
+    return _replicate(release, "corrected", replication={"cells": []})
 
 
 def as_released(release: Path) -> dict[str, str]:
     settings = settings_of("replication")["replication"]
-    passages = _replicate(release, settings | {"runs": RUNS_AS_RELEASED})
+    tasks = list(dict.fromkeys(task for _, task, _ in settings["cells"]))
+    passages = _replicate(release, "as_released", tasks=tasks, replication=settings | {"runs": RUNS_AS_RELEASED})
     shutil.copyfile(FOLDER / "replication/ablation.tsv", SHOWN / "ablation.tsv")
     return passages | {"ablation": format_ablation(read_results(SHOWN / "ablation.tsv"))}
 
 
-def _replicate(release: Path, settings: dict[str, Any]) -> dict[str, str]:
-    """Run the authors' sentences. A protocol that is not run keeps its rows in the docs' table."""
-    outdir = run_config("replication", release=str(release), replication=settings)
+def _replicate(release: Path, protocol: str, **settings: Any) -> dict[str, str]:
+    """Run the authors' sentences, and replace the rows of one protocol in the docs' table."""
+    outdir = run_config("replication", release=str(release), **settings)
     fresh, earlier = (read_results(folder / "comparison.tsv") for folder in (outdir, SHOWN))
-    comparison = pd.concat([fresh, earlier[~earlier.protocol.isin(fresh.protocol)]], ignore_index=True)
+    comparison = pd.concat(
+        [earlier[earlier.protocol != protocol], fresh[fresh.protocol == protocol]], ignore_index=True
+    )
     write_table(comparison, SHOWN / "comparison.tsv")
     save_figure(plot_comparison(comparison, Appearance(TITLES)), FOLDER / "comparison.pdf", SHOWN / "comparison.png")
     return {"cells": format_cells(read_results(SHOWN / "comparison.tsv"))}

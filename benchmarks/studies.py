@@ -28,7 +28,6 @@ EXAMPLE_PICTURES = {
     "use": {"use_agreement": "figures/use/agreement"},
     "routes": {"routes_example": "figures/routes/use_attractor"},
 }
-SEEDS = range(5)
 
 
 def settings_of(config: str) -> dict[str, Any]:
@@ -134,12 +133,3 @@ def real_text(treebanks: Path) -> dict[str, str]:
 def _with_gain(cell: pd.Series | pd.DataFrame) -> str:
     gain = f"**{cell.gain:+.0f}**" if cell.has_gain else f"{cell.gain:+.0f}"
     return f"{cell.accuracy:.0f}, {gain} ({round(cell.gain_ci_low)} to {round(cell.gain_ci_high)})"
-
-
-def seeds() -> dict[str, str]:
-    short = [task for task in settings_of("quick")["tasks"] if not task.startswith("distance")]
-    outdirs = (run_config("quick", f"seed{seed}", seed=seed, tasks=short, encoders=["bert"]) for seed in SEEDS)
-    cells = pd.concat((read_results(outdir / "summary.tsv") for outdir in outdirs), ignore_index=True)
-    total = cells.groupby(["task", "position"]).accuracy.transform("sum")
-    is_held = ((total - cells.accuracy) / (len(SEEDS) - 1)).between(cells.word_ci_low, cells.word_ci_high)
-    return {"seeds": f"Of the {len(cells)} intervals, {is_held.sum()} hold the mean of the other seeds."}

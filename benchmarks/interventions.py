@@ -1,7 +1,6 @@
-"""A whole map of swaps, beside plain forward hooks and, if it is installed, nnsight."""
+"""A whole map of swaps, beside nnsight and plain forward hooks."""
 
 import copy
-import importlib.util
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -15,6 +14,7 @@ import transformers
 from torch import Tensor
 
 from benchmarks.memory import peak_megabytes
+from benchmarks.peers import install_peers
 from benchmarks.timing import timed
 from neighborprobe.config import load_config
 from neighborprobe.config.interventions import Interventions
@@ -56,6 +56,7 @@ def open_model(name: str, device: str, **settings: Any) -> LanguageModel:
 
 def benchmark_interventions(_: Path, device: str) -> Results:
     """Seconds with the model already loaded and tried. On a CPU they are processor time on one thread."""
+    install_peers()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -107,9 +108,7 @@ def _race(model: LanguageModel, text: str) -> dict[str, float]:
     depth, last = model.layers[-1], len(sentences.positions) - 1
     cells = [(1, 1), (depth // 2, 2), (depth - 1, last)]
     peer = _Peer(model, model.tokenize(sentences))
-    peers = {"hooks": partial(peer.hooks, False), "lean hooks": partial(peer.hooks, True)}
-    if importlib.util.find_spec("nnsight"):
-        peers["nnsight"] = peer.nnsight
+    peers = {"hooks": partial(peer.hooks, False), "lean hooks": partial(peer.hooks, True), "nnsight": peer.nnsight}
     row = {"cells": effects[:, 0].size, "ours": seconds, "difference": 0.0}
     for name, swap in peers.items():
         times, found = zip(*(timed(partial(swap, *cell), device) for cell in cells), strict=True)
@@ -188,7 +187,7 @@ def _peak_memory() -> dict[int, float]:
 
 
 def format_report(results: Results) -> str:
-    peers = [name for name in ("nnsight", "hooks", "lean hooks") if name in results.speed]
+    peers = ["nnsight", "hooks", "lean hooks"]
     lines = [
         f"| model, sentences | cells | ours | {' | '.join(peers)} | largest difference |",
         "|---|" + "--:|" * (len(peers) + 3),

@@ -18,7 +18,7 @@ from torch import Tensor
 from benchmarks.interventions import open_model
 from benchmarks.memory import peak_megabytes
 from benchmarks.pages import markdown_table
-from benchmarks.scoring import install_peers
+from benchmarks.peers import install_peers
 from benchmarks.timing import timed
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.routes import ANSWER, Routes

@@ -1,7 +1,5 @@
 """Scoring minimal pairs of whole sentences, beside minicons at several batch sizes."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,15 +12,13 @@ import torch
 from benchmarks.blimp import read_blimp, score
 from benchmarks.interventions import agreement_task, open_model
 from benchmarks.pages import markdown_table
+from benchmarks.peers import install_peers
 from benchmarks.timing import timed
 from neighborprobe.interventions.language_model import LanguageModel
-from neighborprobe.scheduling.install import build_once, tools_folder
 from neighborprobe.stimuli.datasets import read_frame
 from neighborprobe.storage.blanks import BLANK
-from neighborprobe.storage.files import ROOT, file_digest
 from neighborprobe.storage.sentences import Sentences
 
-PEERS = Path(__file__).with_name("peers.txt")
 # For each model: the number of pairs, and the sentences in a batch of minicons.
 CASES = {
     "cpu": {"gpt2": (160, (8, 32, 128)), "bert-base-cased": (40, (2, 4, 16))},
@@ -102,19 +98,6 @@ def _minicons(model: LanguageModel) -> Callable[[list[str], int], list[float]]:
         return [each for batch in batches for each in peer.sequence_score(batch, **options)]
 
     return scores
-
-
-def install_peers() -> None:
-    """Install the peers beside the environment, which the tests share, and which need not have what they ask for."""
-
-    def install(folder: Path) -> None:
-        options = ["--quiet", "--no-deps", "--no-compile", "--target", folder, "-r", PEERS]
-        command = [sys.executable, "-m", "pip", "install", *options]
-        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
-
-    peers = tools_folder(ROOT / ".tools") / "peers"
-    build_once(peers, file_digest(PEERS), install)
-    sys.path.append(str(peers))
 
 
 def format_report(results: Results) -> str:

@@ -118,10 +118,20 @@ def test_many_tasks_are_summed_up_without_those_that_failed(tmp_path):
     study = Planted(tmp_path, dict.fromkeys(names, task), runs, figure_titles={"t1": "A leaky task"})
     _, summed, left_out = found(study)["findings"]
     assert summed == (
-        "Across 5 tasks in which other positions can see the target word, a probe on gpt predicts the label above "
-        "chance at 4 of 5 such positions, with 85 to 95% accuracy (chance is 50%)."
+        "Across 5 tasks, a probe on gpt predicts the label above chance at 4 of 5 other positions that can see the "
+        "target word, with 85 to 95% accuracy (chance is 50%)."
     )
     assert left_out.endswith("failed a check: “A leaky task”.")
+
+
+def test_a_sum_says_how_many_tasks_have_no_word_after_the_target(tmp_path):
+    task, subject_last = make_task(80), make_task(80)
+    subject_last.sentences.indices[:, 2] = 0
+    runs = [run for name in "abcde" for run in make_runs(name, task, "gpt", (None, 0, 0))]
+    runs += make_runs("f", subject_last, "gpt", (None, 0, None))
+    summed = found(Planted(tmp_path, dict.fromkeys("abcde", task) | {"f": subject_last}, runs))["findings"][-1]
+    assert summed.startswith("Across 5 tasks, a probe on gpt predicts the label above chance at every other position")
+    assert summed.endswith("There is no such position in 1 more task.")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +226,7 @@ def test_cross_validation_is_described_and_every_tested_word_counts(tmp_path, ru
     assert ("did not test every word" in text) == ("never tested by a probe" in text) == (runs < 4)
     assert ("increase in variance was scaled" in text) == (runs < 4)
     # This lemma is in the second fold.
-    assert "For “noun2” (singular), it is wrong in 4 of 12 predictions" in text
+    assert "In all sentences about “noun2” (singular), it is wrong in 4 of 12 predictions" in text
 
 
 def test_methods_name_each_tasks_folds_and_guess_no_cause(tmp_path):

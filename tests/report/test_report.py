@@ -104,7 +104,8 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, study, pa
     # The word is in 4 test sentences, and both runs miss it at 2 of 3 positions.
     assert browser.each("#task-1-errors .sentence", marks)[0] == [["det", "The", ""], ["subject", "noun20", "target"]]
     assert browser.each("#task-1-errors .hint")[0] == (
-        "The probe on BERT fails here at the determiner. For “noun20” (singular), it is wrong in 16 of 24 predictions."
+        "The probe misreads the subject's number here, from the vector of the determiner in BERT. "
+        "In all sentences about “noun20” (singular), it is wrong in 16 of 24 predictions."
     )
     assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
 

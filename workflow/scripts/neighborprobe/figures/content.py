@@ -305,7 +305,7 @@ def describe_accuracies(rows: pd.DataFrame, tasks: Sequence[TaskDisplay], encode
 
 def describe_testing(noun: str, rows: pd.DataFrame, tasks: Sequence[TaskDisplay]) -> str:
     """Say on how many sentences, words, folds and runs each value rests. `noun` is such as "accuracy"."""
-    text = f"Each {noun} is over {count_range(rows.sentences[rows.sentences > 0], 'test sentence')}"
+    text = f"Each {noun} is measured on {count_range(rows.sentences[rows.sentences > 0], 'test sentence')}"
     counts: dict[str, list[int]] = {}
     for count, name in (task.words for task in tasks):
         counts.setdefault(name, []).append(count)

@@ -268,9 +268,9 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         if any(word.name == PREDICTS for each in traced for word in each.route.words)
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
-        "A curve gives the share of the strongest messages swapped together, with its 95% interval over words, beside "
-        "as many random ones. Its ring marks as many messages as there are arrows. The curve is measured on held-out "
-        "words, for which the messages are chosen on the other folds."
+        "A curve shows the effect of swapping the top k messages together, with its 95% interval over words, and that "
+        "of k random ones. The ring is where k is the number of arrows. The top messages are chosen by a gradient's "
+        "estimate on other words than they are tested on, so the first need not be the widest arrow."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

@@ -298,9 +298,9 @@ def _behavior(results: Results) -> Iterator[str]:
     )
     if _tasks_that_score(results, "answers"):
         yield (
-            "At a blank, the same must hold of its balanced accuracy (the mean over labels). With minimal pairs, we "
-            "required instead a balanced accuracy above 50%, and an interval above 50% for the share of pairs in "
-            "which a word has higher log-odds in the sentence where it is right than in the other."
+            "For a blank in sentences without minimal pairs, the interval of balanced accuracy (the mean over labels) "
+            "must do so too. For a blank in minimal pairs, two other conditions decide. Balanced accuracy must exceed "
+            "50%, and so must the whole interval of the share of pairs in which the log-odds move the right way."
         )
     if "behavior_comparisons" in results.tables and not results.config.probed_tasks:
         yield (

@@ -71,7 +71,7 @@ class ModelFindings:
         if pd.notna(row.pair_accuracy):
             share = with_interval(row.pair_accuracy, row.pair_ci_low, row.pair_ci_high)
             pairs = counted(int(row.pairs), "minimal pair")
-            text += f" In {share} of {pairs}, changing the sentence shifts its odds toward the new right answer."
+            text += f" In {share} of {pairs}, the model's odds move the right way when the sentence changes."
         if row.unscored:
             text += f" That leaves out {counted(int(row.unscored), f'unscored {terms.trial}')}."
         if not _does_task(rows):

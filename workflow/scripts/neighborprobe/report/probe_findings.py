@@ -8,7 +8,7 @@ from neighborprobe.analysis.results import CELL, Results
 from neighborprobe.figures.words import probe_name
 from neighborprobe.report.names import WordNames, encoder_name, label_name, task_titles
 from neighborprobe.report.tables import with_sizes
-from neighborprobe.report.wording import distinct, layers, quoted, span
+from neighborprobe.report.wording import counted, distinct, layers, quoted, span
 
 # The columns that the findings read. A table that lacks one gets it empty.
 COLUMNS = [*CELL, "accuracy", "above_chance", "gain", "has_gain", "trained_on"]
@@ -52,9 +52,7 @@ class ProbeFindings:
         groups: dict[tuple[bool, bool], list[str]] = {}
         for name in tasks:
             if len(self._other_words(self._cells("summary", name, encoder))):
-                task = self.results.task(name)
-                is_identity = task.has_targets and task.is_identity and not task.real_text
-                groups.setdefault((task.real_text, is_identity), []).append(name)
+                groups.setdefault(self._kind(name), []).append(name)
         return list(groups.values())
 
     def sum_up(self, encoder: str, tasks: list[str]) -> str:
@@ -69,14 +67,24 @@ class ProbeFindings:
             if shown.empty:
                 return f"{opening} is not shown to help {probe} at any position besides the target."
             return f"{opening} helps {probe} at {amount} {noun} besides the target, by {span(shown.gain, ' points')}."
-        opening = f"Across {len(tasks)} tasks in which other positions can see the target word, {probe}"
+        opening, seeing = f"Across {len(tasks)} tasks, {probe}", "that can see the target word"
         label = "the target's identity" if first.has_targets and first.is_identity else "the label"
         if shown.empty:
-            return f"{opening} is not shown to predict {label} above chance at any of them."
-        return (
-            f"{opening} predicts {label} above chance at {amount} such {noun}, with {span(shown.accuracy)} "
+            return f"{opening} is not shown to predict {label} above chance at any other position {seeing}."
+        text = (
+            f"{opening} predicts {label} above chance at {amount} other {noun} {seeing}, with {span(shown.accuracy)} "
             f"accuracy (chance is {span(shown.chance)})."
         )
+        alike = [task for task in self.config.probed_tasks if self._kind(task) == self._kind(tasks[0])]
+        probed = [self._cells("summary", task, encoder) for task in alike]
+        if unseen := sum(not own.empty and self._other_words(own).empty for own in probed):
+            text += f" There is no such position in {counted(unseen, 'more task')}."
+        return text
+
+    def _kind(self, name: str) -> tuple[bool, bool]:
+        """Return whether a task is of real text, and whether it is one of identity."""
+        task = self.results.task(name)
+        return task.real_text, task.has_targets and task.is_identity and not task.real_text
 
     def _describe(self, cells: pd.DataFrame, probe: str) -> str:
         """Describe the cells of one task, encoder and kind of probe."""

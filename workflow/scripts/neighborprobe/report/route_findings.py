@@ -52,8 +52,8 @@ class RouteFindings:
             return f"In {model}, no route of {label} to {end} could be traced. {cause}"
         paths = self._paths(task, encoder, read, messages[messages.ci_low > 0])
         if paths and (circuit is None or circuit.ci_low > 0):
-            text = f"In {model}, attention carries {label} to {end}. The strongest "
-            text += f"{'paths, in order, go' if len(paths) > 1 else 'path goes'} {listed(paths)}."
+            text = f"In {model}, attention carries {label} to {end}. The strongest messages"
+            text += f"{', in order,' if len(paths) > 1 else ''} go {listed(paths)}."
         else:
             text = f"In {model}, attention is not shown to carry {label} to {end} by any one path."
         if circuit is not None:

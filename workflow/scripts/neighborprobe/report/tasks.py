@@ -283,10 +283,11 @@ def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentenc
     for word in words[words.wrong > 0].nlargest(HARDEST, ["error", "wrong"]).itertuples():
         position = cells[word.cell].position
         parts = _parts(sentences, word.row, [position, results.config.target(cells[0].task)])
-        missed = quoted(word.word) if task.has_targets else "this sentence"
+        missed = f"all sentences about {quoted(word.word)}" if task.has_targets else "this sentence"
         about = (
-            f"The probe on {encoder_name(results, encoder)} fails here at {position_name(results, position)}. "
-            f"For {missed}{'' if word.label == word.word else f' ({word.label})'}, it is wrong in {word.wrong:,} of "
+            f"The probe misreads {label_name(results, cells[0].task)} here, from the vector of "
+            f"{position_name(results, position)} in {encoder_name(results, encoder)}. "
+            f"In {missed}{'' if word.label == word.word else f' ({word.label})'}, it is wrong in {word.wrong:,} of "
             f"{counted(word.answers, 'prediction')}."
         )
         yield ShownSentence(list(parts), about)

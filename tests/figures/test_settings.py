@@ -98,7 +98,7 @@ def test_the_data_beside_a_figure_are_the_summarys_with_the_interval_over_words(
     assert set(data.interval) == {"words"} and (data.high - data.low > 20).all()
     assert (summary.ci_low == summary.ci_high).all()
     caption = (folder / "figures/mine.txt").read_text()
-    assert "measured on 40 test sentences with 20 target words, from 2 runs on a single split" in caption
+    assert "measured on 40 test sentences (20 target words in all), from 2 runs on a single split" in caption
     assert "Bands are 95% intervals over words" in caption
     by_condition = api.load_results(folder, CONDITIONS)
     assert by_condition.groupby(["task", "condition"]).sentences.max().to_dict() == {

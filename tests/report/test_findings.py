@@ -118,7 +118,7 @@ def test_many_tasks_are_summed_up_without_those_that_failed(tmp_path):
     study = Planted(tmp_path, dict.fromkeys(names, task), runs, figure_titles={"t1": "A leaky task"})
     _, summed, left_out = found(study)["findings"]
     assert summed == (
-        "Across 5 tasks, a probe on gpt predicts the label above chance at 4 of 5 other positions that can see the "
+        "Across 5 tasks, a probe on gpt predicts the label above chance at 4 of 5 neighbors that can see the "
         "target word, with 85 to 95% accuracy (chance is 50%)."
     )
     assert left_out.endswith("failed a check: “A leaky task”.")
@@ -130,8 +130,8 @@ def test_a_sum_says_how_many_tasks_have_no_word_after_the_target(tmp_path):
     runs = [run for name in "abcde" for run in make_runs(name, task, "gpt", (None, 0, 0))]
     runs += make_runs("f", subject_last, "gpt", (None, 0, None))
     summed = found(Planted(tmp_path, dict.fromkeys("abcde", task) | {"f": subject_last}, runs))["findings"][-1]
-    assert summed.startswith("Across 5 tasks, a probe on gpt predicts the label above chance at every other position")
-    assert summed.endswith("There is no such position in 1 more task.")
+    assert summed.startswith("Across 5 tasks, a probe on gpt predicts the label above chance at every neighbor")
+    assert summed.endswith("That leaves out 1 task without such a neighbor.")
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_cross_validation_is_described_and_every_tested_word_counts(tmp_path, ru
     assert ("did not test every word" in text) == ("never tested by a probe" in text) == (runs < 4)
     assert ("increase in variance was scaled" in text) == (runs < 4)
     # This lemma is in the second fold.
-    assert "In all sentences about “noun2” (singular), it is wrong in 4 of 12 predictions" in text
+    assert "With “noun2” (singular) as the target word, 4 of 12 predictions failed" in text
 
 
 def test_methods_name_each_tasks_folds_and_guess_no_cause(tmp_path):
@@ -304,7 +304,7 @@ def test_a_title_takes_from_its_figure_only_what_sets_it_apart(tmp_path):
 
 
 def test_a_word_without_a_known_role_is_named_as_a_place(tmp_path, monkeypatch):
-    monkeypatch.setattr("neighborprobe.report.names.ROLES", {})
+    monkeypatch.setattr("neighborprobe.figures.words.ROLES", {})
     task = make_task(80, predicts=True)
     task.sentences.texts[:] = [text.replace("today", "___") for text in task.sentences.texts]
     for encoder, last in {"bert": "the position of “tested0”", "gpt": "the word before the blank"}.items():
@@ -468,3 +468,8 @@ def test_sites_and_groups_are_reported_and_never_counted_as_words(tmp_path):
     assert "and the verb) is undecided" in models.use("t", "bert")
     only_mlp = study("mlp", sites=["mlp"])
     assert "use" not in only_mlp.tables and "label in the MLP's output at" in " ".join(found(only_mlp)["findings"])
+
+
+def test_the_methods_name_an_encoder_by_its_title_and_say_what_the_tables_call_it(tmp_path):
+    study = one_task(tmp_path, (0, 0, 0), "small", encoder_definitions={"small": model(title="bert-tiny")})
+    assert "The encoder was bert-tiny (small in the tables; " in methods(study)

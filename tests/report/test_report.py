@@ -105,7 +105,7 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, study, pa
     assert browser.each("#task-1-errors .sentence", marks)[0] == [["det", "The", ""], ["subject", "noun20", "target"]]
     assert browser.each("#task-1-errors .hint")[0] == (
         "The probe misreads the subject's number here, from the vector of the determiner in BERT. "
-        "In all sentences about “noun20” (singular), it is wrong in 16 of 24 predictions."
+        "With “noun20” (singular) as the target word, 16 of 24 predictions failed."
     )
     assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
 
@@ -142,7 +142,7 @@ def test_the_methods_say_what_was_predicted_and_what_ran(browser, page):
             "Description length",
             "authors' code",
         ),
-        *("The probes of agreement were also scored on treebank", "the behavior of bert", "(whole)", "as used if"),
+        *("The probes of agreement were also scored on treebank", "the behavior of BERT", "(whole)", "as used if"),
     ):
         assert text in methods
     assert "identity" not in methods and "LEACE" not in methods

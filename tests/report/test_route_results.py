@@ -146,9 +146,9 @@ def test_positions_that_look_like_numbers_stay_names(tmp_path):
 
 def test_the_report_says_the_route_and_its_share(study):
     assert found(study)["findings"][1] == (
-        "In bert, attention carries the subject's label to the answer. The strongest messages, in order, go from the "
-        "subject to the verb (layer 5), from the subject to the determiner (layer 2) and from the determiner to the "
-        "verb (layer 6). Patching the top 5 messages moves the model 90% (89 to 91) of the way to the paired "
+        "In bert, attention carries the subject's label to the answer. The strongest messages go from the subject to "
+        "the verb (layer 5). Weaker ones go from the subject to the determiner (layer 2) and from the determiner to "
+        "the verb (layer 6). Patching the top 5 messages moves the model 90% (89 to 91) of the way to the paired "
         "sentence's answer, against 1% for as many random ones."
     )
     page = (study.folder / "report.html").read_text(encoding="utf-8")

@@ -310,11 +310,11 @@ def describe_testing(noun: str, rows: pd.DataFrame, tasks: Sequence[TaskDisplay]
     for count, name in (task.words for task in tasks):
         counts.setdefault(name, []).append(count)
     if all(map(all, counts.values())):
-        text += f" with {' or '.join(count_range(own, name) for name, own in counts.items())}"
+        text += f" ({' or '.join(count_range(own, name) for name, own in counts.items())} in all)"
     runs, folds = count_range(rows.runs, "run"), count_range([task.folds for task in tasks], "fold")
     if all(task.folds == 1 for task in tasks):
         return f"{text}, from {runs} on a single split."
-    text += f", from {runs} cross-validated over {folds}."
+    text += f", from {runs}. Each run is tested on one of {folds}."
     if any(task.folds > rows.runs.min() for task in tasks):
         text += " With fewer runs than folds, only some of the task's words are tested."
     return text

@@ -17,7 +17,7 @@ from neighborprobe.figures.heads import NUMBERING, draw_head_map
 from neighborprobe.figures.layout import Appearance, Item, Legend, StackedFigure, annotate, even_parts, wrap
 from neighborprobe.figures.lines import Axis, Line, LineStyle, Panel
 from neighborprobe.figures.style import MARGIN, PALE_INK, SMALL_TYPE, Colour
-from neighborprobe.figures.words import has_vector_for_blank, route_example, route_spans
+from neighborprobe.figures.words import has_vector_for_blank, role_name, route_example, route_spans
 from neighborprobe.reasons import Reason
 from neighborprobe.storage.routes import ALL, REST, RouteEffects
 from neighborprobe.storage.sentences import Sentences
@@ -78,7 +78,7 @@ def draw_routes(results: Results, drawing: Drawing, appearance: Appearance) -> S
                 place = end = "the answer"
             else:
                 reader = f"probe: {task.sentences.columns['label'][row]}"
-                place = f"the {appearance.position_name(read)}"
+                place = role_name(appearance.settings, read) or f"the position {_quoted(read)}"
                 end = f"a probe at {place}"
             route = Route(words, own, record.end, record.layers, reader)
             traced.append(TracedRead(encoder, f"{label} to {end}", place, route, own_circuits))
@@ -249,7 +249,7 @@ def _keys(drawn: pd.DataFrame, colour: Colour) -> Legend:
 
 
 def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
-    opening = f"The routes of {content.join_distinct(each.carried for each in traced)}."
+    opening = f"How attention carries {content.join_distinct(each.carried for each in traced)}."
     if drawn.empty:
         return f"{opening} None could be traced."
     return content.paragraph(
@@ -257,7 +257,7 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         "An arrow is a message: what one attention head, whose number is in the circle, adds to one word from another.",
         "Its width and its percentage give the effect of swapping it alone for that of the paired sentence, over",
         f"{content.count_range(drawn.sentences, 'sentence')}. 100% is the change from reading the paired sentence",
-        "instead. These shares need not add up.",
+        "instead. These shares need not add up, and a swap can overshoot 100%.",
         "The widths of each panel have their own scale." if drawn.groupby(["encoder", "read"]).ngroups > 1 else "",
         "A hollow arrow has a negative effect: that message works against the label."
         if (drawn.share < 0).any()
@@ -269,8 +269,8 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
         "A curve shows the effect of swapping the top k messages together, with its 95% interval over words, and that "
-        "of k random ones. The ring is where k is the number of arrows. The top messages are chosen by a gradient's "
-        "estimate on other words than they are tested on, so the first need not be the widest arrow."
+        "of k random ones. The ring is where k is the number of arrows. Messages are ranked by a gradient's "
+        "estimate on some target words and tested on others, so their order can differ from that of the arrows' widths."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

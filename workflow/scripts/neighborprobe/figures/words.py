@@ -10,13 +10,22 @@ import numpy as np
 
 from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.config.design import Design
-from neighborprobe.config.study import CLASSIFIERS
+from neighborprobe.config.study import CLASSIFIERS, FigureSettings
 from neighborprobe.encoders.base import Context
 from neighborprobe.encoders.prompts import words_for_blanks
 from neighborprobe.routes.pairs import NO_SOURCE, matched_sources
 from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.routes import RouteEffects
 from neighborprobe.storage.sentences import Scored, Sentences, Span, word_spans
+
+# The names of positions that say what their word is in every sentence.
+ROLES = {
+    **{name: name for name in ("subject", "verb", "object", "noun", "pronoun", "adjective", "adverb", "attractor")},
+    **dict.fromkeys(("det", "determiner"), "determiner"),
+    **dict.fromkeys(("prep", "preposition"), "preposition"),
+    "det1": "first determiner",
+    "det2": "second determiner",
+}
 
 
 class Terms(NamedTuple):
@@ -125,3 +134,9 @@ def route_spans(sentences: Sentences, row: int, positions: list[str], has_mask: 
     on_blank = (len(before), len(before + blank)) if has_mask else next(reversed(word_spans(before)), (0, 0))
     found = {position: spans.get(position, on_blank) for position in positions}
     return {position: (start, end) for position, (start, end) in found.items() if start < end}
+
+
+def role_name(settings: FigureSettings, position: str) -> str | None:
+    """Name a position as in "the verb", if the config or its own name says what it is."""
+    role = settings.position_names.get(position) or ROLES.get(position)
+    return f"the {role}" if role else None

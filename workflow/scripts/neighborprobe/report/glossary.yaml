@@ -26,7 +26,7 @@ columns:
   method: [method, name, "The intervention. whole swaps the vector for that of the paired sentence; mean, probe and das swap one direction; erase removes the feature; random, das_control and erase_random are controls."]
   effect: [effect, number, "The {score} that the expected word loses against its foil. Empty where it is not defined."]
   log_odds: [log-odds, number, "log p(expected) minus log p(foil), without any intervention. A negative one is a wrong answer."]
-  share: [share, percent, "The effect, in percent of one that reverses the model's preference or, for an erasure, removes it."]
+  share: [share, percent, "The effect in percent. At 100, a swap reverses the model's preference, or an erasure removes it."]
   share_ci: [share's interval, percent, "The 95% interval over test words."]
   unaligned: [left out, count, "Sentences that are not swapped, because their pair has the word at another token's place."]
   unscored: [unscored, count, "Test rows for which the model has no score, and which the numbers leave out."]

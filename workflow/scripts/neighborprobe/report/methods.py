@@ -13,6 +13,7 @@ from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.interventions import METHODS, RESIDUAL, SITE_NAMES, deciding_methods
 from neighborprobe.config.routes import ANSWER
 from neighborprobe.config.treebanks import Word
+from neighborprobe.report.names import encoder_name
 from neighborprobe.report.tasks import describe_label, describe_sizes
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
 from neighborprobe.stimuli.sources import task_source
@@ -52,7 +53,7 @@ def describe_methods(results: Results) -> list[str]:
     runs = results.probes(config.probed_tasks, results.design.with_gain_baselines).runs
     paragraphs = [[_software(runs), *_aims(results), *_sentences(results)], list(_splits(results))]
     if config.probed_tasks:
-        paragraphs.append([_encoders(runs), *_training(runs, config.seed), *_intervals(results)])
+        paragraphs.append([_encoders(results, runs), *_training(runs, config.seed), *_intervals(results)])
         paragraphs.append(list(_analyses(results)))
     if results.design.behavior_receipts:
         paragraphs.append([*_behavior(results), *_scores(results), *_interventions(results)])
@@ -157,13 +158,21 @@ def _tests_unseen_lemmas(task: Task) -> bool:
     )
 
 
-def _encoders(runs: list[dict[str, Any]]) -> str:
+def _named(results: Results, encoder: str, details: str) -> str:
+    """Give an encoder's title with its details, and with its key if a reader could not guess that."""
+    title = encoder_name(results, encoder)
+    key = "" if title.casefold() == encoder.casefold() else f"{encoder} in the tables; "
+    return f"{title} ({key}{details})"
+
+
+def _encoders(results: Results, runs: list[dict[str, Any]]) -> str:
     names = distinct(run["encoder"] for run in runs)
-    described = listed(_encoder(name, [run for run in runs if run["encoder"] == name]) for name in names)
+    details = {name: _encoder([run for run in runs if run["encoder"] == name]) for name in names}
+    described = listed(_named(results, name, details[name]) for name in names)
     return f"The encoders were {described}." if len(names) > 1 else f"The encoder was {described}."
 
 
-def _encoder(name: str, runs: list[dict[str, Any]]) -> str:
+def _encoder(runs: list[dict[str, Any]]) -> str:
     source = runs[0]["embeddings"]
     settings = source.get("settings", {})
     details = [source["model"], f"revision {source['revision']}"]
@@ -180,7 +189,7 @@ def _encoder(name: str, runs: list[dict[str, Any]]) -> str:
         details.append("no special tokens")
     if settings.get("bos_token") is True:
         details.append("beginning-of-sequence token first")
-    return f"{name} ({'; '.join([*details, source['precision']])})"
+    return "; ".join([*details, source["precision"]])
 
 
 def _training(runs: list[dict[str, Any]], seed: int) -> Iterator[str]:
@@ -224,8 +233,9 @@ def _intervals(results: Results) -> Iterator[str]:
         )
         if (folds := max(results.task(name).fold_count for name in tasks)) > 1:
             yield (
-                "Because folds share training data, we multiplied the bootstrap variance by 2 or, for the lower limit "
-                "of an accuracy p above 0.5, by 1 + 4p(1 \N{MINUS SIGN} p)."
+                "Folds share training data, so their errors are correlated. We therefore multiplied the bootstrap "
+                "variance by 2 or, for the lower limit of an accuracy p above 0.5, by 1 + 4p(1 \N{MINUS SIGN} p). "
+                "neighborprobe's documentation checks the resulting coverage by simulation."
             )
             if results.config.runs < folds:
                 yield (
@@ -287,7 +297,7 @@ def _tasks_that_score(results: Results, scored: Scored) -> list[str]:
 def _behavior(results: Results) -> Iterator[str]:
     """Say which models were scored, and how their accuracies were judged."""
     design, table = results.design, results.tables["behavior"]
-    models = listed(f"{name} ({_model(design.encoders[name])})" for name in design.language_models)
+    models = listed(_named(results, name, _model(design.encoders[name])) for name in design.language_models)
     yield f"In {listed(design.predicting_tasks)}, we scored the behavior of {models}."
     if table.unscored[table.encoder.isin(design.language_models)].any():
         yield "Rows that a model could not score were left out, and are counted beside its numbers."
@@ -298,9 +308,9 @@ def _behavior(results: Results) -> Iterator[str]:
     )
     if _tasks_that_score(results, "answers"):
         yield (
-            "For a blank in sentences without minimal pairs, the interval of balanced accuracy (the mean over labels) "
-            "must do so too. For a blank in minimal pairs, two other conditions decide. Balanced accuracy must exceed "
-            "50%, and so must the whole interval of the share of pairs in which the log-odds move the right way."
+            "At a blank, so must the interval of its balanced accuracy (the mean over labels). Where most sentences "
+            "form minimal pairs, we require instead that the log-odds move the right way in more than half of the "
+            "pairs, by the whole interval, and that balanced accuracy exceeds 50%."
         )
     if "behavior_comparisons" in results.tables and not results.config.probed_tasks:
         yield (

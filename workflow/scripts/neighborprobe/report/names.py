@@ -6,38 +6,24 @@ from neighborprobe.analysis.results import Results
 from neighborprobe.analysis.task import Task
 from neighborprobe.config.interventions import METHODS
 from neighborprobe.encoders.base import Context
-from neighborprobe.figures.words import FEATURE_NOUNS, example_row, has_vector_for_blank, words_before_blanks
+from neighborprobe.figures.words import FEATURE_NOUNS, example_row, has_vector_for_blank, role_name, words_before_blanks
 from neighborprobe.report.wording import capitalized, layers_among, listed, quoted
 from neighborprobe.storage.blanks import BLANK
 
 # How many groups of words a sentence names with their own layers.
 MOST_PATTERNS = 3
-# The names of positions that say what their word is in every sentence.
-ROLES = {
-    **{name: name for name in ("subject", "verb", "object", "noun", "pronoun", "adjective", "adverb", "attractor")},
-    **dict.fromkeys(("det", "determiner"), "determiner"),
-    **dict.fromkeys(("prep", "preposition"), "preposition"),
-    "det1": "first determiner",
-    "det2": "second determiner",
-}
-
-
-def role_name(results: Results, position: str) -> str | None:
-    """Name a position as in "the verb", if the config or its own name says what it is."""
-    role = results.config.figure_settings.position_names.get(position) or ROLES.get(position)
-    return f"the {role}" if role else None
 
 
 def position_name(results: Results, position: str) -> str:
     """Name a position apart from any one sentence or encoder."""
-    return role_name(results, position) or f"the position {quoted(position)}"
+    return role_name(results.config.figure_settings, position) or f"the position {quoted(position)}"
 
 
 def label_name(results: Results, task: str) -> str:
     """Name what a task's probes predict, as in "the subject's number"."""
     config = results.config
     feature, target = config.feature(task), config.target(task)
-    owner = (role_name(results, target) or f"the {target}") if target else "the sentence"
+    owner = (role_name(config.figure_settings, target) or f"the {target}") if target else "the sentence"
     return f"{owner}'s {'label' if feature == task else FEATURE_NOUNS.get(feature, feature)}"
 
 
@@ -131,7 +117,7 @@ class WordNames:
         for position, word in words.items():
             if position in blanks or position in predicting:
                 self._names[position] = "the blank" if has_blank_vector else "the word before the blank"
-            elif role := role_name(results, position):
+            elif role := role_name(config.figure_settings, position):
                 self._names[position] = role
             elif position == self._target or own.real_text:
                 self._names[position] = f"the {position}"

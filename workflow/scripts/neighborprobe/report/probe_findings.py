@@ -27,7 +27,8 @@ class ProbeFindings:
     def headline(self, task: str, encoder: str) -> str:
         """Say at which words and layers a probe reads a task's label. It is empty if the task is not probed."""
         cells = self._cells("summary", task, encoder)
-        return self._describe(cells, "a probe") if len(cells) else ""
+        probe = f"the {probe_name(self.config.main_classifier)}" if len(self.config.classifiers) > 1 else "a probe"
+        return self._describe(cells, probe) if len(cells) else ""
 
     def details(self, task: str, encoder: str) -> Iterator[str]:
         """Yield the findings for a task's own section, after its headline."""
@@ -68,17 +69,18 @@ class ProbeFindings:
                 return f"{opening} is not shown to help {probe} at any position besides the target."
             return f"{opening} helps {probe} at {amount} {noun} besides the target, by {span(shown.gain, ' points')}."
         opening, seeing = f"Across {len(tasks)} tasks, {probe}", "that can see the target word"
+        neighbors = "every neighbor" if is_all else f"{amount} neighbors"
         label = "the target's identity" if first.has_targets and first.is_identity else "the label"
         if shown.empty:
-            return f"{opening} is not shown to predict {label} above chance at any other position {seeing}."
+            return f"{opening} is not shown to predict {label} above chance at any neighbor {seeing}."
         text = (
-            f"{opening} predicts {label} above chance at {amount} other {noun} {seeing}, with {span(shown.accuracy)} "
+            f"{opening} predicts {label} above chance at {neighbors} {seeing}, with {span(shown.accuracy)} "
             f"accuracy (chance is {span(shown.chance)})."
         )
         alike = [task for task in self.config.probed_tasks if self._kind(task) == self._kind(tasks[0])]
         probed = [self._cells("summary", task, encoder) for task in alike]
         if unseen := sum(not own.empty and self._other_words(own).empty for own in probed):
-            text += f" There is no such position in {counted(unseen, 'more task')}."
+            text += f" That leaves out {counted(unseen, 'task')} without such a neighbor."
         return text
 
     def _kind(self, name: str) -> tuple[bool, bool]:

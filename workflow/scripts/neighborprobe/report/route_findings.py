@@ -52,8 +52,9 @@ class RouteFindings:
             return f"In {model}, no route of {label} to {end} could be traced. {cause}"
         paths = self._paths(task, encoder, read, messages[messages.ci_low > 0])
         if paths and (circuit is None or circuit.ci_low > 0):
-            text = f"In {model}, attention carries {label} to {end}. The strongest messages"
-            text += f"{', in order,' if len(paths) > 1 else ''} go {listed(paths)}."
+            text = f"In {model}, attention carries {label} to {end}. The strongest messages go {paths[0]}."
+            if len(paths) > 1:
+                text += f" Weaker ones go {listed(paths[1:])}."
         else:
             text = f"In {model}, attention is not shown to carry {label} to {end} by any one path."
         if circuit is not None:
@@ -85,7 +86,7 @@ class RouteFindings:
         is_masked = self.results.contexts[encoder] == "both"
         blank = "the blank" if is_masked else "the word before the blank"
         # Routes have two senders that may be no positions of the task.
-        return lambda position: names.listed([position]) or ("the other tokens" if position == REST else blank)
+        return lambda position: names.listed([position]) or ("the unprobed tokens" if position == REST else blank)
 
     def _reads(self, task: str, encoder: str) -> list[str]:
         design = self.results.design

@@ -259,7 +259,7 @@ def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]
     )
     if not errors:
         return f"{text} There are none.", []
-    return f"{text} Each run makes one prediction for each sentence and each word that can see the target.", errors
+    return f"{text} A run makes a prediction at each word of its test sentences that can see the target.", errors
 
 
 def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentence]:
@@ -283,12 +283,14 @@ def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentenc
     for word in words[words.wrong > 0].nlargest(HARDEST, ["error", "wrong"]).itertuples():
         position = cells[word.cell].position
         parts = _parts(sentences, word.row, [position, results.config.target(cells[0].task)])
-        missed = f"all sentences about {quoted(word.word)}" if task.has_targets else "this sentence"
+        label = "" if word.label == word.word else f" ({word.label})"
+        scope = (
+            f"With {quoted(word.word)}{label} as the target word" if task.has_targets else f"In this sentence{label}"
+        )
         about = (
             f"The probe misreads {label_name(results, cells[0].task)} here, from the vector of "
             f"{position_name(results, position)} in {encoder_name(results, encoder)}. "
-            f"In {missed}{'' if word.label == word.word else f' ({word.label})'}, it is wrong in {word.wrong:,} of "
-            f"{counted(word.answers, 'prediction')}."
+            f"{scope}, {word.wrong:,} of {counted(word.answers, 'prediction')} failed."
         )
         yield ShownSentence(list(parts), about)
 

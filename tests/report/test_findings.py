@@ -226,7 +226,7 @@ def test_cross_validation_is_described_and_every_tested_word_counts(tmp_path, ru
     assert ("did not test every word" in text) == ("never tested by a probe" in text) == (runs < 4)
     assert ("increase in variance was scaled" in text) == (runs < 4)
     # This lemma is in the second fold.
-    assert "With “noun2” (singular) as the target word, 4 of 12 predictions failed" in text
+    assert "With the target lemma “noun2” (singular), 4 of 12 predictions failed" in text
 
 
 def test_methods_name_each_tasks_folds_and_guess_no_cause(tmp_path):

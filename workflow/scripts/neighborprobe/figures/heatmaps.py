@@ -57,9 +57,9 @@ FULL_SWAP = "A swap with a full effect moves the model all the way to the paired
 FULL_ERASURE = "An erasure with a full effect leaves the model with no preference."
 EXPLAINED_VERDICTS = (
     f"Used (solid box): the effect's 95% interval over words is above zero, and it is at least {SMALLEST_SHARE:.0%} of "
-    f"a full effect. Not used (no box): the whole interval is within {SMALLEST_SHARE:.0%} of a full effect. Undecided "
-    "(dotted box): neither, or the model is not shown to do the task, or a control failed. Cannot matter (hatched): "
-    "the effect is zero by construction."
+    "a full effect. Not used (no box): the whole interval is closer to zero than that. Undecided (dotted box): "
+    "neither, or the model is not shown to do the task, or a control failed. Cannot matter (hatched): the effect is "
+    "zero by construction."
 )
 ABOVE_CHANCE = "A bold accuracy is above chance, by its 95% interval over words."
 NUMBER_TYPE, TITLE_TYPE = 6.0, 7.0

@@ -269,8 +269,8 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
         "A curve shows the effect of swapping the top k messages together, with its 95% interval over words, and that "
-        "of k random ones. The ring is where k is the number of arrows. Messages are ranked by a gradient's "
-        "estimate on some target words and tested on others, so their order can differ from that of the arrows' widths."
+        "of k random ones. The ring is where k is the number of arrows. Messages are ranked by their "
+        "estimated absolute effect on some target words, and tested on others. That order can differ from the arrows'."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

@@ -140,7 +140,7 @@ tables:
     about: What a probe can read, beside what the model's answer depends on.
     columns:
       readable: [readable, flag, "The accuracy's interval over words lies above chance."]
-      verdict: &verdict [verdict, name, "used: the effect's interval lies above zero, and its share is 10% or more. unused: the whole interval is within 10% of a full effect. undecided: neither, or the model is not shown to do the task, or a control failed. cannot matter: the effect is zero by construction."]
+      verdict: &verdict [verdict, name, "used: the effect's interval lies above zero, and its share is 10% or more. unused: the share's whole interval lies between -10% and 10%. undecided: neither, or the model is not shown to do the task, or a control failed. cannot matter: the effect is zero by construction."]
       used: [used, flag, "Yes for the verdict used, and no for unused."]
   interventions:
     title: Interventions

@@ -13,7 +13,7 @@ from neighborprobe.config.encoders import EncoderDefinition
 from neighborprobe.config.interventions import METHODS, RESIDUAL, SITE_NAMES, deciding_methods
 from neighborprobe.config.routes import ANSWER
 from neighborprobe.config.treebanks import Word
-from neighborprobe.report.names import encoder_name
+from neighborprobe.report.names import encoder_name, position_name
 from neighborprobe.report.tasks import describe_label, describe_sizes
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
 from neighborprobe.stimuli.sources import task_source
@@ -233,9 +233,9 @@ def _intervals(results: Results) -> Iterator[str]:
         )
         if (folds := max(results.task(name).fold_count for name in tasks)) > 1:
             yield (
-                "Folds share training data, so their errors are correlated. We therefore multiplied the bootstrap "
-                "variance by 2 or, for the lower limit of an accuracy p above 0.5, by 1 + 4p(1 \N{MINUS SIGN} p). "
-                "neighborprobe's documentation checks the resulting coverage by simulation."
+                "Folds share training data, so their errors are correlated. We therefore doubled the bootstrap "
+                "variance. For the lower limit of an accuracy p, the factor falls from 2 at 50% to 1 at 100%, as "
+                "1 + 4p(1 \N{MINUS SIGN} p). neighborprobe's documentation checks the coverage by simulation."
             )
             if results.config.runs < folds:
                 yield (
@@ -308,9 +308,9 @@ def _behavior(results: Results) -> Iterator[str]:
     )
     if _tasks_that_score(results, "answers"):
         yield (
-            "At a blank, so must the interval of its balanced accuracy (the mean over labels). Where most sentences "
-            "form minimal pairs, we require instead that the log-odds move the right way in more than half of the "
-            "pairs, by the whole interval, and that balanced accuracy exceeds 50%."
+            "At a blank, we ask the same of its balanced accuracy (the mean over labels). Tasks with a blank in "
+            "minimal pairs have a rule of their own. There, balanced accuracy must exceed 50%, and the log-odds must "
+            "move the right way in significantly more than half of the pairs."
         )
     if "behavior_comparisons" in results.tables and not results.config.probed_tasks:
         yield (
@@ -398,10 +398,9 @@ def _interventions(results: Results) -> Iterator[str]:
             yield "An erasure has a full effect if it brings the model's mean log-odds to zero."
         yield (
             "A vector counts as used if its effect's interval lies above zero and the effect is at least "
-            f"{SMALLEST_SHARE:.0%} of a full one, and as unused if the whole interval lies within "
-            f"\N{PLUS-MINUS SIGN}{SMALLEST_SHARE:.0%} of a full effect. Otherwise its use is undecided, as it is if "
-            "the model is not shown to do the task or a control failed. Vectors whose effect is zero by construction "
-            "are not counted."
+            f"{SMALLEST_SHARE:.0%} of a full one, and as unused if the whole interval is closer to zero than that. "
+            "Otherwise its use is undecided, as it is if the model is not shown to do the task or a control failed. "
+            "Vectors whose effect is zero by construction are not counted."
         )
         if len(deciding) > 1:
             yield f"Of {listed(deciding)}, the first that is defined for a task gave the verdict."
@@ -414,17 +413,18 @@ def _routes(results: Results) -> Iterator[str]:
         "summed over the sender's pieces, at the receiver's last piece. To patch one, we replaced it with its value in "
         "the paired sentence, and recomputed the rest of the forward pass."
     )
-    readers = ["the model's own log-odds of the expected word against its foil"] if ANSWER in settings.read else []
-    if positions := [read for read in settings.read if read != ANSWER]:
-        readers.append(
-            "the log-odds of the sentence's label against its pair's, from a linear probe at "
-            f"{listed(positions, last='or')} in the deepest probed layer, trained without the sentence's fold"
+    if ANSWER in settings.read:
+        yield "An effect on the answer is the mean fall in the model's log-odds of the expected word against its foil."
+    if positions := [position_name(results, read) for read in settings.read if read != ANSWER]:
+        yield (
+            f"An effect on a probe at {listed(positions, last='or')} is the mean fall in its log-odds of the "
+            "sentence's label against the paired sentence's. That probe is linear, reads the deepest probed layer, "
+            "and was trained without the sentence's fold."
         )
-    yield f"An effect is the mean fall in {', or in '.join(readers)}."
-    yield "We give it in percent of a full effect, which is the fall when the model reads the paired sentence instead."
+    yield "We give effects in percent of the fall when the model reads the paired sentence instead."
     yield (
-        f"We chose up to {counted(settings.messages, 'message')} by a gradient estimate of their effects, and then "
-        "patched each to get its exact effect. Their confidence intervals are not corrected for that selection."
+        f"We chose up to {counted(settings.messages, 'message')} by a gradient estimate of their absolute effects, "
+        "and patched each to get its exact effect. Their confidence intervals are not corrected for that selection."
     )
     if settings.sentences:
         yield f"About {counted(settings.sentences, 'sentence')} of each larger task were traced, in whole pairs."

@@ -284,9 +284,7 @@ def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentenc
         position = cells[word.cell].position
         parts = _parts(sentences, word.row, [position, results.config.target(cells[0].task)])
         label = "" if word.label == word.word else f" ({word.label})"
-        scope = (
-            f"With {quoted(word.word)}{label} as the target word" if task.has_targets else f"In this sentence{label}"
-        )
+        scope = f"With the target lemma {quoted(word.word)}{label}" if task.has_targets else f"In this sentence{label}"
         about = (
             f"The probe misreads {label_name(results, cells[0].task)} here, from the vector of "
             f"{position_name(results, position)} in {encoder_name(results, encoder)}. "

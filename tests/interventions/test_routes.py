@@ -18,7 +18,7 @@ from neighborprobe.encoders.embed import Embedder
 from neighborprobe.errors import InputError
 from neighborprobe.probe.run_files import Prober
 from neighborprobe.reasons import Reason
-from neighborprobe.routes import swaps
+from neighborprobe.routes import swaps, trace
 from neighborprobe.routes.cases import TaskLayout
 from neighborprobe.routes.pairs import matched_sources, spread_over_words
 from neighborprobe.routes.probes import train_probes
@@ -179,6 +179,17 @@ def test_the_gradient_ranks_and_random_messages_carry_less(hooked):
     sizes = np.abs(record.effect[rows]).mean(axis=0)
     assert sizes[:10].mean() > 3 * sizes[-10:].mean()
     assert np.abs(record.circuit_effect[rows, :3]).mean() > np.abs(record.random_effect[rows, :3]).mean()
+
+
+def test_an_estimate_that_rounds_to_zero_leaves_the_other_random_messages_alone(hooked, monkeypatch):
+    model, sentences = opened(hooked("gpt_neox").folder), table()
+    whole = experiment(model, sentences, messages=2, sentences=24).messages("answer")
+    rank = trace.rank_messages
+    monkeypatch.setattr(trace, "rank_messages", lambda *arguments: [each[:-1] for each in rank(*arguments)])
+    shortened = experiment(model, sentences, messages=2, sentences=24).messages("answer")
+    rows = ~np.isnan(whole.before)
+    is_same = np.isclose(whole.random_effect[rows], shortened.random_effect[rows], rtol=1e-3, atol=1e-7).all(axis=1)
+    assert is_same.mean() > 0.8
 
 
 @pytest.mark.parametrize("model_type", ["bert", "llama"])

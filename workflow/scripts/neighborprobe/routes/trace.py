@@ -88,7 +88,7 @@ class RouteExperiment:
         most, traced = self.settings.messages, np.flatnonzero(own.traced)
         sizes = circuit_sizes(min(most, *map(len, by_fold))) if by_fold else []
         folds = self.sentences.folds
-        circuits = {row: self._circuits(read, row, by_fold[folds[row]]) for row in traced.tolist() if sizes}
+        circuits = {row: self._circuits(read, swapper, row, by_fold[folds[row]]) for row in traced.tolist() if sizes}
         cases, swaps = self._cases(read, traced), overall[:most]
         controls = check_routes(swapper, cases, overall, self._layout.positions, read)
         with progress(f"{self.model.name} {self.name} messages to {read}", len(cases)) as bar:
@@ -271,13 +271,15 @@ class RouteExperiment:
         overall, *rankings = rank_messages(swapper, cases, choosers, f"{self.model.name} {self.name} ranking")
         return overall, rankings
 
-    def _circuits(self, read: str, row: int, ranking: Swaps) -> Circuits:
+    def _circuits(self, read: str, swapper: Swapper, row: int, ranking: Swaps) -> Circuits:
         """Return a row's circuits. Each pair has random messages of its own, so that no one draw decides their mean."""
-        most = min(self.settings.messages, len(ranking))
         rng = np.random.default_rng(derive_seed(self.seed, read, int(self.task.matched_sets[row])))
-        # The draw must not depend on the order of estimates that differ only by rounding.
-        pool = ranking[np.lexsort(ranking.T)]
-        return Circuits(ranking[:most], pool[rng.choice(len(pool), most, replace=False)])
+        # Rounding decides the order of tiny estimates, and which are zero and so left out of the ranking. It differs
+        # between processors, so every message draws a lot of its own, whatever else is ranked.
+        positions, most = len(self._layout.positions), self.settings.messages
+        lots = rng.random((len(swapper.layers) + 1, swapper.heads, positions + 1, positions))
+        shuffled = ranking[np.argsort(lots[tuple(ranking.T)])]
+        return Circuits(ranking[:most], shuffled[:most])
 
     # Records
 

@@ -45,6 +45,11 @@ def test_a_planted_fault_is_found_and_printed(spoil, finding, caplog):
     assert finding in caplog.text
 
 
+def test_a_lemma_with_both_labels_is_one_target_word():
+    task = make_task([(split, label, f"noun{word[1:]}", context) for split, label, word, context in sound_rows()])
+    assert "the test set has 10 target words, of 30 in all, and at least 10 a label" in findings(task, "note")
+
+
 def test_split_words_are_counted():
     assert "bert splits a word in 2% of sentences ('a1')" in findings(matched_task(), "note", {"bert": {"a1": 2}})
 

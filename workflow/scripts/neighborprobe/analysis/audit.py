@@ -152,13 +152,14 @@ def _identity(task: Task, words: list[list[str]]) -> AuditRow:
 
 def _number_of_words(task: Task) -> AuditRow:
     rows, folds = task.sentences.tested, task.sentences.fold_count
-    tested = len(set(task.words[rows]))
-    pairs = set(zip(task.labels[rows], task.words[rows], strict=True))
+    lemmas = task.sentences.column("target_lemma")
+    tested = len(set(lemmas[rows]))
+    pairs = set(zip(task.labels[rows], lemmas[rows], strict=True))
     fewest = min(Counter(label for label, _ in pairs).values())
     if folds > 1:
         detail = f"the {folds} folds test {tested} target words, and at least {fewest} a label"
     else:
-        total = len(set(task.words))
+        total = len(set(lemmas))
         detail = f"the test set has {tested} target words, of {total} in all, and at least {fewest} a label"
     if tested < TOO_FEW_TEST_WORDS or fewest < TOO_FEW_FOR_A_LABEL:
         return "target words", "serious", detail

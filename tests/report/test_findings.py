@@ -131,7 +131,7 @@ def test_a_sum_says_how_many_tasks_have_no_word_after_the_target(tmp_path):
     runs += make_runs("f", subject_last, "gpt", (None, 0, None))
     summed = found(Planted(tmp_path, dict.fromkeys("abcde", task) | {"f": subject_last}, runs))["findings"][-1]
     assert summed.startswith("Across 5 tasks, a probe on gpt predicts the label above chance at every neighbor")
-    assert summed.endswith("That leaves out 1 task without such a neighbor.")
+    assert summed.endswith("That leaves out 1 task where no other word can see the target.")
 
 
 @pytest.mark.parametrize(
@@ -212,6 +212,7 @@ def test_a_blank_that_is_read_at_the_target_is_no_other_word(tmp_path):
     for encoder, words in {"gpt": "the subject", "bert": "the subject and the blank"}.items():
         study = one_task(tmp_path / encoder, (None, 0, 0), encoder, task)
         assert f"the subject's label above chance at {words}, with" in page(study)
+        assert ("the word before the blank stands in for it" in page(study)) == (encoder == "gpt")
 
 
 @pytest.mark.parametrize("runs", [4, 3])

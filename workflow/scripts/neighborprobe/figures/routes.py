@@ -256,8 +256,8 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         opening,
         "An arrow is a message: what one attention head, whose number is in the circle, adds to one word from another.",
         "Its width and its percentage give the effect of swapping it alone for that of the paired sentence, over",
-        f"{content.count_range(drawn.sentences, 'sentence')}. 100% is the change from reading the paired sentence",
-        "instead. These shares need not add up, and a swap can overshoot 100%.",
+        f"{content.count_range(drawn.sentences, 'sentence')}. 100% is the effect of replacing the whole sentence",
+        "with its pair. These shares need not add up, and a swap can overshoot 100%.",
         "The widths of each panel have their own scale." if drawn.groupby(["encoder", "read"]).ngroups > 1 else "",
         "A hollow arrow has a negative effect: that message works against the label."
         if (drawn.share < 0).any()
@@ -269,8 +269,8 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
         "A curve shows the effect of swapping the top k messages together, with its 95% interval over words, and that "
-        "of k random ones. The ring is where k is the number of arrows. Messages are ranked by their "
-        "estimated absolute effect on some target words, and tested on others. That order can differ from the arrows'."
+        "of k random ones. The ring is where k is the number of arrows. The top k are chosen by a gradient "
+        "estimate, so the first need not be the widest arrow. They are then tested on sentences with new target words."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

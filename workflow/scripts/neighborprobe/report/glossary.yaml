@@ -155,7 +155,7 @@ tables:
       accuracy_after: [right after, percent, "The same after the intervention."]
   circuits:
     title: Circuits
-    about: The strongest messages are swapped together. Those of each fold are chosen on the other folds.
+    about: The top messages by a gradient estimate are swapped together. Those of each fold are chosen on the other folds.
     columns:
       read: &read [read, name, "Where the route ends: the model's own answer, or a linear probe at that position."]
       messages: [messages, count, "How many are swapped together."]

@@ -80,7 +80,7 @@ class ProbeFindings:
         alike = [task for task in self.config.probed_tasks if self._kind(task) == self._kind(tasks[0])]
         probed = [self._cells("summary", task, encoder) for task in alike]
         if unseen := sum(not own.empty and self._other_words(own).empty for own in probed):
-            text += f" That leaves out {counted(unseen, 'task')} without such a neighbor."
+            text += f" That leaves out {counted(unseen, 'task')} where no other word can see the target."
         return text
 
     def _kind(self, name: str) -> tuple[bool, bool]:

@@ -10,7 +10,13 @@ from neighborprobe.analysis.audit import revealing_words
 from neighborprobe.analysis.results import Cell, Results
 from neighborprobe.analysis.suites import item_rows, predicted_regions, suites_of
 from neighborprobe.analysis.task import Mask, Task
-from neighborprobe.figures.words import count_tested_words, probe_name, rank_examples
+from neighborprobe.figures.words import (
+    count_tested_words,
+    has_vector_for_blank,
+    probe_name,
+    rank_examples,
+    words_before_blanks,
+)
 from neighborprobe.report.names import choice_name, definitions, encoder_name, label_name, position_name, scored_example
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
@@ -85,6 +91,7 @@ def study_question(results: Results, lead_task: str) -> str:
             f"Which words of a sentence carry {describe_label(results, lead_task)}? A probe, a small classifier, "
             "is trained to predict it from a model's vector of just one underlined word."
         )
+        parts.extend(_how_a_blank_is_read(results, lead_task))
     scored = results.task(lead_task).sentences.scored
     if scored == "sentences":
         parts.append("Of two sentences that differ in little, does the model give the good one the higher score?")
@@ -110,6 +117,17 @@ def study_question(results: Results, lead_task: str) -> str:
     if others := config.tasks[1:]:
         parts.append(f"The sections below cover this task and {len(others):,} more.")
     return " ".join(parts)
+
+
+def _how_a_blank_is_read(results: Results, name: str) -> Iterator[str]:
+    """Name the encoders that have no vector for a blank that is underlined in the example."""
+    unmasked = [
+        encoder_name(results, encoder)
+        for encoder, context in results.contexts.items()
+        if not has_vector_for_blank(results.design, encoder, context)
+    ]
+    if unmasked and words_before_blanks(results.task(name).sentences, scored_example(results, name)):
+        yield f"In {listed(unmasked, at_most=3)}, the word before the blank stands in for it."
 
 
 def _question(results: Results, name: str) -> str:
@@ -259,7 +277,7 @@ def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]
     )
     if not errors:
         return f"{text} There are none.", []
-    return f"{text} A run makes a prediction at each word of its test sentences that can see the target.", errors
+    return f"{text} The counts cover all runs, and every probed word that can see the target.", errors
 
 
 def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentence]:

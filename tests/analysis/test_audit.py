@@ -47,7 +47,7 @@ def test_a_planted_fault_is_found_and_printed(spoil, finding, caplog):
 
 def test_a_lemma_with_both_labels_is_one_target_word():
     task = make_task([(split, label, f"noun{word[1:]}", context) for split, label, word, context in sound_rows()])
-    assert "the test set has 10 target words, of 30 in all, and at least 10 a label" in findings(task, "note")
+    assert "the test set has 10 target words, of 30 in all, and each label has at least 10" in findings(task, "note")
 
 
 def test_split_words_are_counted():
@@ -68,7 +68,7 @@ def test_the_known_defects_of_the_authors_data_are_found(shared):
     animacy = findings(released("subject_animacy"))
     assert "72% of sentences have a number in place of a word ('0', '1')" in animacy
     assert "3,410 of 4,000 training" in animacy and "701 of 1,000 test" in animacy and "seen in training" in animacy
-    assert "at least 2 a label" in animacy
+    assert "each label has at least 2 of them" in animacy
     assert "9 target words, of 40 in all" in findings(released("subject_gender"))
     assert "labels have from" in findings(released("subject_gender"), "note")
 

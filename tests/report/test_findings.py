@@ -212,7 +212,7 @@ def test_a_blank_that_is_read_at_the_target_is_no_other_word(tmp_path):
     for encoder, words in {"gpt": "the subject", "bert": "the subject and the blank"}.items():
         study = one_task(tmp_path / encoder, (None, 0, 0), encoder, task)
         assert f"the subject's label above chance at {words}, with" in page(study)
-        assert ("the word before the blank stands in for it" in page(study)) == (encoder == "gpt")
+        assert ("the blank (___) has no vector" in page(study)) == (encoder == "gpt")
 
 
 @pytest.mark.parametrize("runs", [4, 3])

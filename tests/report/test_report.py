@@ -105,7 +105,7 @@ def test_a_task_shows_its_sentences_its_figure_and_its_errors(browser, study, pa
     assert browser.each("#task-1-errors .sentence", marks)[0] == [["det", "The", ""], ["subject", "noun20", "target"]]
     assert browser.each("#task-1-errors .hint")[0] == (
         "The probe misreads the subject's number here, from the vector of the determiner in BERT. "
-        "With the target lemma “noun20” (singular), 16 of 24 predictions failed."
+        "With the target lemma “noun20” (singular), 16 of 24 predictions failed, over all positions."
     )
     assert browser.rows("task-1-behavior-errors")[0]["log-odds"] == "-1.61"
 

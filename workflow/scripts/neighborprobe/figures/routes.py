@@ -269,8 +269,8 @@ def _caption(traced: list[TracedRead], drawn: pd.DataFrame) -> str:
         else "",
         "Pale bars follow a word's vector up through the layers, to where it is read.",
         "A curve shows the effect of swapping the top k messages together, with its 95% interval over words, and that "
-        "of k random ones. The ring is where k is the number of arrows. The top k are chosen by a gradient "
-        "estimate, so the first need not be the widest arrow. They are then tested on sentences with new target words."
+        "of k random ones. Its ringed point is for as many messages as there are arrows. Messages are ranked by a "
+        "gradient estimate, so the curve may start below the widest arrow. They are tested on new target words."
         if any(each.circuits.ci_low.notna().any() for each in traced)
         else "",
         "In a map of heads, a square's area is the effect of swapping one head's whole output."

@@ -270,7 +270,7 @@ tables:
       passed: [passed, flag, "The two agree within rounding. Empty if the control had no sentence to run on."]
   route_controls:
     title: Controls of the routes
-    about: These hold by construction, so a failure means a fault.
+    about: These hold by construction, so a failure means a fault. The numbers are those of single sentences.
     columns:
       <<: *controls
       read: *read

@@ -21,6 +21,7 @@ from neighborprobe.report.names import choice_name, definitions, encoder_name, l
 from neighborprobe.report.tables import TableFormatter
 from neighborprobe.report.wording import counted, distinct, layers, listed, quoted
 from neighborprobe.stimuli.sources import task_source
+from neighborprobe.storage.blanks import BLANK
 from neighborprobe.storage.sentences import Sentences
 
 # How many example sentences a task shows, and how many errors of each encoder.
@@ -127,7 +128,7 @@ def _how_a_blank_is_read(results: Results, name: str) -> Iterator[str]:
         if not has_vector_for_blank(results.design, encoder, context)
     ]
     if unmasked and words_before_blanks(results.task(name).sentences, scored_example(results, name)):
-        yield f"In {listed(unmasked, at_most=3)}, the word before the blank stands in for it."
+        yield f"In {listed(unmasked, at_most=3)}, the blank ({BLANK}) has no vector, so the word before it is probed."
 
 
 def _question(results: Results, name: str) -> str:
@@ -277,7 +278,7 @@ def _probe_errors(results: Results, name: str) -> tuple[str, list[ShownSentence]
     )
     if not errors:
         return f"{text} There are none.", []
-    return f"{text} The counts cover all runs, and every probed word that can see the target.", errors
+    return f"{text} The counts cover all runs, at the positions that can see the target.", errors
 
 
 def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentence]:
@@ -306,7 +307,7 @@ def _hardest_words(results: Results, cells: list[Cell]) -> Iterator[ShownSentenc
         about = (
             f"The probe misreads {label_name(results, cells[0].task)} here, from the vector of "
             f"{position_name(results, position)} in {encoder_name(results, encoder)}. "
-            f"{scope}, {word.wrong:,} of {counted(word.answers, 'prediction')} failed."
+            f"{scope}, {word.wrong:,} of {counted(word.answers, 'prediction')} failed, over all positions."
         )
         yield ShownSentence(list(parts), about)
 

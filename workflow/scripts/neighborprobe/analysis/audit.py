@@ -157,12 +157,10 @@ def _number_of_words(task: Task) -> AuditRow:
     pairs = set(zip(task.labels[rows], lemmas[rows], strict=True))
     fewest = min(Counter(label for label, _ in pairs).values())
     if folds > 1:
-        detail = f"the {folds} folds test {tested} target words, and each label has at least {fewest} of them"
+        detail = f"the {folds} folds test {tested} target words"
     else:
-        total = len(set(lemmas))
-        detail = (
-            f"the test set has {tested} target words, of {total} in all, and each label has at least {fewest} of them"
-        )
+        detail = f"the test set has {tested} target words, of {len(set(lemmas))} in all"
+    detail += f", and each label has at least {fewest} of them"
     if tested < TOO_FEW_TEST_WORDS or fewest < TOO_FEW_FOR_A_LABEL:
         return "target words", "serious", detail
     return "target words", "note" if tested < FEW_TEST_WORDS else "ok", detail

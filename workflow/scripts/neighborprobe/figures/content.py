@@ -17,8 +17,8 @@ from neighborprobe.figures.style import legible
 from neighborprobe.figures.words import (
     FEATURE_NOUNS,
     count_tested_words,
+    encoders_without_mask,
     example_row,
-    has_vector_for_blank,
     probe_name,
     words_before_blanks,
 )
@@ -80,9 +80,7 @@ def describe_tasks(results: Results, drawing: Drawing, examples: Mask | None = N
         )
         if task.before_blank:
             contexts = results.probes([name], encoders, [drawing.classifier], kept=encoders).contexts
-            unmasked = tuple(
-                each for each in contexts if not has_vector_for_blank(results.design, each, contexts[each])
-            )
+            unmasked = encoders_without_mask(results.design, contexts)
             task = replace(task, read_before_blank=unmasked).as_read_by(contexts)
         tasks.append(task)
     return tasks

@@ -3,7 +3,7 @@
 The figures and the report both use this, so it imports no matplotlib.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -95,6 +95,11 @@ def example_row(task: Task, among: Mask | None = None) -> int:
 def has_vector_for_blank(design: Design, encoder: str, context: Context) -> bool:
     """Whether an encoder reads a blank as a mask. Any other is read at the word before the blank."""
     return context == "both" and design.base_encoder(encoder) in design.language_models
+
+
+def encoders_without_mask(design: Design, contexts: Mapping[str, Context]) -> tuple[str, ...]:
+    """Return the encoders that have no vector for a blank, and so are read at the word before it."""
+    return tuple(each for each, context in contexts.items() if not has_vector_for_blank(design, each, context))
 
 
 def words_before_blanks(sentences: Sentences, row: int) -> dict[str, str]:

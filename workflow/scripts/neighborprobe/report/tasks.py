@@ -12,7 +12,7 @@ from neighborprobe.analysis.suites import item_rows, predicted_regions, suites_o
 from neighborprobe.analysis.task import Mask, Task
 from neighborprobe.figures.words import (
     count_tested_words,
-    has_vector_for_blank,
+    encoders_without_mask,
     probe_name,
     rank_examples,
     words_before_blanks,
@@ -121,12 +121,8 @@ def study_question(results: Results, lead_task: str) -> str:
 
 
 def _how_a_blank_is_read(results: Results, name: str) -> Iterator[str]:
-    """Name the encoders that have no vector for a blank that is underlined in the example."""
-    unmasked = [
-        encoder_name(results, encoder)
-        for encoder, context in results.contexts.items()
-        if not has_vector_for_blank(results.design, encoder, context)
-    ]
+    """If a task probes its blank, say which encoders are probed at the word before it instead."""
+    unmasked = [encoder_name(results, each) for each in encoders_without_mask(results.design, results.contexts)]
     if unmasked and words_before_blanks(results.task(name).sentences, scored_example(results, name)):
         yield f"In {listed(unmasked, at_most=3)}, the blank ({BLANK}) has no vector, so the word before it is probed."
 

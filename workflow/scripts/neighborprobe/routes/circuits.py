@@ -34,10 +34,23 @@ class Measured(NamedTuple):
         return Measured._make(each[kept] for each in self)
 
 
+def _message_shape(swapper: Swapper, positions: int) -> tuple[int, int, int, int]:
+    """Return the shape of an array that is indexed by layer, head, sender and receiver. Layer 0 has no messages."""
+    return len(swapper.layers) + 1, swapper.heads, positions + 1, positions
+
+
 def all_messages(swapper: Swapper, positions: int) -> Swaps:
     """List every message, in the order of a flattened array of estimates."""
-    shape = len(swapper.layers), swapper.heads, positions + 1, positions
-    return np.indices(shape).reshape(4, -1).T + np.array([1, 0, 0, 0])
+    return np.indices(_message_shape(swapper, positions))[:, 1:].reshape(4, -1).T
+
+
+def shuffle_messages(swapper: Swapper, positions: int, messages: Swaps, seed: int) -> Swaps:
+    """Put messages in a random order. Adding or removing one does not change the order of the others.
+
+    That matters because rounding, which differs between processors, decides which of the weakest messages are ranked.
+    """
+    sort_keys = np.random.default_rng(seed).random(_message_shape(swapper, positions))
+    return messages[np.argsort(sort_keys[tuple(messages.T)])]
 
 
 def all_heads(swapper: Swapper, positions: int, layers: Iterable[int]) -> Swaps:

@@ -22,7 +22,16 @@ from neighborprobe.interventions.patching import DiskList
 from neighborprobe.interventions.questions import NONE, RowIndices, TokenizedTask
 from neighborprobe.reasons import Reason
 from neighborprobe.routes.cases import Case, Swaps, TaskLayout
-from neighborprobe.routes.circuits import Circuits, Measured, all_heads, circuit_sizes, measure, progress, rank_messages
+from neighborprobe.routes.circuits import (
+    Circuits,
+    Measured,
+    all_heads,
+    circuit_sizes,
+    measure,
+    progress,
+    rank_messages,
+    shuffle_messages,
+)
 from neighborprobe.routes.controls import check_routes
 from neighborprobe.routes.pairs import matched_sources, spread_over_words
 from neighborprobe.routes.probes import FoldProbes, train_probes
@@ -273,12 +282,8 @@ class RouteExperiment:
 
     def _circuits(self, read: str, swapper: Swapper, row: int, ranking: Swaps) -> Circuits:
         """Return a row's circuits. Each pair has random messages of its own, so that no one draw decides their mean."""
-        rng = np.random.default_rng(derive_seed(self.seed, read, int(self.task.matched_sets[row])))
-        # Rounding decides the order of tiny estimates, and which are zero and so left out of the ranking. It differs
-        # between processors, so every message draws a lot of its own, whatever else is ranked.
-        positions, most = len(self._layout.positions), self.settings.messages
-        lots = rng.random((len(swapper.layers) + 1, swapper.heads, positions + 1, positions))
-        shuffled = ranking[np.argsort(lots[tuple(ranking.T)])]
+        seed, most = derive_seed(self.seed, read, int(self.task.matched_sets[row])), self.settings.messages
+        shuffled = shuffle_messages(swapper, len(self._layout.positions), ranking, seed)
         return Circuits(ranking[:most], shuffled[:most])
 
     # Records
